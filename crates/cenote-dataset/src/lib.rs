@@ -1,0 +1,1 @@
+//! Reading and writing one snapshot of a Cenote dataset.

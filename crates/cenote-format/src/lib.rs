@@ -1,0 +1,1 @@
+//! Cenote's Tensor Storage Format as types and bytes.

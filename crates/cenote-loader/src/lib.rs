@@ -1,0 +1,1 @@
+//! Shuffled, prefetched, decoded batches from Cenote datasets.

@@ -1,0 +1,1 @@
+//! Encoded media to pixels and samples, for Cenote.

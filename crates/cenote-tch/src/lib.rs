@@ -1,0 +1,1 @@
+//! Cenote's loader as tch tensors.

@@ -1,0 +1,1 @@
+//! TQL, the tensor query language of Cenote, on DataFusion.

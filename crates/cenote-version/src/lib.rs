@@ -1,0 +1,1 @@
+//! Commits, branches, diff, merge and maintenance of Cenote datasets.

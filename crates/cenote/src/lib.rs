@@ -1,0 +1,1 @@
+//! An open lakehouse for deep learning.

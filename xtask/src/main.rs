@@ -1,0 +1,2 @@
+//! Cenote's development tasks.
+fn main() {}
