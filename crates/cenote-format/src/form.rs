@@ -1,0 +1,154 @@
+//! What is known about a sample without its payload, and encoded files.
+
+use std::fmt;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::{DType, Shape};
+
+macro_rules! codecs {
+    ($($(#[$doc:meta])* $variant:ident $name:literal $extension:literal,)*) => {
+        /// How a sample's bytes are encoded.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum Codec {
+            $($(#[$doc])* #[serde(rename = $name)] $variant,)*
+        }
+
+        impl Codec {
+            /// Its name in lower case.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            /// The usual extension of its files, without the dot.
+            pub fn extension(self) -> &'static str {
+                match self { $(Self::$variant => $extension,)* }
+            }
+        }
+    };
+}
+
+codecs! {
+    /// Not encoded: an array's elements, text or bytes.
+    #[default]
+    Raw "raw" "bin",
+    /// JPEG.
+    Jpeg "jpeg" "jpg",
+    /// PNG.
+    Png "png" "png",
+    /// WebP.
+    Webp "webp" "webp",
+    /// TIFF.
+    Tiff "tiff" "tif",
+    /// BMP.
+    Bmp "bmp" "bmp",
+    /// GIF.
+    Gif "gif" "gif",
+}
+
+impl fmt::Display for Codec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// Where a sample's bytes are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Placement {
+    /// In its cell.
+    #[default]
+    Whole,
+}
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// A sample's dtype and shape once decoded, and how it is encoded.
+///
+/// Text and bytes have the shape `[]`, and a sequence has its length as its shape.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Form {
+    /// The type of the decoded elements.
+    pub dtype: DType,
+    /// The decoded shape. An image's is height, width and channels, after `orientation`.
+    pub shape: Shape,
+    /// How the bytes are encoded.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub codec: Codec,
+    /// The EXIF orientation that decoding applies, from 2 to 8, or 0 for none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub orientation: u8,
+    /// Where the bytes are. Readers of values never see anything but [`Placement::Whole`].
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub placement: Placement,
+}
+
+impl Form {
+    /// The form of an upright sample.
+    pub fn new(codec: Codec, dtype: DType, shape: impl AsRef<[usize]>) -> Self {
+        let shape = shape.as_ref().into();
+        Self { dtype, shape, codec, orientation: 0, placement: Placement::Whole }
+    }
+
+    /// Bytes in the decoded sample, saturating.
+    pub fn decoded_size(&self) -> usize {
+        self.shape.iter().fold(self.dtype.size(), |size, &axis| size.saturating_mul(axis))
+    }
+}
+
+/// As in `jpeg 375×500×3` or `float32 128`.
+impl fmt::Display for Form {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.codec == Codec::Raw { self.dtype.name() } else { self.codec.name() })?;
+        for (axis, length) in self.shape.iter().enumerate() {
+            write!(f, "{}{length}", if axis == 0 { " " } else { "×" })?;
+        }
+        Ok(())
+    }
+}
+
+/// An encoded file, byte for byte, with the form that its header gives.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Media {
+    form: Form,
+    bytes: Bytes,
+}
+
+impl Media {
+    /// Pairs a file with its form. `cenote_media::inspect` does so from the file alone.
+    pub fn new(form: Form, bytes: Bytes) -> Self {
+        Self { form, bytes }
+    }
+
+    /// What it decodes to.
+    pub fn form(&self) -> &Form {
+        &self.form
+    }
+
+    /// The file.
+    pub fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+
+    /// The same file, to be decoded as it is stored, whatever its EXIF orientation.
+    #[must_use]
+    pub fn ignoring_orientation(mut self) -> Self {
+        if self.form.orientation >= 5 && self.form.shape.len() >= 2 {
+            self.form.shape.swap(0, 1);
+        }
+        self.form.orientation = 0;
+        self
+    }
+}
+
+impl fmt::Debug for Media {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({} bytes)", self.form, self.bytes.len())
+    }
+}
