@@ -1,2 +1,82 @@
-//! Cenote's development tasks.
-fn main() {}
+//! Cenote's development tasks, run as `cargo xtask`. `docs/development.md` describes them.
+
+mod cache;
+mod demo;
+#[cfg(test)]
+mod layering;
+mod lint;
+mod packages;
+mod process;
+mod release;
+mod shapes;
+mod suite;
+mod toolchain;
+mod workspace;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::toolchain::Profile;
+use crate::workspace::Workspace;
+
+/// Cenote's development tasks. Each one first installs what it needs.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Import a folder of images, query it and train a small network on it
+    Demo {
+        /// Images in class folders [default: a small set of drawn shapes]
+        folder: Option<PathBuf>,
+        /// Build with optimisations, which takes much longer
+        #[arg(long)]
+        release: bool,
+        /// Arguments for the `train` example
+        #[arg(last = true)]
+        train_args: Vec<OsString>,
+    },
+    /// Run the tests
+    Test {
+        /// Also run those that need Python, MinIO, Azurite, ffmpeg or CENOTE_TEST_DATA
+        #[arg(long)]
+        full: bool,
+        /// Arguments for the test binaries, such as a filter on names
+        #[arg(last = true)]
+        test_args: Vec<OsString>,
+    },
+    /// Run rustfmt, clippy, ruff and mypy
+    Lint {
+        /// The linters to run [default: all]
+        linters: Vec<lint::Linter>,
+    },
+    /// Run the checks that are too slow for every commit
+    ReleaseCheck {
+        /// The steps to run [default: all]
+        steps: Vec<release::Step>,
+    },
+}
+
+fn run(task: Task) -> anyhow::Result<()> {
+    let workspace = Workspace::locate()?;
+    match task {
+        Task::Demo { folder, release, train_args } => {
+            let profile = if release { Profile::Release } else { Profile::Dev };
+            demo::run(&workspace, folder.as_deref(), profile, &train_args)
+        }
+        Task::Test { full, test_args } => suite::run(&workspace, full, &test_args),
+        Task::Lint { linters } => lint::run(&workspace, &linters),
+        Task::ReleaseCheck { steps } => release::run(&workspace, &steps),
+    }
+}
+
+fn main() -> ExitCode {
+    match run(Task::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! `cargo xtask lint`.
+
+use std::process::Command;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use crate::packages;
+use crate::process::{Run, run_steps};
+use crate::toolchain::{Profile, Toolchain};
+use crate::workspace::Workspace;
+
+#[derive(Clone, ValueEnum)]
+pub(crate) enum Linter {
+    Rustfmt,
+    Ruff,
+    Mypy,
+    Clippy,
+}
+
+pub(crate) fn run(workspace: &Workspace, linters: &[Linter]) -> Result<()> {
+    run_steps(linters, |linter| match linter {
+        Linter::Rustfmt => workspace.cargo("fmt").args(["--all", "--check"]).run(),
+        Linter::Ruff => {
+            let check = python_tool(workspace, "ruff")?.args(["check", "--no-cache"]).run();
+            python_tool(workspace, "ruff")?
+                .args(["format", "--check", "--no-cache"])
+                .run()
+                .and(check)
+        }
+        Linter::Mypy => python_tool(workspace, "mypy")?
+            .env("MYPY_CACHE_DIR", workspace.target.join("mypy"))
+            .run(),
+        Linter::Clippy => Toolchain::prepare(workspace)?
+            .cargo("clippy", Profile::Dev)?
+            .args(["--all-targets", "--keep-going", "--", "-D", "warnings"])
+            .run(),
+    })
+}
+
+fn python_tool(workspace: &Workspace, name: &str) -> Result<Command> {
+    let requirements = workspace.root.join("xtask/lint-requirements.txt");
+    let programs = packages::venv(&workspace.cache, "linters", &requirements)?;
+    let mut command = Command::new(programs.join(name));
+    command.current_dir(&workspace.root);
+    Ok(command)
+}
