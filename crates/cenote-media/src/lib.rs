@@ -1,1 +1,34 @@
-//! Encoded media to pixels and samples, for Cenote.
+//! Encoded media to pixels and samples, and back, for Cenote. It does no I/O.
+//!
+//! [`inspect`] reads a file's header and refuses what could not be decoded later. [`decode`] and
+//! [`decode_region`] give its elements, and [`encode`] makes a file. A [`Renderer`] decodes, crops,
+//! resizes and flips an image straight into its place in a batch.
+//!
+//! ```
+//! use cenote_format::{Codec, Kind, Tensor};
+//! use cenote_media::{Recipe, Rect, Renderer};
+//!
+//! let pixels = Tensor::from_vec([48, 64, 3], vec![200u8; 48 * 64 * 3])?;
+//! let file = cenote_media::encode(&pixels, Codec::Png)?.bytes().clone();
+//!
+//! let media = cenote_media::inspect(Kind::Image, file)?;
+//! assert_eq!(media.form().to_string(), "png 48×64×3");
+//! assert_eq!(cenote_media::decode(Kind::Image, &media)?, pixels);
+//!
+//! let crop = Rect { top: 8, left: 16, height: 32, width: 32 };
+//! let recipe = Recipe { crop, height: 8, width: 8, window: None, flip: true, fast_dct: false };
+//! let mut slot = [0; 8 * 8 * 3];
+//! Renderer::new().render(&media.into(), &recipe, &mut slot)?;
+//! assert_eq!(slot, [200; 8 * 8 * 3]);
+//! # Ok::<(), cenote_format::Error>(())
+//! ```
+//!
+//! The `turbojpeg` feature, on by default, decodes JPEG with libjpeg-turbo, whose build needs cmake
+//! and nasm. Without it the decoder is pure Rust.
+
+mod dispatch;
+mod guard;
+mod image;
+
+pub use dispatch::{decode, decode_region, inspect};
+pub use image::{JPEG_DECODER, Recipe, Rect, Renderer, encode, is_image_name};

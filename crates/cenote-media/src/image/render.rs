@@ -1,0 +1,183 @@
+//! The loader's path: from a stored image to its slot in a batch.
+//!
+//! All the work is done in stored coordinates, so only the small result is ever turned.
+
+use cenote_format::{Codec, DType, Error, Media, Result, Tensor, Value};
+
+use super::{
+    Rect,
+    geometry::{Pixels, Turn},
+    jpeg,
+    resize::{Axis, Resizer},
+    samples,
+};
+
+/// What to make of an image: crop it, resize the crop, keep a window of that, and flip it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Recipe {
+    /// The part of the upright image to use.
+    pub crop: Rect,
+    /// The height that the crop is resized to, by an antialiased bilinear filter.
+    pub height: usize,
+    /// The width that the crop is resized to.
+    pub width: usize,
+    /// The part of the resized crop to keep, or all of it. Nothing else is computed.
+    pub window: Option<Rect>,
+    /// Whether to mirror the result from left to right.
+    pub flip: bool,
+    /// Whether a JPEG may be decoded with the faster, less exact DCT.
+    pub fast_dct: bool,
+}
+
+/// Follows [`Recipe`]s. Keep one for each thread: it reuses its buffers.
+#[derive(Default)]
+pub struct Renderer {
+    /// A JPEG's pixels, or a deeper image's as bytes.
+    decoded: Vec<u8>,
+    /// The needed pixels of an image that is not RGB.
+    rgb: Vec<[u8; 3]>,
+    finisher: Finisher,
+}
+
+impl Renderer {
+    /// A renderer whose buffers will grow to fit the largest image.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Writes an encoded image, or an array of height × width × channels, as 8-bit RGB.
+    ///
+    /// `out` is height × width × 3 of the window, or of the resized crop if there is no window.
+    /// Grey is repeated and alpha is dropped. Deeper samples are scaled, never clipped: `uint16`
+    /// from its full range, floats and booleans from 0 to 1, and other integers from 0 to 255.
+    /// Those last two ranges are widened to hold every value in the image.
+    pub fn render(&mut self, image: &Value, recipe: &Recipe, out: &mut [u8]) -> Result<()> {
+        match image {
+            Value::Media(media) if media.form().codec == Codec::Jpeg => {
+                self.render_jpeg(media, recipe, out)
+            }
+            Value::Media(media) => {
+                let stored = super::decode(&media.clone().ignoring_orientation(), None)?;
+                self.render_array(&stored, Turn::of(media.form().orientation), recipe, out)
+            }
+            Value::Tensor(tensor) => self.render_array(tensor, Turn::NONE, recipe, out),
+            Value::Null => Err(Error::invalid("the image is null")),
+            _ => Err(Error::invalid("the value is neither an image file nor an array")),
+        }
+    }
+
+    fn render_jpeg(&mut self, media: &Media, recipe: &Recipe, out: &mut [u8]) -> Result<()> {
+        let (header, file) = (super::open(media)?, media.bytes());
+        let turn = Turn::of(media.form().orientation);
+        let plan = self.finisher.plan(header.rect(), turn, recipe, out.len())?;
+        if (plan.needed, plan.resized, plan.turn) == (header.rect(), None, Turn::NONE)
+            && let Some(done) = jpeg::decode_in_place(file, &header, recipe.fast_dct, out)
+        {
+            return done;
+        }
+        let request = jpeg::Request { wanted: plan.needed, channels: 3, fast_dct: recipe.fast_dct };
+        let covered = jpeg::decode(file, &header, request, &mut self.decoded)?;
+        self.finisher.finish(Pixels::new(&self.decoded, covered, 3).part(plan.needed), &plan, out);
+        Ok(())
+    }
+
+    fn render_array(
+        &mut self,
+        stored: &Tensor,
+        turn: Turn,
+        recipe: &Recipe,
+        out: &mut [u8],
+    ) -> Result<()> {
+        let (whole, channels) = match *stored.shape() {
+            [height, width] => (Rect::whole(height, width), 1),
+            [height, width, channels @ 1..=4] => (Rect::whole(height, width), channels),
+            ref shape => {
+                return Err(Error::invalid(format!(
+                    "only height × width × 1 to 4 channels can be made RGB, not the shape {shape:?}"
+                )));
+            }
+        };
+        let plan = self.finisher.plan(whole, turn, recipe, out.len())?;
+        let bytes = if stored.dtype() == DType::U8 {
+            &stored.data()[..]
+        } else {
+            samples::to_bytes(stored, &mut self.decoded);
+            &self.decoded
+        };
+        let mut pixels = Pixels::new(bytes, whole, channels).part(plan.needed);
+        if channels != 3 {
+            self.rgb.clear();
+            pixels.rows().for_each(|row| samples::extend_as_rgb(row, channels, &mut self.rgb));
+            pixels = Pixels::new(self.rgb.as_flattened(), plan.needed, 3);
+        }
+        self.finisher.finish(pixels, &plan, out);
+        Ok(())
+    }
+}
+
+/// A recipe in stored coordinates.
+struct Plan {
+    /// The pixels that the result depends on.
+    needed: Rect,
+    /// The size of the result before it is turned, unless it is a plain copy of `needed`.
+    resized: Option<Rect>,
+    /// The image's orientation and the recipe's flip, together.
+    turn: Turn,
+}
+
+/// The steps after decoding.
+#[derive(Default)]
+struct Finisher {
+    resizer: Resizer,
+    /// The result, where it has still to be transposed.
+    sideways: Vec<u8>,
+}
+
+impl Finisher {
+    fn plan(&mut self, stored: Rect, turn: Turn, recipe: &Recipe, bytes: usize) -> Result<Plan> {
+        let (height, width) = turn.sides(stored.height, stored.width);
+        let upright = Rect::whole(height, width);
+        let resized = Rect::whole(recipe.height, recipe.width);
+        let window = recipe.window.unwrap_or(resized);
+        recipe.crop.check_within(upright, "crop", "image")?;
+        window.check_within(resized, "window", "resized crop")?;
+        if recipe.crop.area() == 0 || window.area() == 0 {
+            let crop = recipe.crop;
+            return Err(Error::invalid(format!("the crop {crop} or the result {window} is empty")));
+        } else if window.area().checked_mul(3) != Some(bytes) {
+            let Rect { height, width, .. } = window;
+            return Err(Error::invalid(format!(
+                "{bytes} bytes are not {height}×{width} RGB pixels"
+            )));
+        }
+
+        let crop = turn.to_stored(recipe.crop, upright);
+        let window = turn.to_stored(window, resized);
+        let (height, width) = turn.sides(recipe.height, recipe.width);
+        let turn = if recipe.flip { turn.flipped() } else { turn };
+        if (height, width) == (crop.height, crop.width) {
+            let needed =
+                Rect { top: crop.top + window.top, left: crop.left + window.left, ..window };
+            return Ok(Plan { needed, resized: None, turn });
+        }
+        let axis = |source, length, kept, reverse| Axis { source, length, kept, reverse };
+        let needed = self.resizer.prepare(
+            &axis(crop.rows(), height, window.rows(), turn.reverse_rows),
+            &axis(crop.columns(), width, window.columns(), turn.reverse_columns),
+        );
+        Ok(Plan { needed, resized: Some(window), turn })
+    }
+
+    fn finish(&mut self, needed: Pixels<'_>, plan: &Plan, out: &mut [u8]) {
+        match plan.resized {
+            None => needed.turn_into(plan.turn, out),
+            Some(_) if !plan.turn.transpose => self.resizer.run(needed, out),
+            Some(size) => {
+                self.sideways.resize(out.len(), 0);
+                self.resizer.run(needed, &mut self.sideways);
+                let transpose = Turn { transpose: true, ..Turn::NONE };
+                Pixels::new(&self.sideways, size, 3).turn_into(transpose, out);
+            }
+        }
+    }
+}

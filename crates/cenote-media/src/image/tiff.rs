@@ -1,0 +1,237 @@
+//! TIFF and BigTIFF: the first page, with all its bands.
+
+use std::{
+    collections::HashSet,
+    io::{self, Cursor, Read, Seek, SeekFrom},
+    ops::Range,
+};
+
+use cenote_format::{Codec, DType, Error, Form, Result};
+use tiff::{
+    TiffError,
+    decoder::{Decoder, Limits},
+    tags::Tag,
+};
+
+use super::{
+    header::{Header, Palette},
+    ifd::Directory,
+    samples,
+};
+use crate::guard;
+
+// Photometric interpretations.
+const WHITE_IS_ZERO: usize = 0;
+const BLACK_IS_ZERO: usize = 1;
+const RGB: usize = 2;
+const PALETTE: usize = 3;
+const CMYK: usize = 5;
+const YCBCR: usize = 6;
+
+const JPEG_COMPRESSION: usize = 7;
+/// None, CCITT group 4, LZW, JPEG, Deflate under its two numbers, and PackBits.
+const COMPRESSIONS: [usize; 7] = [1, 4, 5, JPEG_COMPRESSION, 8, 32946, 32773];
+
+fn refuse(error: TiffError) -> Error {
+    match error {
+        TiffError::UnsupportedError(what) => undecodable(format!("this ({what})")),
+        error => guard::damaged(Codec::Tiff, error),
+    }
+}
+
+fn undecodable(feature: impl std::fmt::Display) -> Error {
+    guard::undecodable(Codec::Tiff, feature)
+}
+
+struct Page<'a> {
+    file: &'a [u8],
+    directory: Directory<'a>,
+}
+
+impl<'a> Page<'a> {
+    fn first(file: &'a [u8]) -> Result<Self> {
+        let directory = Directory::first(file).filter(|first| is_whole(*first, file.len()));
+        Ok(Self { file, directory: directory.ok_or_else(|| guard::truncated(Codec::Tiff, file))? })
+    }
+
+    fn value(&self, tag: Tag, default: usize) -> usize {
+        self.directory.values(tag.to_u16()).next().unwrap_or(default)
+    }
+
+    fn colours(&self) -> usize {
+        self.value(Tag::PhotometricInterpretation, BLACK_IS_ZERO)
+    }
+
+    fn bands(&self) -> usize {
+        self.value(Tag::SamplesPerPixel, 1)
+    }
+
+    fn bits(&self) -> usize {
+        self.value(Tag::BitsPerSample, 1)
+    }
+
+    fn decoder(&self) -> Result<Decoder<AsGrey<'a>>> {
+        let entry = self.directory.entry(Tag::PhotometricInterpretation.to_u16());
+        let place = entry.filter(|_| self.colours() != WHITE_IS_ZERO).map_or(0..0, |e| e.place);
+        let low_byte =
+            if self.directory.is_little_endian() { place.start } else { place.end.max(1) - 1 };
+        let reader = AsGrey { file: Cursor::new(self.file), place, low_byte };
+        Ok(Decoder::new(reader).map_err(refuse)?.with_limits(Limits::unlimited()))
+    }
+
+    fn dtype(&self) -> Result<DType> {
+        Ok(match (self.value(Tag::SampleFormat, 1), self.bits()) {
+            (1, 1 | 2 | 4) if self.bands() == 1 => DType::U8,
+            (1, 8) => DType::U8,
+            (1, 16) => DType::U16,
+            (1, 32) => DType::U32,
+            (1, 64) => DType::U64,
+            (2, 8) => DType::I8,
+            (2, 16) => DType::I16,
+            (2, 32) => DType::I32,
+            (2, 64) => DType::I64,
+            (3, 16) => DType::F16,
+            (3, 32) => DType::F32,
+            (3, 64) => DType::F64,
+            (format, bits) => {
+                return Err(undecodable(format!("{bits}-bit samples of format {format}")));
+            }
+        })
+    }
+
+    /// The map has all the reds, then the greens, then the blues, in 16 bits.
+    fn palette(&self) -> Result<Palette> {
+        let map = self.directory.values(Tag::ColorMap.to_u16());
+        let (map, count): (Vec<_>, _) = (map.map(|x| (x >> 8) as u8).collect(), 1 << self.bits());
+        if map.len() != 3 * count {
+            return Err(guard::damaged(Codec::Tiff, "its palette has the wrong length"));
+        }
+        Ok(Palette::Colours((0..count).map(|i| [0, 1, 2].map(|c| map[c * count + i])).collect()))
+    }
+}
+
+/// Whether every page's tags, strips and tiles lie within the file.
+fn is_whole(mut page: Directory<'_>, length: usize) -> bool {
+    let mut seen = HashSet::new();
+    loop {
+        let fits = |offsets: Tag, lengths: Tag| {
+            let mut pieces = page.values(offsets.to_u16()).zip(page.values(lengths.to_u16()));
+            pieces.all(|(at, size)| at.saturating_add(size) <= length)
+        };
+        let whole = page.entries().all(|entry| entry.place.end <= length)
+            && fits(Tag::StripOffsets, Tag::StripByteCounts)
+            && fits(Tag::TileOffsets, Tag::TileByteCounts);
+        let Some(next) = page.next_offset().filter(|_| whole) else { return false };
+        if next == 0 || !seen.insert(next) {
+            return true;
+        }
+        let Some(next) = page.at(next) else { return false };
+        page = next;
+    }
+}
+
+pub(super) fn header(file: &[u8]) -> Result<Header> {
+    let page = Page::first(file)?;
+    let (width, height) = page.decoder()?.dimensions().map_err(refuse)?;
+    let mut header = Header::new(Codec::Tiff, height as usize, width as usize, page.bands());
+    header.dtype = page.dtype()?;
+    header.orientation = page.directory.orientation();
+
+    let compression = page.value(Tag::Compression, 1);
+    if !COMPRESSIONS.contains(&compression) {
+        return Err(undecodable(format!("compression number {compression}")));
+    } else if page.value(Tag::FillOrder, 1) != 1 {
+        return Err(undecodable("its bits in reverse order"));
+    }
+    let tile = [Tag::TileLength, Tag::TileWidth].map(|tag| page.value(tag, 1));
+    guard::check_size(&Form::new(Codec::Tiff, header.dtype, [tile[0], tile[1], page.bands()]))?;
+
+    let full_chroma = page.directory.values(Tag::ChromaSubsampling.to_u16()).eq([1, 1]);
+    match (page.colours(), page.bands(), header.dtype) {
+        (WHITE_IS_ZERO, 1, DType::U8 | DType::U16) | (BLACK_IS_ZERO | RGB, ..) => {
+            header.palette = Palette::of_depth(page.bits());
+        }
+        (PALETTE, 1, DType::U8) => header.palette = Some(page.palette()?),
+        (CMYK, 4, DType::U8) => header.channels = 3,
+        (YCBCR, 3, DType::U8) if full_chroma || compression == JPEG_COMPRESSION => {}
+        (colours, bands, dtype) => {
+            return Err(undecodable(format!("{bands} × {dtype} in colour space number {colours}")));
+        }
+    }
+    Ok(header)
+}
+
+pub(super) fn samples(file: &[u8], header: &Header) -> Result<Vec<u8>> {
+    let page = Page::first(file)?;
+    let (bands, bits) = (page.bands(), page.bits());
+    let mut data = vec![0; (header.width * bands * bits).div_ceil(8) * header.height];
+    page.decoder()?.read_image_bytes(&mut data).map_err(refuse)?;
+    if bits < 8 {
+        return Ok(samples::unpack(&data, header.width, bits));
+    } else if bands > 1 && page.value(Tag::PlanarConfiguration, 1) == 2 {
+        data = interleave(&data, bands, bits / 8);
+    }
+    let premultiplied = page.value(Tag::ExtraSamples, 0) == 1;
+    match page.colours() {
+        CMYK => {
+            let to_rgb = |ink: &[u8; 4]| samples::inverted_cmyk_to_rgb(ink.map(|x| !x));
+            data = data.as_chunks().0.iter().flat_map(to_rgb).collect();
+        }
+        YCBCR => data.as_chunks_mut().0.iter_mut().for_each(ycbcr_to_rgb),
+        RGB if premultiplied && (bands, bits) == (4, 8) => {
+            data.as_chunks_mut().0.iter_mut().for_each(divide_by_alpha);
+        }
+        _ => {}
+    }
+    Ok(data)
+}
+
+fn interleave(planes: &[u8], bands: usize, size: usize) -> Vec<u8> {
+    let mut pixels = vec![0; planes.len()];
+    for (band, plane) in planes.chunks_exact(planes.len() / bands).enumerate() {
+        for (pixel, sample) in pixels.chunks_exact_mut(bands * size).zip(plane.chunks_exact(size)) {
+            pixel[band * size..][..size].copy_from_slice(sample);
+        }
+    }
+    pixels
+}
+
+fn ycbcr_to_rgb(pixel: &mut [u8; 3]) {
+    let [y, cb, cr] = pixel.map(f32::from);
+    let (cb, cr) = (cb - 128.0, cr - 128.0);
+    let rgb = [y + 1.402 * cr, y - 0.344_136 * cb - 0.714_136 * cr, y + 1.772 * cb];
+    *pixel = rgb.map(|value| (value + 0.5) as u8);
+}
+
+fn divide_by_alpha([colour @ .., alpha]: &mut [u8; 4]) {
+    let divide = |value: u8| (u32::from(value) * 255).checked_div(u32::from(*alpha));
+    *colour = colour.map(|value| divide(value).unwrap_or(0).min(255) as u8);
+}
+
+/// The file, reading as if its colour space were grey.
+///
+/// The decoder refuses palettes and drops the bands after RGB, but gives every band of a grey
+/// image as it is stored.
+struct AsGrey<'a> {
+    file: Cursor<&'a [u8]>,
+    /// The bytes of the colour space's number, and the least significant of them.
+    place: Range<usize>,
+    low_byte: usize,
+}
+
+impl Read for AsGrey<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let start = self.file.position() as usize;
+        let length = self.file.read(buffer)?;
+        for at in self.place.start.max(start)..self.place.end.min(start + length) {
+            buffer[at - start] = if at == self.low_byte { BLACK_IS_ZERO as u8 } else { 0 };
+        }
+        Ok(length)
+    }
+}
+
+impl Seek for AsGrey<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.file.seek(to)
+    }
+}
