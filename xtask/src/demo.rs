@@ -35,17 +35,21 @@ pub(crate) fn run(
         None => shapes::draw(&scratch)?,
     };
     let dataset = scratch.join("dataset");
-    import_and_query(&programs.cenote, &images, &dataset)?;
-    toolchain.equip(Command::new(&programs.train))?.arg(&dataset).args(train_args).run()?;
+    import_and_query(|| toolchain.command(&programs.cenote), &images, &dataset)?;
+    toolchain.command(&programs.train)?.arg(&dataset).args(train_args).run()?;
 
     eprintln!("\nThe dataset is {}", dataset.display());
     eprintln!("For more to do with it, run {} --help", programs.cenote.display());
     Ok(())
 }
 
-/// The part of the demo that needs no libtorch.
-pub(crate) fn import_and_query(cenote: &Path, images: &Path, dataset: &Path) -> Result<()> {
-    Command::new(cenote).arg("import").arg(images).arg(dataset).run()?;
-    Command::new(cenote).arg("info").arg(dataset).run()?;
-    QUERIES.iter().try_for_each(|tql| Command::new(cenote).arg("query").arg(dataset).arg(tql).run())
+/// The part of the demo before training. `cenote` gives a command that starts the CLI.
+pub(crate) fn import_and_query(
+    cenote: impl Fn() -> Result<Command>,
+    images: &Path,
+    dataset: &Path,
+) -> Result<()> {
+    cenote()?.arg("import").arg(images).arg(dataset).run()?;
+    cenote()?.arg("info").arg(dataset).run()?;
+    QUERIES.iter().try_for_each(|tql| cenote()?.arg("query").arg(dataset).arg(tql).run())
 }

@@ -81,7 +81,7 @@ fn pure_rust(workspace: &Workspace) -> Result<()> {
 
 fn smoke_test(cenote: &Path, scratch: &Path) -> Result<()> {
     let dataset = scratch.join("dataset");
-    demo::import_and_query(cenote, &shapes::draw(scratch)?, &dataset)?;
+    demo::import_and_query(|| Ok(Command::new(cenote)), &shapes::draw(scratch)?, &dataset)?;
     let transform = ["--transform", "image=random-resized-crop:32,flip"];
     Command::new(cenote).arg("stream").arg(&dataset).args(transform).run()
 }
@@ -92,8 +92,8 @@ fn fashion_mnist(workspace: &Workspace) -> Result<()> {
     let programs = toolchain.build(Profile::Release)?;
     in_scratch(workspace, |scratch| {
         let dataset = scratch.join("dataset");
-        demo::import_and_query(&programs.cenote, &images, &dataset)?;
-        let mut train = toolchain.equip(Command::new(&programs.train))?;
+        demo::import_and_query(|| toolchain.command(&programs.cenote), &images, &dataset)?;
+        let mut train = toolchain.command(&programs.train)?;
         train.arg(&dataset).args(["--min-accuracy", "0.85"]).run()
     })
 }

@@ -2,7 +2,7 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -93,6 +93,11 @@ impl<'a> Toolchain<'a> {
         let path = search_path("PATH").into_iter().chain(self.path.iter().cloned());
         command.env("PATH", env::join_paths(path)?).envs(self.variables.iter().cloned());
         Ok(command)
+    }
+
+    /// A command that starts one of the built [`Programs`].
+    pub(crate) fn command(&self, program: &Path) -> Result<Command> {
+        self.equip(Command::new(program))
     }
 
     /// `cargo SUBCOMMAND` on the whole workspace. Every task uses these same features, so that
