@@ -36,6 +36,9 @@ impl Column {
                 let shape = [grey.shape()[0], grey.shape()[1], 1];
                 Value::Tensor(Tensor::new(grey.dtype(), shape, grey.data().clone())?)
             }
+            (Value::Tensor(mono), _) if self.kind() == Kind::Audio && mono.shape().len() == 1 => {
+                Value::Tensor(Tensor::new(mono.dtype(), [mono.shape()[0], 1], mono.data().clone())?)
+            }
             (Value::Media(media), Content::Media) if media.form().codec == Codec::Raw => {
                 return Err(Error::invalid("an encoded file cannot have the codec raw"));
             }
@@ -75,6 +78,8 @@ impl Column {
             format!("{}, not a {} file", self.kind(), form.codec)
         } else if self.kind() == Kind::Mask && form.dtype.is_float() {
             format!("whole numbers, not {}", form.dtype)
+        } else if self.kind() == Kind::PointCloud && matches!(form.shape[..], [_, 0..3]) {
+            format!("points with x, y and z, not with {} numbers", form.shape[1])
         } else {
             return Ok(());
         };

@@ -12,6 +12,26 @@ use crate::{
 /// Free-form JSON values by name, on a dataset or a column.
 pub type Metadata = BTreeMap<String, serde_json::Value>;
 
+/// How deep an item of metadata may nest.
+pub(crate) const MAX_METADATA_DEPTH: usize = 64;
+
+/// Refuses metadata that is too deep to read back.
+pub(crate) fn check_metadata(metadata: &Metadata) -> Result<()> {
+    fn fits(value: &serde_json::Value, depth: usize) -> bool {
+        match value {
+            serde_json::Value::Array(items) => depth > 0 && items.iter().all(|item| fits(item, depth - 1)),
+            serde_json::Value::Object(items) => depth > 0 && items.values().all(|item| fits(item, depth - 1)),
+            _ => true,
+        }
+    }
+    match metadata.iter().find(|(_, value)| !fits(value, MAX_METADATA_DEPTH)) {
+        Some((key, _)) => {
+            Err(Error::invalid(format!("metadata {key:?} nests more than {MAX_METADATA_DEPTH} deep")))
+        }
+        None => Ok(()),
+    }
+}
+
 /// How deep sequences may nest.
 const MAX_NESTING: u8 = 4;
 
@@ -140,7 +160,7 @@ impl Column {
         Self { shape: Some(shape.into_iter().collect()), ..self }
     }
 
-    /// Takes only files of this encoding, and encodes arrays to it.
+    /// Takes only files of this encoding. An image or mask column encodes arrays to it.
     #[must_use]
     pub fn with_codec(self, codec: Codec) -> Self {
         Self { codec: Some(codec), ..self }
@@ -271,6 +291,7 @@ impl Column {
         let usual = self.kind.content() != Content::Array
             && self.shape() == self.kind.shapes().first().copied();
         match self.shape() {
+            None if usual => {}
             None => words.push("of any shape".to_owned()),
             Some(shape) if shape.is_empty() || usual => {}
             Some(shape) => words.push(Axes(shape).to_string()),
@@ -305,7 +326,7 @@ impl Column {
         } else if let Some(codec) = self.codec.filter(|codec| !kind.codecs().contains(codec)) {
             format!("{kind} cannot be encoded as {codec}")
         } else {
-            return Ok(());
+            return check_metadata(&self.metadata);
         };
         Err(Error::invalid(format!("column {name:?}: {fault}")))
     }

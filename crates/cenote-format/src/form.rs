@@ -1,6 +1,6 @@
 //! What is known about a sample without its payload, and encoded files.
 
-use std::fmt;
+use std::{fmt, num::NonZeroU32};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -46,6 +46,30 @@ codecs! {
     Bmp "bmp" "bmp",
     /// GIF.
     Gif "gif" "gif",
+    /// Video in MP4.
+    Mp4 "mp4" "mp4",
+    /// Video in QuickTime.
+    Mov "mov" "mov",
+    /// Video in Matroska.
+    Mkv "mkv" "mkv",
+    /// Video in WebM.
+    Webm "webm" "webm",
+    /// WAV.
+    Wav "wav" "wav",
+    /// FLAC.
+    Flac "flac" "flac",
+    /// MP3.
+    Mp3 "mp3" "mp3",
+    /// Vorbis or FLAC in Ogg.
+    Ogg "ogg" "ogg",
+    /// DICOM.
+    Dicom "dicom" "dcm",
+    /// NIfTI-1 or NIfTI-2.
+    Nifti "nifti" "nii",
+    /// NIfTI-1 or NIfTI-2 in gzip.
+    NiftiGz "nifti_gz" "nii.gz",
+    /// PLY.
+    Ply "ply" "ply",
 }
 
 impl fmt::Display for Codec {
@@ -62,6 +86,39 @@ pub enum Placement {
     /// In its cell.
     #[default]
     Whole,
+}
+
+/// Audio samples or video frames a second, as a fraction. It is stored as `[count, seconds]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Rate(NonZeroU32, NonZeroU32);
+
+impl Rate {
+    /// `count` in every `seconds`, in lowest terms, unless either is 0.
+    pub fn new(count: u32, seconds: u32) -> Option<Self> {
+        let (mut divisor, mut rest) = (count, seconds);
+        while rest != 0 {
+            (divisor, rest) = (rest, divisor % rest);
+        }
+        let reduced = |term: u32| NonZeroU32::new(term.checked_div(divisor)?);
+        Some(Self(reduced(count)?, reduced(seconds)?))
+    }
+
+    /// The numerator and the denominator.
+    pub fn fraction(self) -> (u32, u32) {
+        (self.0.get(), self.1.get())
+    }
+
+    /// How many there are in a second.
+    pub fn per_second(self) -> f64 {
+        f64::from(self.0.get()) / f64::from(self.1.get())
+    }
+}
+
+/// As in `44100` or `29.97`.
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        ((self.per_second() * 1000.0).round() / 1000.0).fmt(f)
+    }
 }
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -84,6 +141,13 @@ pub struct Form {
     /// The EXIF orientation that decoding applies, from 2 to 8, or 0 for none.
     #[serde(default, skip_serializing_if = "is_default")]
     pub orientation: u8,
+    /// An audio file's sample rate, or a video's mean frame rate.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rate: Option<Rate>,
+    /// The degrees by which decoding turns a video clockwise: 0, 90, 180 or 270. `shape` is that
+    /// of the turned frames.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rotation: u16,
     /// Where the bytes are. Readers of values never see anything but [`Placement::Whole`].
     #[serde(default, skip_serializing_if = "is_default")]
     pub placement: Placement,
@@ -93,7 +157,8 @@ impl Form {
     /// The form of an upright sample.
     pub fn new(codec: Codec, dtype: DType, shape: impl AsRef<[usize]>) -> Self {
         let shape = shape.as_ref().into();
-        Self { dtype, shape, codec, orientation: 0, placement: Placement::Whole }
+        let placement = Placement::Whole;
+        Self { dtype, shape, codec, orientation: 0, rate: None, rotation: 0, placement }
     }
 
     /// Bytes in the decoded sample, saturating.

@@ -68,6 +68,14 @@ pub enum Kind {
     Keypoints,
     /// n × 2 or n × 3.
     Points,
+    /// Frames × height × width × channels, as an encoded file or an array.
+    Video,
+    /// Samples × channels, as an encoded file or an array.
+    Audio,
+    /// A medical image of any rank, as a DICOM or NIfTI file or an array.
+    Volume,
+    /// Points × properties, with x, y and z first, as a PLY file or an array.
+    PointCloud,
 }
 
 /// Which [`Value`](crate::Value)s a kind is read as.
@@ -102,6 +110,10 @@ impl Kind {
             Self::Polygons => "polygons",
             Self::Keypoints => "keypoints",
             Self::Points => "points",
+            Self::Video => "video",
+            Self::Audio => "audio",
+            Self::Volume => "volume",
+            Self::PointCloud => "point_cloud",
         }
     }
 
@@ -111,6 +123,7 @@ impl Kind {
             Self::Text | Self::Json => Content::Text,
             Self::Bytes => Content::Bytes,
             Self::Image | Self::Mask => Content::Media,
+            Self::Video | Self::Audio | Self::Volume | Self::PointCloud => Content::Media,
             _ => Content::Array,
         }
     }
@@ -121,6 +134,10 @@ impl Kind {
         match self {
             Self::Image => &[Raw, Jpeg, Png, Webp, Tiff, Bmp, Gif],
             Self::Mask => &[Raw, Png, Tiff, Bmp, Gif],
+            Self::Video => &[Raw, Mp4, Mov, Mkv, Webm],
+            Self::Audio => &[Raw, Wav, Flac, Mp3, Ogg],
+            Self::Volume => &[Raw, Dicom, Nifti, NiftiGz],
+            Self::PointCloud => &[Raw, Ply],
             _ => &[Raw],
         }
     }
@@ -147,14 +164,15 @@ impl Kind {
     /// The shapes that it takes, the default first; empty for any shape.
     pub(crate) fn shapes(self) -> &'static [&'static [Option<usize>]] {
         match self {
-            Self::Tensor => &[],
+            Self::Tensor | Self::Volume => &[],
             Self::Text | Self::Json | Self::Bytes | Self::Timestamp => &[&[]],
             Self::Label => &[&[], &[None]],
             Self::Embedding => &[&[None]],
             Self::Image | Self::InstanceMasks => &[&[None, None, None]],
             Self::Boxes { .. } => &[&[None, Some(4)]],
             Self::Boxes3d => &[&[None, Some(9)]],
-            Self::Mask => &[&[None, None]],
+            Self::Mask | Self::Audio | Self::PointCloud => &[&[None, None]],
+            Self::Video => &[&[None, None, None, None]],
             Self::Polygons => &[&[None, Some(2)]],
             Self::Keypoints => &[&[None, None, Some(3)]],
             Self::Points => &[&[None, Some(2)], &[None, Some(3)]],
