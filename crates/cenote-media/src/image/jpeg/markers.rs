@@ -47,7 +47,13 @@ pub(in crate::image) fn header(file: &[u8]) -> Result<Header> {
             _ => {}
         }
         let length = u16::from_be_bytes(field(file, at).ok_or_else(truncated)?).max(2);
-        let segment = file.get(at + 2..at + usize::from(length)).ok_or_else(truncated)?;
+        let segment = match file.get(at + 2..at + usize::from(length)) {
+            Some(segment) => segment,
+            None if scanned && file.ends_with(&[0xFF, END_OF_IMAGE]) => {
+                return Err(damaged("its pixel data has a stray marker"));
+            }
+            None => return Err(truncated()),
+        };
         at += usize::from(length);
         match marker {
             0xC0..=0xC3 | 0xC5..=0xC7 | 0xC9..=0xCB | 0xCD..=0xCF if frame.is_none() => {

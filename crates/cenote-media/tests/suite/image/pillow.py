@@ -1,0 +1,163 @@
+"""Writes files and Pillow's answers into the current folder, and prints one line for each case."""
+
+import io
+import itertools
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+JOB, DECODER = sys.argv[1].split()
+# The pure-Rust decoder rounds its DCT and its chroma differently.
+JPEG_TOLERANCE = 0 if DECODER == "exact" else 6
+RANDOM = random.Random(1)
+NUMBERS = itertools.count()
+
+
+def case(path, action, array=None, tolerance=0):
+    array = np.zeros(0) if array is None else array
+    answer = f"{next(NUMBERS)}.raw"
+    array.astype(array.dtype.newbyteorder("<")).tofile(answer)
+    shape = " ".join(map(str, array.shape))
+    print(path, action, answer, array.dtype.name, shape, tolerance, sep="\t")
+
+
+def pixels(image):
+    modes = {"1": "L", "P": "RGB", "CMYK": "RGB", "YCbCr": "RGB"}
+    return np.atleast_3d(image.convert(modes[image.mode]) if image.mode in modes else image)
+
+
+def compare(path, tolerance=0):
+    opened = Image.open(path)
+    tolerance = max(tolerance, JPEG_TOLERANCE if opened.format == "JPEG" else 0)
+    image = ImageOps.exif_transpose(opened)
+    array = pixels(image)
+    case(path, "decode", array, tolerance)
+    if image.mode in ("P", "1"):
+        case(path, "mask", np.asarray(image).astype(np.uint8))
+    if array.dtype != np.uint8:
+        return
+    height, width = (RANDOM.randint(side // 4 + 1, side) for side in array.shape[:2])
+    top, left = RANDOM.randint(0, image.height - height), RANDOM.randint(0, image.width - width)
+    region = f"{top} {left} {height} {width}"
+    case(path, region, array[top : top + height, left : left + width], tolerance)
+    to_height, to_width = RANDOM.choice([(224, 224), (57, 64), (9, 16)])
+    crop = image.convert("RGB").crop((left, top, left + width, top + height))
+    resized = np.asarray(crop.resize((to_width, to_height), Image.Resampling.BILINEAR))
+    flip = RANDOM.randint(0, 1)
+    resized = resized[:, ::-1] if flip else resized
+    case(path, f"{region} {to_height} {to_width} {flip}", resized, tolerance + 1)
+
+
+def compare_with_ffmpeg(path):
+    """Pillow narrows 16-bit colour."""
+    layout, channels = {0: ("gray16", 1), 4: ("ya16", 2), 2: ("rgb48", 3), 6: ("rgba64", 4)}[
+        path.read_bytes()[25]
+    ]
+    # FFmpeg would add an alpha channel for a transparent colour, and convert it away inexactly.
+    transparent = b"tRNS" in path.read_bytes()
+    layout = {"gray16": "ya16", "rgb48": "rgba64"}[layout] if transparent else layout
+    command = ["ffmpeg", "-v", "error", "-i", path, "-f", "rawvideo", "-pix_fmt", layout + "be", "-"]
+    data = subprocess.run(command, check=True, capture_output=True).stdout
+    width, height = Image.open(path).size
+    case(path, "decode", np.frombuffer(data, ">u2").reshape(height, width, -1)[..., :channels])
+
+
+def real():
+    data = Path(os.environ["CENOTE_TEST_DATA"])
+    for path in sorted((data / "images").glob("*/*")):
+        if path.name == "testorig12.jpg" or (path.name == "testimgari.jpg" and DECODER != "exact"):
+            case(path, "unsupported")
+        elif path.suffix == ".png" and path.read_bytes()[24] == 16:
+            compare_with_ffmpeg(path)
+        elif path.suffix != ".txt":
+            compare(path)
+    for name in ("clothing", "coco", "yolo"):
+        for path in RANDOM.sample(sorted((data / name).rglob("*.jpg")), 15):
+            compare(path)
+
+
+def picture():
+    coarse = np.random.default_rng(1).integers(0, 256, (5, 6, 4), dtype=np.uint8)
+    bands = [Image.fromarray(coarse[..., band]).resize((61, 43)) for band in range(4)]
+    return Image.merge("RGBA", bands)
+
+
+def variants():
+    rgba = picture()
+    rgb, grey = rgba.convert("RGB"), np.asarray(rgba.convert("L"))
+    images = {mode: rgb.convert(mode) for mode in ("1", "L", "RGB", "CMYK")} | {
+        "RGBA": rgba,
+        "LA": rgba.convert("LA"),
+        "P": rgb.quantize(200),
+        "P4": rgb.quantize(4),
+        "I;16": Image.fromarray(grey.astype(np.uint16) * 251),
+        "I;16B": Image.fromarray((grey.astype(np.uint16) * 251).astype(">u2")),
+        "I": Image.fromarray(grey.astype(np.int32) * -70_000),
+        "F": Image.fromarray(grey.astype(np.float32) / 7),
+    }
+
+    def save(modes, extension, tolerance=0, **options):
+        for mode in modes.split():
+            path = f"{next(NUMBERS)}-{mode}.{extension}"
+            images[mode].save(path, **options)
+            compare(path, tolerance)
+
+    for progressive, subsampling in itertools.product([False, True], [0, 1, 2]):
+        save("L RGB CMYK", "jpg", progressive=progressive, subsampling=subsampling)
+    save("RGB", "jpg", keep_rgb=True)
+    save("RGB", "jpg", restart_marker_blocks=2)
+    save("RGB", "jpg", format="MPO", save_all=True, append_images=[rgb.rotate(90)], tolerance=JPEG_TOLERANCE)
+    save("1 L LA P P4 RGB RGBA I;16", "png")
+    save("RGB P", "png", save_all=True, append_images=[rgb.rotate(90).quantize(200)])
+    save("RGB RGBA", "webp", lossless=True)
+    save("RGB RGBA", "webp")
+    save("RGB RGBA", "webp", lossless=True, save_all=True, append_images=[rgb.rotate(90)])
+    save("1 L P P4 RGB RGBA", "bmp")
+    save("1 L P P4", "gif")
+    save("P", "gif", interlace=False, transparency=3)
+    save("P", "gif", save_all=True, append_images=[rgb.rotate(90)])
+    for compression in ("raw", "tiff_lzw", "tiff_adobe_deflate", "packbits"):
+        save("1 L LA P RGB RGBA CMYK I;16 I;16B I F", "tif", compression=compression)
+    save("1", "tif", compression="group4")
+    save("1", "tif", compression="group4", tiffinfo={262: 0})
+    save("1 L", "tif", tiffinfo={262: 0})
+    save("L RGB", "tif", compression="jpeg", tolerance=6)
+    save("RGB I;16", "tif", compression="tiff_lzw", tiffinfo={317: 2})
+    save("RGB P", "tif", big_tiff=True)
+    save("RGB", "tif", save_all=True, append_images=[rgb.rotate(90)])
+    images["YCbCr"] = rgb.convert("YCbCr")
+    save("YCbCr", "tif", compression="jpeg", tolerance=6)
+    for orientation, extension in itertools.product(range(1, 9), ["jpg", "png", "webp", "tif"]):
+        exif = Image.Exif()
+        exif[274] = orientation
+        save("RGB P" if extension == "png" else "RGB", extension, exif=exif)
+    images["1"].save("fax.tif", compression="group3")
+    case("fax.tif", "unsupported")
+
+
+def damage():
+    for options in ({}, {"progressive": True}, {"restart_marker_blocks": 2}):
+        whole = io.BytesIO()
+        picture().convert("RGB").save(whole, "JPEG", quality=95, **options)
+        for _ in range(200):
+            file = bytearray(whole.getvalue())
+            at = RANDOM.randrange(file.index(b"\xff\xda") + 14, len(file) - 4)
+            file[at : at + 2] = [RANDOM.choice([255, RANDOM.randrange(256)]), RANDOM.randrange(256)]
+            path = Path(f"{next(NUMBERS)}.jpg")
+            path.write_bytes(file)
+            try:
+                array = pixels(Image.open(path))
+            except OSError:
+                case(path, "error")
+            else:
+                # Pillow shows grey after a stray segment; we may refuse the file instead.
+                stray_segment = any(file[i] == 255 and file[i + 1] >= 0xC0 for i in (at, at + 1))
+                case(path, "decode or refuse" if stray_segment else "decode", array)
+
+
+{"real": real, "variants": variants, "damage": damage}[JOB]()

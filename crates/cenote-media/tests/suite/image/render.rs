@@ -1,0 +1,147 @@
+use cenote_format::{Element, Value};
+
+use super::*;
+
+/// The recipe in floating point, one step at a time.
+fn model(image: &Tensor, recipe: &Recipe) -> Tensor {
+    let crop = slice(image, recipe.crop);
+    let weights = |output: usize, from: usize, to: usize| {
+        let scale = from as f64 / to as f64;
+        let offset = |source: usize| (source as f64 + 0.5 - (output as f64 + 0.5) * scale).abs();
+        let triangle = (0..from).map(|source| (source, 1.0 - offset(source) / scale.max(1.0)));
+        triangle.filter(|(_, weight)| *weight > 0.0).collect::<Vec<_>>()
+    };
+    let window = recipe.window.unwrap_or(Rect::whole(recipe.height, recipe.width));
+    let mut out = Vec::new();
+    for y in window.top..window.top + window.height {
+        let down = weights(y, recipe.crop.height, recipe.height);
+        for x in 0..window.width {
+            let x = window.left + if recipe.flip { window.width - 1 - x } else { x };
+            let across = weights(x, recipe.crop.width, recipe.width);
+            for channel in 0..3 {
+                let (mut sum, mut total) = (0.0, 0.0);
+                for ((row, a), (column, b)) in
+                    down.iter().flat_map(|a| across.iter().map(move |b| (a, b)))
+                {
+                    sum += a
+                        * b
+                        * f64::from(crop.data()[(row * recipe.crop.width + column) * 3 + channel]);
+                    total += a * b;
+                }
+                out.push((sum / total).round() as u8);
+            }
+        }
+    }
+    Tensor::from_vec([window.height, window.width, 3], out).unwrap()
+}
+
+#[test]
+fn every_recipe_matches_a_plain_model_in_every_orientation() {
+    let (mut random, mut renderer) = (StdRng::seed_from_u64(7), Renderer::new());
+    let cmyk = jpeg([61, 90], ColorType::CmykAsYcck, |_| {});
+    for file in (1..=8).map(|orientation| oriented_jpeg([61, 90], orientation)).chain([cmyk]) {
+        let (media, upright) = (inspect(&file).unwrap(), decode(&file).unwrap());
+        let whole = Rect::whole(upright.shape()[0], upright.shape()[1]);
+        for round in 0..120 {
+            let crop = if round % 5 == 0 {
+                whole
+            } else {
+                random_rect(&mut random, whole.height, whole.width)
+            };
+            let mut recipe = resize_to(crop, crop.height, crop.width);
+            let resized = round % 4 != 0;
+            if resized {
+                (recipe.height, recipe.width) =
+                    (random.random_range(1..50), random.random_range(1..50));
+            }
+            recipe.flip = random.random();
+            recipe.window =
+                (round % 3 == 0).then(|| random_rect(&mut random, recipe.height, recipe.width));
+            let expected = model(&upright, &recipe);
+            for image in [Value::from(media.clone()), upright.clone().into()] {
+                let rendered = render(&mut renderer, image, &recipe).unwrap();
+                assert!(
+                    distance(&rendered, &expected) <= resized.into(),
+                    "{recipe:?} of {media:?}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_window_is_a_slice_of_the_whole_result() {
+    let (mut random, mut renderer) = (StdRng::seed_from_u64(8), Renderer::new());
+    let media = inspect(&oriented_jpeg([120, 150], 8)).unwrap();
+    let recipe = resize_to(Rect::whole(150, 120), 80, 64);
+    let whole = render(&mut renderer, media.clone(), &recipe).unwrap();
+    for _ in 0..50 {
+        let window = random_rect(&mut random, 80, 64);
+        let part = render(&mut renderer, media.clone(), &Recipe { window: Some(window), ..recipe });
+        assert_eq!(part.unwrap(), slice(&whole, window));
+    }
+}
+
+#[test]
+fn flat_colour_stays_flat_at_any_scale() {
+    for value in [0u8, 1, 254, 255] {
+        let image = Tensor::from_vec([700, 900, 3], vec![value; 700 * 900 * 3]).unwrap();
+        let small = render(&mut Renderer::new(), image, &resize_to(Rect::whole(700, 900), 2, 5));
+        assert_eq!(small.unwrap().data()[..], [value; 30]);
+    }
+}
+
+fn as_rgb<T: Element>(channels: usize, samples: Vec<T>) -> Vec<u8> {
+    let width = samples.len() / channels;
+    let image = Tensor::from_vec([1, width, channels], samples).unwrap();
+    let recipe = resize_to(Rect::whole(1, width), 1, width);
+    render(&mut Renderer::new(), image, &recipe).unwrap().data().to_vec()
+}
+
+#[test]
+fn any_channels_and_depth_become_8_bit_rgb() {
+    assert_eq!(as_rgb(1, vec![5u8, 6]), [5, 5, 5, 6, 6, 6]);
+    assert_eq!(as_rgb(2, vec![5u8, 0]), [5, 5, 5]);
+    assert_eq!(as_rgb(4, vec![1u8, 2, 3, 0]), [1, 2, 3]);
+    assert_eq!(as_rgb(3, vec![300u16, 32_896, 65_535]), [1, 128, 255]);
+    assert_eq!(as_rgb(3, vec![0.2f32, f32::NAN, 1.0]), [51, 0, 255]);
+    assert_eq!(as_rgb(3, vec![-1.0f64, 0.0, 4.0]), [0, 51, 255]);
+    assert_eq!(as_rgb(3, vec![3i64, 40, 200]), [3, 40, 200]);
+    assert_eq!(as_rgb(3, vec![-1000i16, 0, 4000]), [0, 51, 255]);
+    assert_eq!(as_rgb(3, vec![true, false, true]), [255, 0, 255]);
+}
+
+#[test]
+fn files_render_as_their_decoded_arrays_do() {
+    let mut renderer = Renderer::new();
+    for file in one_of_each().into_iter().chain([jpeg([20, 20], ColorType::Luma, |_| {})]) {
+        let recipe = resize_to(Rect { top: 2, left: 3, height: 10, width: 15 }, 6, 8);
+        let from_file = render(&mut renderer, inspect(&file).unwrap(), &recipe).unwrap();
+        let from_array = render(&mut renderer, decode(&file).unwrap(), &recipe).unwrap();
+        assert!(distance(&from_file, &from_array) <= 1);
+    }
+}
+
+#[test]
+fn the_fast_dct_is_used_only_on_request() {
+    let file = jpeg([32, 32], ColorType::Rgb, |_| {});
+    let recipe = Recipe { fast_dct: true, ..resize_to(Rect::whole(32, 32), 32, 32) };
+    let fast = render(&mut Renderer::new(), inspect(&file).unwrap(), &recipe).unwrap();
+    let distance = distance(&fast, &decode(&file).unwrap());
+    assert!(distance < 16 && (distance > 0) == HAS_TURBOJPEG, "{distance}");
+}
+
+#[test]
+fn a_recipe_that_does_not_fit_is_an_error() {
+    let refusal = |image: Value, recipe: Recipe, bytes| {
+        Renderer::new().render(&image, &recipe, &mut vec![0; bytes]).unwrap_err().to_string()
+    };
+    let (image, whole) = (|| Value::from(noise(&[4, 6, 3], 0)), Rect::whole(4, 6));
+    let fine = resize_to(whole, 2, 2);
+    assert!(refusal(image(), fine, 11).contains("11 bytes are not 2×2"));
+    assert!(refusal(image(), resize_to(Rect::whole(6, 4), 2, 2), 12).contains("leaves the 4×6"));
+    assert!(refusal(image(), resize_to(Rect::whole(0, 4), 2, 2), 12).contains("empty"));
+    assert!(refusal(image(), Recipe { window: Some(whole), ..fine }, 72).contains("window"));
+    assert!(refusal(noise(&[4, 6, 5], 0).into(), fine, 12).contains("[4, 6, 5]"));
+    assert!(refusal(Value::Null, fine, 12).contains("null"));
+}
