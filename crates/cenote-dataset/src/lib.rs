@@ -1,1 +1,48 @@
-//! Reading and writing one snapshot of a Cenote dataset.
+//! One immutable snapshot of a Cenote dataset: scan it, take rows, read regions, write new rows.
+//!
+//! It knows no branch and no log; `cenote-version` adds those. A read has two steps. *Locating* a
+//! [`Cell`] gives its shape and size from metadata, and [`fetch`] then reads its payload.
+//!
+//! ```
+//! use cenote_dataset::Snapshot;
+//! use cenote_format::{Column, DType, RowId, Schema, Value};
+//! use cenote_store::{Store, block_on};
+//!
+//! block_on(async {
+//!     let schema = Schema::new([Column::tensor("x", DType::U8)])?;
+//!     let rows = [vec![vec![1u8, 2, 3].into()], vec![Value::Null]];
+//!     let snapshot = Snapshot::from_rows(Store::memory(), schema, rows).await?;
+//!
+//!     let cells = snapshot.cells("x", &[RowId(0)]).await?;
+//!     assert_eq!(cells[0].size(), 3);
+//!     assert_eq!(cells[0].read_region(&[1..3]).await?.to_vec::<u8>()?, [2, 3]);
+//!     Ok::<(), cenote_format::Error>(())
+//! })?;
+//! # Ok::<(), cenote_format::Error>(())
+//! ```
+
+mod cell;
+mod cells;
+mod chunk;
+mod region;
+mod segment;
+mod snapshot;
+mod source;
+mod storage;
+mod tree;
+mod writer;
+
+pub use cell::{Cell, fetch};
+pub use cells::Cells;
+pub use segment::{Bounds, Segment};
+pub use snapshot::{Snapshot, Summary};
+pub use source::{IntoRowSource, RowSource};
+
+/// What `cenote-version` builds on. Applications do not need it, and it may change in any release.
+#[doc(hidden)]
+pub mod engine {
+    pub use crate::{
+        storage::{Storage, concurrently},
+        writer::Writer,
+    };
+}

@@ -19,15 +19,19 @@ pub(crate) const MAX_METADATA_DEPTH: usize = 64;
 pub(crate) fn check_metadata(metadata: &Metadata) -> Result<()> {
     fn fits(value: &serde_json::Value, depth: usize) -> bool {
         match value {
-            serde_json::Value::Array(items) => depth > 0 && items.iter().all(|item| fits(item, depth - 1)),
-            serde_json::Value::Object(items) => depth > 0 && items.values().all(|item| fits(item, depth - 1)),
+            serde_json::Value::Array(items) => {
+                depth > 0 && items.iter().all(|item| fits(item, depth - 1))
+            }
+            serde_json::Value::Object(items) => {
+                depth > 0 && items.values().all(|item| fits(item, depth - 1))
+            }
             _ => true,
         }
     }
     match metadata.iter().find(|(_, value)| !fits(value, MAX_METADATA_DEPTH)) {
-        Some((key, _)) => {
-            Err(Error::invalid(format!("metadata {key:?} nests more than {MAX_METADATA_DEPTH} deep")))
-        }
+        Some((key, _)) => Err(Error::invalid(format!(
+            "metadata {key:?} nests more than {MAX_METADATA_DEPTH} deep"
+        ))),
         None => Ok(()),
     }
 }

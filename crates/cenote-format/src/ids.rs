@@ -79,6 +79,11 @@ impl IdSet {
         self.runs.get(at).is_some_and(|run| run.start <= id.0)
     }
 
+    /// Whether it has an id in `range`.
+    pub fn overlaps(&self, range: Range<u64>) -> bool {
+        self.clip(range).next().is_some()
+    }
+
     /// The parts of its runs that lie in `range`.
     pub(crate) fn clip(&self, range: Range<u64>) -> impl Iterator<Item = Range<u64>> + '_ {
         let first = self.runs.partition_point(|run| run.end <= range.start);

@@ -139,6 +139,6 @@ impl Schema {
                 return Err(Error::invalid(format!("column {:?} is there twice", column.name)));
             }
         }
-        Ok(())
+        crate::column::check_metadata(&self.metadata)
     }
 }

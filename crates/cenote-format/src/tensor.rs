@@ -1,6 +1,6 @@
 //! An n-dimensional array in memory.
 
-use std::fmt;
+use std::{fmt, ops::Range};
 
 use bytes::Bytes;
 use smallvec::SmallVec;
@@ -40,6 +40,18 @@ pub(crate) fn byte_size(dtype: DType, shape: &[usize]) -> Option<usize> {
     } else {
         filled
     })
+}
+
+/// The shape of the part in these ranges of the leading axes, unless one is out of bounds.
+pub fn region_shape(shape: &[usize], region: &[Range<usize>]) -> Result<Shape> {
+    let fits =
+        |(range, length): (&Range<usize>, &usize)| range.start <= range.end && range.end <= *length;
+    if region.len() > shape.len() || !region.iter().zip(shape).all(fits) {
+        return Err(Error::invalid(format!(
+            "the region {region:?} is outside the shape {shape:?}"
+        )));
+    }
+    Ok(region.iter().map(Range::len).chain(shape[region.len()..].iter().copied()).collect())
 }
 
 impl Tensor {
@@ -109,6 +121,37 @@ impl Tensor {
     /// The elements, whatever their dtype.
     pub fn numbers(&self) -> impl ExactSizeIterator<Item = Number> + '_ {
         self.data.chunks_exact(self.dtype.size()).map(|bytes| self.dtype.read(bytes))
+    }
+
+    /// The part in these ranges of its leading axes, which must be in bounds.
+    pub fn slice(&self, region: &[Range<usize>]) -> Result<Self> {
+        let shape = region_shape(&self.shape, region)?;
+        if shape.contains(&0) {
+            return Self::new(self.dtype, shape, Bytes::new());
+        }
+        // Axes past the last one that is cut are copied whole.
+        let Some(last) = (0..shape.len()).rfind(|&axis| shape[axis] != self.shape[axis]) else {
+            return Ok(self.clone());
+        };
+        let stride =
+            |axis: usize| self.shape[axis + 1..].iter().product::<usize>() * self.dtype.size();
+        let mut starts = vec![region[last].start * stride(last)];
+        for axis in (0..last).rev() {
+            let (stride, inner) = (stride(axis), &starts);
+            let shifted = |at: usize| inner.iter().map(move |start| start + at * stride);
+            starts = region[axis].clone().flat_map(shifted).collect();
+        }
+        let run = shape[last] * stride(last);
+        let data = match starts[..] {
+            [start] => self.data.slice(start..start + run),
+            _ => starts
+                .iter()
+                .map(|&start| &self.data[start..start + run])
+                .collect::<Vec<_>>()
+                .concat()
+                .into(),
+        };
+        Ok(Self { dtype: self.dtype, shape, data })
     }
 
     /// Converts the elements. Floats are rounded; an element that does not fit is an error.

@@ -1,1 +1,29 @@
-//! What is stored.
+//! What is stored, as `docs/format.md` specifies it: chunks, manifests and log entries.
+//!
+//! The crates above build on this module. Applications do not need it, and its Rust names may
+//! change in any release; the bytes may not.
+
+mod blocks;
+mod chunk;
+mod chunk_builder;
+mod fragment;
+mod log;
+mod node;
+mod object;
+mod payload;
+mod record;
+mod span;
+mod stats;
+#[cfg(test)]
+mod tests;
+
+pub use chunk::{ChunkIndex, ChunkRef, Home};
+pub use chunk_builder::{CHUNK_ROWS, CHUNK_TARGET, CHUNK_UPPER, ChunkBuilder, SealedChunk};
+pub use fragment::{Fragment, Patch};
+pub use log::{CommitId, CommitRecord, Entry, Hint, Refs};
+pub use node::{Child, FANOUT, Link, ManifestBuilder, Node, Tree};
+pub use object::{DATA_FOLDER, Extent, ObjectName, ObjectType};
+pub use payload::{ClassMap, decode_value};
+pub use record::Record;
+pub use span::{Span, Spans, Stamp};
+pub use stats::{Forms, Stats};

@@ -1,0 +1,157 @@
+//! Consecutive rows of a snapshot, for scans.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use cenote_format::{
+    Codec, DType, Form, IdSet, Result, Value,
+    layout::{CHUNK_ROWS, Spans, decode_value},
+};
+
+use crate::{
+    Cell, Cells, Snapshot,
+    cells::Run,
+    chunk::{Chunk, SharedColumn},
+    tree::Leaf,
+};
+
+/// Consecutive rows of a snapshot. It may have millions, so [`slice`](Segment::slice) it into
+/// batches before reading.
+#[derive(Clone, Debug)]
+pub struct Segment {
+    snapshot: Snapshot,
+    leaf: Leaf,
+    ids: IdSet,
+    position: u64,
+}
+
+/// What a segment's values of one column lie between. The true range may be narrower.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Bounds {
+    /// No value is below this, if it is known: it is for numbers, unless one is NaN, and short text.
+    pub min: Option<Value>,
+    /// No value is above this, if it is known.
+    pub max: Option<Value>,
+    /// `false` if no cell is null.
+    pub may_be_null: bool,
+}
+
+impl Segment {
+    pub(crate) fn new(snapshot: Snapshot, leaf: Leaf) -> Self {
+        Self { snapshot, ids: leaf.fragment().ids.clone(), position: leaf.position, leaf }
+    }
+
+    /// The position of its first row in the snapshot.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// How many rows it has.
+    pub fn len(&self) -> u64 {
+        self.ids.len()
+    }
+
+    /// Whether it has none.
+    pub fn is_empty(&self) -> bool {
+        self.ids.is_empty()
+    }
+
+    /// Its rows' ids.
+    pub fn ids(&self) -> &IdSet {
+        &self.ids
+    }
+
+    /// Some of its rows, counted from its first.
+    #[must_use]
+    pub fn slice(&self, rows: Range<u64>) -> Self {
+        let position = self.position + rows.start.min(self.len());
+        Self {
+            snapshot: self.snapshot.clone(),
+            leaf: self.leaf.clone(),
+            ids: self.ids.slice(rows),
+            position,
+        }
+    }
+
+    fn spans(&self, column: &str) -> Result<(SharedColumn, Spans)> {
+        let column = self.snapshot.shared_column(column)?;
+        let spans = self.leaf.fragment().column(column.id()).only(&self.ids);
+        Ok((column, spans))
+    }
+
+    /// The bounds of a column, with no I/O.
+    pub fn bounds(&self, column: &str) -> Result<Bounds> {
+        let (column, spans) = self.spans(column)?;
+        let all = || spans.as_slice().iter().map(|span| &span.chunk.stats);
+        let form = Form::new(Codec::Raw, column.dtype().unwrap_or(DType::U8), []);
+        let extreme = |pick: fn(&_) -> &Option<Bytes>, beats: fn(&Value, &Value) -> bool| {
+            let known = all()
+                .filter(|stats| stats.nulls < stats.rows)
+                .map(|stats| decode_value(&column, &form, pick(stats).clone()?, None).ok());
+            known
+                .collect::<Option<Vec<_>>>()?
+                .into_iter()
+                .reduce(|a, b| if beats(&b, &a) { b } else { a })
+        };
+        Ok(Bounds {
+            min: extreme(|stats| &stats.min, Value::precedes),
+            max: extreme(|stats| &stats.max, |a, b| b.precedes(a)),
+            may_be_null: spans.ids() != self.ids || all().any(|stats| stats.nulls > 0),
+        })
+    }
+
+    /// About how many bytes reading a column gives, without decoding. It does no I/O.
+    pub fn size(&self, column: &str) -> Result<u64> {
+        let (_, spans) = self.spans(column)?;
+        Ok(spans
+            .as_slice()
+            .iter()
+            .map(|span| span.share_of(span.chunk.stats.bytes))
+            .sum::<f64>()
+            .ceil() as u64)
+    }
+
+    async fn runs(&self, column: &str) -> Result<Vec<Run>> {
+        let (column, spans) = self.spans(column)?;
+        let pointers: Vec<_> = spans.as_slice().iter().map(|span| &span.chunk).collect();
+        let mut written = spans
+            .as_slice()
+            .iter()
+            .zip(Chunk::open_all(&self.snapshot, &column, &pointers).await?)
+            .peekable();
+        let mut runs = Vec::new();
+        for ids in self.ids.runs() {
+            let mut next = ids.start;
+            while next < ids.end {
+                let run = match written.next_if(|(span, _)| span.ids.start == next) {
+                    Some((span, chunk)) => Run { chunk: Some(chunk), rows: span.rows() },
+                    None => {
+                        let end =
+                            written.peek().map_or(ids.end, |(span, _)| span.ids.start.min(ids.end));
+                        Run { chunk: None, rows: 0..(end - next).min(CHUNK_ROWS.into()) as u32 }
+                    }
+                };
+                next += run.rows.len() as u64;
+                runs.push(run);
+            }
+        }
+        Ok(runs)
+    }
+
+    /// A column's cells, with their forms and sizes and no payload read.
+    pub async fn locate(&self, column: &str) -> Result<Vec<Cell>> {
+        let runs = self.runs(column).await?;
+        let cells = runs.iter().flat_map(|run| {
+            run.rows.clone().map(|row| {
+                run.chunk.as_ref().map_or_else(Cell::default, |chunk| Cell::stored(chunk, row))
+            })
+        });
+        Ok(cells.collect())
+    }
+
+    /// A column's payloads.
+    pub async fn read(&self, column: &str) -> Result<Cells> {
+        Cells::read(self.runs(column).await?).await
+    }
+}

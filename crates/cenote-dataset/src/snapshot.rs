@@ -1,0 +1,255 @@
+//! One version of a dataset.
+
+use std::{fmt, sync::Arc};
+
+use cenote_format::{
+    Codec, Column, DType, Error, IdSet, Result, RowId, Schema, Shape, Value,
+    layout::{Child, Forms, Fragment, Patch, Tree},
+};
+use cenote_store::Store;
+
+use crate::{
+    Cell, Segment,
+    chunk::{Chunk, SharedColumn},
+    fetch,
+    storage::Storage,
+    writer::Writer,
+};
+
+/// One version of a dataset. It never changes, and a clone is cheap.
+///
+/// Rows are stored in ascending order of their ids. Metadata is read as it is needed, and cached.
+#[derive(Clone)]
+pub struct Snapshot {
+    storage: Storage,
+    schema: Arc<Schema>,
+    tree: Arc<Tree>,
+}
+
+/// What the manifests say about one column. Deleted and replaced cells may count in the dtypes,
+/// codecs and shapes until they are compacted away.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// About how many bytes its cells take in storage.
+    pub bytes: u64,
+    /// The dtypes of its samples.
+    pub dtypes: Vec<DType>,
+    /// Their codecs.
+    pub codecs: Vec<Codec>,
+    /// The least length of each axis, if all samples have one rank above 0.
+    pub min_shape: Option<Shape>,
+    /// The greatest length of each axis.
+    pub max_shape: Option<Shape>,
+}
+
+impl Snapshot {
+    /// Writes rows, each with a value for every column, as a snapshot that no log knows.
+    /// Its ids count from 0.
+    pub async fn from_rows(
+        store: Store,
+        schema: Schema,
+        rows: impl IntoIterator<Item = Vec<Value>>,
+    ) -> Result<Self> {
+        let empty = Self::new(Storage::new(store), Arc::new(schema), Tree::default());
+        let mut writer = Writer::new(empty.storage.clone(), 0);
+        for (id, row) in (0..).zip(rows) {
+            let names = empty.schema.columns().iter().map(Column::name);
+            if row.len() != names.len() {
+                return Err(Error::invalid(format!(
+                    "row {id} has {} values for {} columns",
+                    row.len(),
+                    names.len()
+                )));
+            }
+            writer.ready().await?;
+            writer.append(&empty.schema, RowId(id), names.zip(row))?;
+        }
+        empty.patched(&writer.flush().await?.into()).await
+    }
+
+    /// Its columns and metadata.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// How many rows it has.
+    pub fn len(&self) -> u64 {
+        self.tree.rows()
+    }
+
+    /// Whether it has no rows.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Where it is stored.
+    pub fn store(&self) -> &Store {
+        self.storage.store()
+    }
+
+    /// The ids of all its rows.
+    pub async fn row_ids(&self) -> Result<IdSet> {
+        let leaves = self.storage.leaves(&self.tree, |_, _| true).await?;
+        Ok(IdSet::from_runs(
+            leaves.iter().flat_map(|leaf| leaf.fragment().ids.runs().iter().cloned()),
+        ))
+    }
+
+    /// The ids of the rows at these positions, which may come in any order.
+    pub async fn ids_at(&self, positions: &[u64]) -> Result<Vec<RowId>> {
+        let mut order: Vec<(u64, usize)> = positions.iter().copied().zip(0..).collect();
+        order.sort_unstable();
+        if let Some((last, _)) = order.last().filter(|(last, _)| *last >= self.len()) {
+            return Err(Error::not_found(format!(
+                "no row at position {last}: there are {} rows",
+                self.len()
+            )));
+        }
+        let wanted = |child: &Child, start| {
+            let next = order.get(order.partition_point(|(position, _)| *position < start));
+            next.is_some_and(|(position, _)| *position < start + child.rows)
+        };
+        let leaves = self.storage.leaves(&self.tree, wanted).await?;
+        let (mut ids, mut order) = (vec![RowId(0); positions.len()], order.iter().peekable());
+        for leaf in leaves {
+            let mut start = leaf.position;
+            for run in leaf.fragment().ids.runs() {
+                let end = start + (run.end - run.start);
+                while let Some((position, place)) = order.next_if(|(position, _)| *position < end) {
+                    ids[*place] = RowId(run.start + (position - start));
+                }
+                start = end;
+            }
+        }
+        Ok(ids)
+    }
+
+    /// A column's cells in these rows, with their forms and sizes and no payload read.
+    pub async fn cells(&self, column: &str, ids: &[RowId]) -> Result<Vec<Cell>> {
+        let column = self.shared_column(column)?;
+        let leaves = self.storage.leaves_with(&self.tree, &ids.iter().copied().collect()).await?;
+        let (mut pointers, mut places) = (Vec::new(), Vec::new());
+        for (place, &id) in ids.iter().enumerate() {
+            let leaf =
+                leaves.get(leaves.partition_point(|leaf| leaf.fragment().ids.hull().end <= id.0));
+            let fragment =
+                leaf.map(|leaf| leaf.fragment()).filter(|fragment| fragment.ids.contains(id));
+            if let Some(span) = fragment.ok_or_else(|| no_row(id))?.column(column.id()).find(id) {
+                pointers.push(&span.chunk);
+                places.push((place, span.row + (id.0 - span.ids.start) as u32));
+            }
+        }
+        let mut cells = vec![Cell::default(); ids.len()];
+        for (chunk, (place, row)) in
+            Chunk::open_all(self, &column, &pointers).await?.iter().zip(places)
+        {
+            cells[place] = Cell::stored(chunk, row);
+        }
+        Ok(cells)
+    }
+
+    /// A column's values in these rows. Encoded media stay encoded.
+    pub async fn take(&self, column: &str, ids: &[RowId]) -> Result<Vec<Value>> {
+        fetch(&self.cells(column, ids).await?).await
+    }
+
+    /// One value.
+    pub async fn get(&self, column: &str, id: RowId) -> Result<Value> {
+        Ok(self.take(column, &[id]).await?.pop().unwrap_or_default())
+    }
+
+    /// All its rows, in stored order.
+    pub async fn segments(&self) -> Result<Vec<Segment>> {
+        let leaves = self.storage.leaves(&self.tree, |_, _| true).await?;
+        Ok(leaves.into_iter().map(|leaf| Segment::new(self.clone(), leaf)).collect())
+    }
+
+    /// A column's size, dtypes and shapes, from the manifests alone.
+    pub async fn summary(&self, column: &str) -> Result<Summary> {
+        let column = self.schema.column(column)?;
+        let (mut bytes, mut forms, mut scalars) = (0.0, None::<Forms>, false);
+        for leaf in self.storage.leaves(&self.tree, |_, _| true).await? {
+            for span in leaf.fragment().column(column.id()).only(&leaf.fragment().ids).as_slice() {
+                let stats = &span.chunk.stats;
+                bytes += span.share_of(span.chunk.stored_size());
+                scalars |= stats.forms.is_none() && stats.nulls < stats.rows;
+                forms = forms.into_iter().chain(stats.forms.clone()).reduce(Forms::join);
+            }
+        }
+        let plain = || Forms {
+            dtypes: column.dtype().into_iter().collect(),
+            codecs: Vec::new(),
+            shapes: None,
+        };
+        let Forms { dtypes, codecs, shapes } =
+            forms.filter(|_| column.nesting() == 0).unwrap_or_else(plain);
+        let (min_shape, max_shape) = shapes.filter(|_| !scalars).unzip();
+        Ok(Summary { bytes: bytes.round() as u64, dtypes, codecs, min_shape, max_shape })
+    }
+
+    pub(crate) fn shared_column(&self, name: &str) -> Result<SharedColumn> {
+        Ok(SharedColumn { index: self.schema.index_of(name)?, schema: self.schema.clone() })
+    }
+}
+
+fn no_row(id: RowId) -> Error {
+    Error::not_found(format!("no row has the _id {id}"))
+}
+
+/// What `cenote-version` builds on.
+#[doc(hidden)]
+impl Snapshot {
+    pub fn new(storage: Storage, schema: Arc<Schema>, tree: Tree) -> Self {
+        Self { storage, schema, tree: Arc::new(tree) }
+    }
+
+    pub fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    pub fn tree(&self) -> &Tree {
+        &self.tree
+    }
+
+    /// The same cells under another schema.
+    #[must_use]
+    pub fn with_schema(&self, schema: impl Into<Arc<Schema>>) -> Self {
+        Self { schema: schema.into(), ..self.clone() }
+    }
+
+    /// The snapshot after a change, whose new nodes are in memory only.
+    pub async fn patched(&self, patch: &Patch) -> Result<Self> {
+        Ok(Self {
+            tree: Arc::new(self.storage.patch_tree(&self.tree, patch).await?),
+            ..self.clone()
+        })
+    }
+
+    /// The rows with these ids, and only their cells.
+    pub async fn fragment(&self, ids: &IdSet) -> Result<Fragment> {
+        let leaves = self.storage.leaves_with(&self.tree, ids).await?;
+        Ok(Fragment::concat(
+            leaves.iter().map(|leaf| leaf.fragment().only(&leaf.fragment().ids.intersection(ids))),
+        ))
+    }
+
+    /// Refuses ids that no row has.
+    pub async fn require(&self, ids: &IdSet) -> Result<()> {
+        let leaves = self.storage.leaves_with(&self.tree, ids).await?;
+        let found =
+            leaves.iter().flat_map(|leaf| leaf.fragment().ids.intersection(ids).runs().to_vec());
+        ids.difference(&IdSet::from_runs(found)).iter().next().map_or(Ok(()), |id| Err(no_row(id)))
+    }
+
+    /// The ranges of ids outside which it has the same rows and cells as `other`.
+    pub async fn unshared(&self, other: &Self) -> Result<IdSet> {
+        self.storage.unshared(&self.tree, &other.tree).await
+    }
+}
+
+impl fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Snapshot({:?}, {} rows)", self.storage, self.len())
+    }
+}

@@ -1,0 +1,242 @@
+//! A dataset's objects as checked records, behind caches.
+
+use std::{fmt, hash::Hash, io, ops::Range, sync::Arc};
+
+use bytes::Bytes;
+use cenote_format::{
+    Column, ColumnId, Error, ErrorKind, Result, Schema,
+    layout::{Child, ChunkIndex, ChunkRef, Extent, Home, Link, ManifestBuilder, Node, Record},
+};
+use cenote_store::Store;
+use futures::{StreamExt, TryStreamExt, stream};
+use quick_cache::{OptionsBuilder, Weighter, sync::Cache};
+
+const NODE_CACHE: u64 = 128 << 20;
+const SCHEMA_CACHE: u64 = 16 << 20;
+const INDEX_CACHE: u64 = 256 << 20;
+pub(crate) const PAYLOAD_CACHE: u64 = 64 << 20;
+/// How much larger a parsed node or schema is than its compressed record, roughly.
+const EXPANSION: u64 = 16;
+/// `verify` reads a chunk in steps of this size.
+const VERIFY_STEP: u64 = 16 << 20;
+
+/// Runs some reads at once, and gives their results in order or the first error.
+pub async fn concurrently<T>(reads: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
+    stream::iter(reads).buffered(128).try_collect().await
+}
+
+/// A store with the caches that all snapshots of one open dataset share.
+#[derive(Clone)]
+pub struct Storage(Arc<Inner>);
+
+struct Inner {
+    store: Store,
+    nodes: Weighed<Extent, Arc<Node>>,
+    schemas: Weighed<Extent, Arc<Schema>>,
+    indexes: Weighed<(Home, ColumnId), Arc<ChunkIndex>>,
+    payloads: Weighed<Home, Bytes>,
+}
+
+impl Storage {
+    /// Empty caches over a store.
+    pub fn new(store: Store) -> Self {
+        Self(Arc::new(Inner {
+            store,
+            nodes: Weighed::new(NODE_CACHE),
+            schemas: Weighed::new(SCHEMA_CACHE),
+            indexes: Weighed::new(INDEX_CACHE),
+            payloads: Weighed::new(PAYLOAD_CACHE),
+        }))
+    }
+
+    /// The store.
+    pub fn store(&self) -> &Store {
+        &self.0.store
+    }
+
+    /// Names the object in an error from parsing it.
+    pub fn blame(&self, path: impl fmt::Display, error: Error) -> Error {
+        let verdict = if error.kind() == ErrorKind::Corrupt { " is corrupt" } else { "" };
+        error.within(format_args!(
+            "{}/{path}{verdict}",
+            self.store().location().trim_end_matches('/')
+        ))
+    }
+
+    /// The error for a failed read of an object that metadata refers to.
+    pub fn read_failed(&self, path: impl fmt::Display, error: io::Error) -> Error {
+        let cause = match error.kind() {
+            io::ErrorKind::NotFound => "it is missing (deleted, or collected with expired history)",
+            io::ErrorKind::UnexpectedEof => "it is cut short",
+            _ => return error.into(),
+        };
+        self.blame(path, Error::corrupt(cause))
+    }
+
+    pub(crate) fn blame_chunk(&self, chunk: &ChunkRef, error: Error) -> Error {
+        match &chunk.home {
+            Home::Object(index) => self.blame(index.object, error),
+            Home::Inline { .. } => self.blame("data (a chunk inside a manifest)", error),
+        }
+    }
+
+    async fn record<T: Record>(&self, extent: &Extent) -> Result<T> {
+        let bytes = self.store().get_range(&extent.object.to_string(), extent.range()).await;
+        let bytes = bytes.map_err(|error| self.read_failed(extent.object, error))?;
+        extent.open(&bytes).map_err(|error| self.blame(extent.object, error))
+    }
+
+    /// The schema at an extent.
+    pub async fn schema(&self, extent: &Extent) -> Result<Arc<Schema>> {
+        let load = async { Ok((Arc::new(self.record(extent).await?), extent.length * EXPANSION)) };
+        self.0.schemas.get_or_load(extent, load).await
+    }
+
+    /// The node that a pointer leads to.
+    pub async fn node(&self, child: &Child) -> Result<Arc<Node>> {
+        let extent = match &child.node {
+            Link::Fresh(node) => return Ok(node.clone()),
+            Link::Stored(extent) => extent,
+        };
+        let load = async { Ok((Arc::new(self.record(extent).await?), extent.length * EXPANSION)) };
+        let node = self.0.nodes.get_or_load(extent, load).await?;
+        child.check(&node).map_err(|error| self.blame(extent.object, error))?;
+        Ok(node)
+    }
+
+    /// Writes a manifest, unless it is empty, and remembers its nodes.
+    pub async fn put_manifest(&self, manifest: ManifestBuilder) -> Result<()> {
+        if !manifest.bytes.is_empty() {
+            self.store().put(&manifest.name.to_string(), vec![manifest.bytes.into()]).await?;
+        }
+        for (extent, node) in manifest.nodes {
+            self.0.nodes.0.insert(extent, (node, extent.length * EXPANSION));
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn index(&self, chunk: &ChunkRef, column: &Column) -> Result<Arc<ChunkIndex>> {
+        let load = async {
+            let index: ChunkIndex = match &chunk.home {
+                Home::Object(extent) => self.record(extent).await?,
+                Home::Inline { bytes, index } => {
+                    ChunkIndex::from_record(bytes.get(*index as usize..).unwrap_or_default())
+                        .map_err(|error| self.blame_chunk(chunk, error))?
+                }
+            };
+            index.check_against(chunk, column).map_err(|error| self.blame_chunk(chunk, error))?;
+            let memory = index.memory() as u64;
+            Ok((Arc::new(index), memory))
+        };
+        self.0.indexes.get_or_load(&(chunk.home.clone(), column.id()), load).await
+    }
+
+    async fn stored(&self, chunk: &ChunkRef, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        match &chunk.home {
+            Home::Object(index) => {
+                (self.store().get_ranges(&index.object.to_string(), ranges).await)
+                    .map_err(|error| self.read_failed(index.object, error))
+            }
+            Home::Inline { bytes, .. } => {
+                let clamp = |at: u64| bytes.len().min(at as usize);
+                Ok(ranges
+                    .iter()
+                    .map(|range| bytes.slice(clamp(range.start)..clamp(range.end)))
+                    .collect())
+            }
+        }
+    }
+
+    /// Reads and checks some ranges of a chunk's payload, none of them empty.
+    pub(crate) async fn payloads(
+        &self,
+        chunk: &ChunkRef,
+        index: &ChunkIndex,
+        ranges: &[Range<u64>],
+    ) -> Result<Vec<Bytes>> {
+        let located: Vec<_> = ranges.iter().map(|range| index.locate(range)).collect();
+        let unpack = |(range, stored)| {
+            index.unpack(range, stored).map_err(|error| self.blame_chunk(chunk, error))
+        };
+        ranges.iter().zip(self.stored(chunk, &located).await?).map(unpack).collect()
+    }
+
+    /// A chunk's whole payload, which is not empty, from the cache.
+    pub(crate) async fn whole_payload(
+        &self,
+        chunk: &ChunkRef,
+        index: &ChunkIndex,
+    ) -> Result<Bytes> {
+        let load = async {
+            let whole = 0..chunk.stats.bytes;
+            let payload = self.payloads(chunk, index, &[whole]).await?.pop().unwrap_or_default();
+            Ok((payload, chunk.stats.bytes))
+        };
+        self.0.payloads.get_or_load(&chunk.home, load).await
+    }
+
+    /// Checks every byte of a chunk.
+    pub async fn verify_chunk(&self, chunk: &ChunkRef, column: &Column) -> Result<()> {
+        for (object, size) in chunk.objects() {
+            let found = self.store().size(&object.to_string()).await;
+            let found = found.map_err(|error| self.read_failed(object, error))?;
+            if found != size {
+                return Err(
+                    self.blame(object, Error::corrupt(format!("it has {found} bytes, not {size}")))
+                );
+            }
+        }
+        let index = self.index(chunk, column).await?;
+        let header = 0..index.locate(&(0..0)).start;
+        let header = self.stored(chunk, &[header]).await?.concat();
+        ChunkIndex::check_header(&header).map_err(|error| self.blame_chunk(chunk, error))?;
+        for start in (0..chunk.stats.bytes).step_by(VERIFY_STEP as usize) {
+            let step = start..chunk.stats.bytes.min(start + VERIFY_STEP);
+            self.payloads(chunk, &index, &[step]).await?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Storage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.store().location())
+    }
+}
+
+/// A cache of values with their weights in bytes. Readers of one missing key share one load.
+struct Weighed<K, V>(Cache<K, (V, u64), ByWeight>);
+
+#[derive(Clone)]
+struct ByWeight;
+
+impl<K, V> Weighter<K, (V, u64)> for ByWeight {
+    fn weight(&self, _: &K, entry: &(V, u64)) -> u64 {
+        entry.1 + 256
+    }
+}
+
+impl<K: Clone + Eq + Hash, V: Clone> Weighed<K, V> {
+    fn new(bytes: u64) -> Self {
+        // With more shards, an entry would have to fit one shard's share of the capacity.
+        let options = OptionsBuilder::new()
+            .shards(1)
+            .estimated_items_capacity(1024)
+            .weight_capacity(bytes)
+            .build();
+        Self(match options {
+            Ok(options) => {
+                Cache::with_options(options, ByWeight, Default::default(), Default::default())
+            }
+            Err(_) => Cache::with_weighter(1024, bytes, ByWeight),
+        })
+    }
+
+    async fn get_or_load(
+        &self,
+        key: &K,
+        load: impl Future<Output = Result<(V, u64)>>,
+    ) -> Result<V> {
+        Ok(self.0.get_or_insert_async(key, load).await?.0)
+    }
+}

@@ -1,0 +1,202 @@
+//! Pointers to chunks, and a chunk's index of its samples.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    CHUNK_ROWS, ClassMap, Extent, ObjectName, Record, Stats,
+    blocks::BlockTable,
+    record::{self, malformed},
+};
+use crate::{Codec, Column, Content, Error, Form, Result, tensor::byte_size};
+
+/// Where a chunk is, which also tells one chunk from another.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Home {
+    /// In an object of its own, which ends with this index.
+    Object(Extent),
+    /// In the manifest.
+    Inline {
+        /// What the object would hold.
+        bytes: Bytes,
+        /// Where its index starts.
+        index: u64,
+    },
+}
+
+/// What a manifest holds about a chunk.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ChunkRef {
+    /// Where it is.
+    pub home: Home,
+    /// What is in it.
+    pub stats: Stats,
+}
+
+impl ChunkRef {
+    /// The objects that its samples need, each with its size.
+    pub fn objects(&self) -> impl Iterator<Item = (ObjectName, u64)> {
+        match &self.home {
+            Home::Object(index) => Some((index.object, index.range().end)),
+            Home::Inline { .. } => None,
+        }
+        .into_iter()
+    }
+
+    /// The bytes that it takes in storage.
+    pub fn stored_size(&self) -> u64 {
+        match &self.home {
+            Home::Object(_) => self.objects().fold(0, |sum, (_, size)| sum.saturating_add(size)),
+            Home::Inline { bytes, .. } => bytes.len() as u64,
+        }
+    }
+}
+
+/// The form and the place of each sample of a chunk.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ChunkIndex {
+    pub(super) rows: u32,
+    pub(super) forms: Vec<Form>,
+    /// For each row, 0 if it is null or else 1 + its form; empty if all have the first form.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) row_forms: Vec<u32>,
+    /// Where each row's payload ends, stored as sizes; empty if all have one size.
+    #[serde(
+        default,
+        skip_serializing_if = "Vec::is_empty",
+        rename = "sizes",
+        with = "differences"
+    )]
+    pub(super) ends: Vec<u64>,
+    pub(super) blocks: BlockTable,
+    /// The key of the class that each code stands for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) classes: Vec<String>,
+}
+
+impl ChunkIndex {
+    pub(super) const CHUNK_HEADER: [u8; record::HEADER] = record::header(b'C', 0);
+
+    /// The form of a row, unless it is null.
+    pub fn form(&self, row: u32) -> Option<&Form> {
+        let code = self.row_forms.get(row as usize).copied().unwrap_or(1);
+        self.forms.get(code.checked_sub(1)? as usize)
+    }
+
+    /// The one form and size of all rows, if none is null or differs.
+    pub fn uniform(&self) -> Option<(&Form, u64)> {
+        let form = self.form(0).filter(|_| self.row_forms.is_empty() && self.ends.is_empty())?;
+        Some((form, self.start(1)))
+    }
+
+    fn start(&self, row: u32) -> u64 {
+        match (row as usize).checked_sub(1) {
+            None => 0,
+            Some(_) if self.ends.is_empty() => {
+                self.blocks.size() / u64::from(self.rows) * u64::from(row)
+            }
+            Some(before) => self.ends.get(before).copied().unwrap_or(self.blocks.size()),
+        }
+    }
+
+    /// Where some rows are in the payload.
+    pub fn payload(&self, rows: Range<u32>) -> Range<u64> {
+        self.start(rows.start)..self.start(rows.end)
+    }
+
+    /// The bytes of the object that must be read for a range of the payload.
+    pub fn locate(&self, payload: &Range<u64>) -> Range<u64> {
+        self.blocks.locate(payload)
+    }
+
+    /// Checks the bytes that [`ChunkIndex::locate`] named, and gives that range of the payload.
+    pub fn unpack(&self, payload: &Range<u64>, stored: Bytes) -> Result<Bytes> {
+        self.blocks.unpack(payload, stored)
+    }
+
+    /// Refuses an object that does not start as a chunk does.
+    pub fn check_header(object: &[u8]) -> Result<()> {
+        match object.starts_with(&Self::CHUNK_HEADER) {
+            true => Ok(()),
+            false => Err(Error::corrupt("its header is not a chunk's")),
+        }
+    }
+
+    /// How its labels read in `column`.
+    pub fn class_map(&self, column: &Column) -> ClassMap {
+        ClassMap::new(&self.classes, column)
+    }
+
+    /// Refuses an index that does not belong to this pointer and column, so that readers can rely
+    /// on the rows, dtypes and sizes that they expect.
+    pub fn check_against(&self, chunk: &ChunkRef, column: &Column) -> Result<()> {
+        if self.rows != chunk.stats.rows || self.blocks.size() != chunk.stats.bytes {
+            return Err(malformed("its size is not the one in its manifest"));
+        }
+        if column.nesting() > 0 {
+            return Ok(());
+        }
+        self.forms.iter().try_for_each(|form| column.check_form(form)).map_err(malformed)?;
+        let arrays = matches!(column.kind().content(), Content::Array | Content::Media);
+        let rows = if self.uniform().is_some() { 1 } else { self.rows };
+        let misfit = (0..rows).any(|row| {
+            let size = (self.start(row + 1) - self.start(row)) as usize;
+            match self.form(row) {
+                None => size != 0,
+                Some(form) if arrays && form.codec == Codec::Raw => {
+                    byte_size(form.dtype, &form.shape) != Some(size)
+                }
+                Some(_) => false,
+            }
+        });
+        if misfit { Err(malformed("a sample's size does not fit its shape")) } else { Ok(()) }
+    }
+
+    /// About how many bytes of memory it takes.
+    pub fn memory(&self) -> usize {
+        size_of::<Self>()
+            + size_of_val(&self.forms[..])
+            + size_of_val(&self.row_forms[..])
+            + size_of_val(&self.ends[..])
+            + self.blocks.memory()
+            + self.classes.iter().map(|key| key.len() + size_of::<String>()).sum::<usize>()
+    }
+}
+
+impl Record for ChunkIndex {
+    const LETTER: u8 = b'I';
+
+    fn check(&self) -> Result<()> {
+        let one_a_row = |length: usize| length == 0 || length == self.rows as usize;
+        let sound = (1..=CHUNK_ROWS).contains(&self.rows)
+            && one_a_row(self.row_forms.len())
+            && one_a_row(self.ends.len())
+            && self.row_forms.iter().all(|code| *code as usize <= self.forms.len())
+            && self.start(self.rows) == self.blocks.size();
+        if sound { Ok(()) } else { Err(malformed("its index contradicts itself")) }
+    }
+}
+
+/// Stores ascending numbers as their differences.
+mod differences {
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    pub(super) fn serialize<S: Serializer>(ends: &[u64], serializer: S) -> Result<S::Ok, S::Error> {
+        let mut before = 0;
+        serializer.collect_seq(ends.iter().map(|&end| end - std::mem::replace(&mut before, end)))
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Vec<u64>, D::Error> {
+        let (mut numbers, mut sum) = (Vec::<u64>::deserialize(deserializer)?, 0u64);
+        for number in &mut numbers {
+            sum = sum.checked_add(*number).ok_or_else(|| D::Error::custom("sizes overflow"))?;
+            *number = sum;
+        }
+        Ok(numbers)
+    }
+}

@@ -1,0 +1,177 @@
+//! Which chunk holds each cell of a column, and which transaction wrote it.
+
+use std::{ops::Range, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::ChunkRef;
+use crate::{IdSet, RowId};
+
+/// The transaction that wrote a cell. Two versions of a cell with one stamp have one value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Stamp(pub u64);
+
+/// Cells with consecutive ids, in consecutive rows of one chunk, from one transaction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Span {
+    /// Their row ids.
+    pub ids: Range<u64>,
+    /// The chunk that holds them.
+    pub chunk: Arc<ChunkRef>,
+    /// The chunk's row that holds the first.
+    pub row: u32,
+    /// Who wrote them.
+    pub stamp: Stamp,
+}
+
+impl Span {
+    /// Their rows in the chunk.
+    pub fn rows(&self) -> Range<u32> {
+        self.row..self.row + (self.ids.end - self.ids.start) as u32
+    }
+
+    /// Its share, by rows, of some amount that its whole chunk has.
+    pub fn share_of(&self, amount: u64) -> f64 {
+        amount as f64 * self.rows().len() as f64 / f64::from(self.chunk.stats.rows)
+    }
+
+    /// The part for `ids`, which must be within its own.
+    #[must_use]
+    pub fn part(&self, ids: Range<u64>) -> Self {
+        Self { row: self.row + (ids.start - self.ids.start) as u32, ids, ..self.clone() }
+    }
+}
+
+/// The written cells of one column, as ascending spans that do not overlap. Other cells are null.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Spans(Vec<Span>);
+
+impl Spans {
+    /// No cells.
+    pub const NONE: &Self = &Self(Vec::new());
+
+    /// The spans, ascending.
+    pub fn as_slice(&self) -> &[Span] {
+        &self.0
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Adds a span past all the others, joining it to the last one where it goes on from there.
+    pub(super) fn push(&mut self, span: Span) {
+        match self.0.last_mut() {
+            Some(last)
+                if (last.ids.end, last.rows().end, last.stamp)
+                    == (span.ids.start, span.row, span.stamp)
+                    && last.chunk.home == span.chunk.home =>
+            {
+                last.ids.end = span.ids.end;
+            }
+            _ => self.0.push(span),
+        }
+    }
+
+    /// The ids that have a cell.
+    pub fn ids(&self) -> IdSet {
+        IdSet::from_runs(self.0.iter().map(|span| span.ids.clone()))
+    }
+
+    /// The span that holds a cell.
+    pub fn find(&self, id: RowId) -> Option<&Span> {
+        self.touching(id.0..id.0.saturating_add(1)).first()
+    }
+
+    /// The spans that have a cell in `range`, uncut.
+    pub fn touching(&self, range: Range<u64>) -> &[Span] {
+        let first = self.0.partition_point(|span| span.ids.end <= range.start);
+        let rest = &self.0[first..];
+        &rest[..rest.partition_point(|span| span.ids.start < range.end)]
+    }
+
+    fn cut<'a, I: Iterator<Item = Range<u64>>>(
+        spans: &'a [Span],
+        parts: impl Fn(Range<u64>) -> I + 'a,
+    ) -> Self {
+        Self(
+            spans
+                .iter()
+                .flat_map(|span| parts(span.ids.clone()).map(|ids| span.part(ids)))
+                .collect(),
+        )
+    }
+
+    /// The cells with these ids.
+    #[must_use]
+    pub fn only(&self, ids: &IdSet) -> Self {
+        Self::cut(self.touching(ids.hull()), |range| ids.clip(range))
+    }
+
+    /// The cells with other ids.
+    #[must_use]
+    pub fn without(&self, ids: &IdSet) -> Self {
+        Self::cut(&self.0, |range| ids.gaps(range))
+    }
+
+    /// Drops the spans that have none of `ids`. The rest stay whole, so that scattered deletions
+    /// do not multiply spans.
+    pub(super) fn retain_touching(&mut self, ids: &IdSet) {
+        self.0.retain(|span| ids.overlaps(span.ids.clone()));
+    }
+
+    /// These cells, with those of `over` in their place where it has one.
+    #[must_use]
+    pub fn overlaid(&self, over: &Self) -> Self {
+        let mut all = self.without(&over.ids()).0;
+        all.extend_from_slice(&over.0);
+        all.sort_by_key(|span| span.ids.start);
+        let mut spans = Self::default();
+        all.into_iter().for_each(|span| spans.push(span));
+        spans
+    }
+
+    /// The ids whose cell one transaction wrote here and another, or none, wrote in `other`.
+    pub fn differences(&self, other: &Self) -> IdSet {
+        let same = self.0.iter().flat_map(|span| {
+            let peers =
+                other.touching(span.ids.clone()).iter().filter(|peer| peer.stamp == span.stamp);
+            peers.map(|peer| peer.ids.start.max(span.ids.start)..peer.ids.end.min(span.ids.end))
+        });
+        self.ids().union(&other.ids()).difference(&IdSet::from_runs(same))
+    }
+
+    /// The same cells, each span changed in a way that keeps their order.
+    pub(super) fn mapped(&self, change: impl Fn(&Span) -> Span) -> Self {
+        Self(self.0.iter().map(change).collect())
+    }
+}
+
+/// From spans in the order of their writing: where two overlap, the later one counts.
+impl FromIterator<Span> for Spans {
+    fn from_iter<I: IntoIterator<Item = Span>>(spans: I) -> Self {
+        fn merge(layers: &mut [Spans]) -> Spans {
+            match layers {
+                [] => Spans::default(),
+                [only] => std::mem::take(only),
+                _ => {
+                    let (under, over) = layers.split_at_mut(layers.len() / 2);
+                    merge(under).overlaid(&merge(over))
+                }
+            }
+        }
+        let mut layers: Vec<Self> = Vec::new();
+        for span in spans {
+            match layers.last_mut() {
+                Some(layer)
+                    if layer.0.last().is_some_and(|last| last.ids.end <= span.ids.start) =>
+                {
+                    layer.push(span)
+                }
+                _ => layers.push(Self(vec![span])),
+            }
+        }
+        merge(&mut layers)
+    }
+}
