@@ -1,0 +1,349 @@
+//! An `object_store` as a store: buckets, web servers, memory and the user's own.
+
+use std::collections::{BTreeMap, HashSet};
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
+use object_store::memory::InMemory;
+use object_store::path::Path;
+use object_store::{GetOptions, GetResult, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
+use parking_lot::Mutex;
+use tokio::sync::{OnceCell, Semaphore};
+
+use crate::explain::Explainer;
+use crate::location::invalid;
+use crate::process::{PerProcess, descriptor_share};
+use crate::ranges::{buffer, past_the_end};
+use crate::runtime::{cancellable, detached};
+use crate::store::{Object, Write};
+
+/// Requests in flight on one store: 8,500 a second where each takes 30 ms.
+pub(crate) const MAX_REQUESTS: usize = 256;
+const MULTIPART_ABOVE: usize = 32 << 20;
+const PART_BYTES: usize = 16 << 20;
+/// The limit of S3 and of GCS.
+const MAX_PARTS: usize = 10_000;
+const PARTS_IN_FLIGHT: usize = 8;
+
+/// Makes a client on first use, since finding a region or credentials is I/O.
+#[async_trait]
+pub(crate) trait Connect: Send + Sync {
+    async fn connect(&self) -> io::Result<Arc<dyn ObjectStore>>;
+}
+
+#[async_trait]
+impl Connect for Arc<dyn ObjectStore> {
+    async fn connect(&self) -> io::Result<Arc<dyn ObjectStore>> {
+        Ok(self.clone())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Service {
+    Memory,
+    Bucket,
+    Web,
+}
+
+pub(crate) struct Objects {
+    service: Service,
+    prefix: String,
+    connect: Box<dyn Connect>,
+    connection: PerProcess<Connection>,
+    explainer: Explainer,
+}
+
+struct Connection {
+    client: OnceCell<Arc<dyn ObjectStore>>,
+    requests: Semaphore,
+}
+
+impl Objects {
+    pub(crate) fn new(
+        service: Service,
+        prefix: String,
+        connect: Box<dyn Connect>,
+        explainer: Explainer,
+    ) -> Arc<Self> {
+        Arc::new(Self { service, prefix, connect, connection: PerProcess::new(), explainer })
+    }
+
+    /// The process's store of this name, or a private one if the name is empty.
+    pub(crate) fn memory(name: &str, prefix: String) -> Arc<Self> {
+        static NAMED: Mutex<BTreeMap<String, Arc<InMemory>>> = Mutex::new(BTreeMap::new());
+        let store: Arc<dyn ObjectStore> = match name {
+            "" => Arc::new(InMemory::new()),
+            _ => NAMED.lock().entry(name.to_owned()).or_default().clone(),
+        };
+        Self::new(Service::Memory, prefix, Box::new(store), Explainer::default())
+    }
+
+    pub(crate) fn given(store: Arc<dyn ObjectStore>) -> Arc<Self> {
+        Self::new(Service::Bucket, String::new(), Box::new(store), Explainer::default())
+    }
+
+    pub(crate) fn is_memory(&self) -> bool {
+        self.service == Service::Memory
+    }
+
+    pub(crate) async fn read(
+        self: &Arc<Self>,
+        path: &str,
+        range: Option<Range<u64>>,
+    ) -> io::Result<Bytes> {
+        let key = self.object_key(path)?;
+        self.fetch(move |this, client| async move {
+            let explain = |error| this.explainer.explain_read(&error, range.as_ref());
+            let options = GetOptions::new().with_range(range.clone());
+            let result = client.get_opts(&key, options).await.map_err(explain)?;
+            match &range {
+                Some(range) if *range != result.range => {
+                    Err(past_the_end(range, Some(result.meta.size)))
+                }
+                _ => collect(result, explain).await,
+            }
+        })
+        .await
+    }
+
+    pub(crate) async fn size(self: &Arc<Self>, path: &str) -> io::Result<u64> {
+        let key = self.object_key(path)?;
+        self.fetch(move |this, client| async move {
+            // A signed URL is good for GET alone.
+            let range = (this.service == Service::Web).then_some(0..1);
+            let options = GetOptions::new().with_head(range.is_none()).with_range(range.clone());
+            match client.get_opts(&key, options).await {
+                Ok(result) => Ok(result.meta.size),
+                Err(error) => match this.explainer.explain_read(&error, range.as_ref()) {
+                    error if error.kind() == ErrorKind::UnexpectedEof => Ok(0),
+                    error => Err(error),
+                },
+            }
+        })
+        .await
+    }
+
+    pub(crate) async fn list(
+        self: &Arc<Self>,
+        prefix: &str,
+        limit: usize,
+    ) -> io::Result<Vec<Object>> {
+        if self.service == Service::Web {
+            return Err(io::Error::new(
+                ErrorKind::Unsupported,
+                "a web server cannot list its files",
+            ));
+        }
+        let key = self.key(prefix)?;
+        self.fetch(move |this, client| async move {
+            let root =
+                if this.prefix.is_empty() { String::new() } else { format!("{}/", this.prefix) };
+            let below_root = |meta: object_store::ObjectMeta| {
+                let path =
+                    meta.location.as_ref().strip_prefix(&root).filter(|_| meta.location != key);
+                std::future::ready(Ok(
+                    path.map(|path| Object { path: path.to_owned(), size: meta.size })
+                ))
+            };
+            let listed =
+                client.list(Some(&key)).try_filter_map(below_root).take(limit).try_collect().await;
+            listed.map(without_folder_markers).map_err(|error| this.explainer.explain(&error))
+        })
+        .await
+    }
+
+    pub(crate) async fn write(
+        self: &Arc<Self>,
+        path: &str,
+        parts: Vec<Bytes>,
+        write: Write,
+    ) -> io::Result<()> {
+        let key = self.key(path)?;
+        self.change(move |this, client| async move {
+            let payload = PutPayload::from_iter(parts);
+            let written = match write {
+                Write::Create => {
+                    client.put_opts(&key, payload, PutMode::Create.into()).await.map(drop)
+                }
+                Write::Put if payload.content_length() > MULTIPART_ABOVE => {
+                    upload(&*client, &key, payload).await
+                }
+                Write::Put | Write::Hint => client.put(&key, payload).await.map(drop),
+            };
+            written.map_err(|error| this.explainer.explain_write(&error, write))
+        })
+        .await
+    }
+
+    pub(crate) async fn delete(self: &Arc<Self>, path: &str) -> io::Result<()> {
+        let key = self.key(path)?;
+        self.change(move |this, client| async move {
+            client.delete(&key).await.map_err(|error| this.explainer.explain(&error))
+        })
+        .await
+    }
+
+    /// `Path::parse` keeps a name as it is, where `Path::from` would percent-encode it.
+    fn key(&self, path: &str) -> io::Result<Path> {
+        Path::parse(format!("{}/{path}", self.prefix))
+            .map_err(|_| invalid("a name in this store cannot hold a control character"))
+    }
+
+    fn object_key(&self, path: &str) -> io::Result<Path> {
+        if path.is_empty() && self.prefix.is_empty() && self.service != Service::Web {
+            return Err(io::Error::new(ErrorKind::NotFound, "it is a bucket, not an object"));
+        }
+        self.key(path)
+    }
+
+    async fn fetch<T, F>(
+        self: &Arc<Self>,
+        work: impl FnOnce(Arc<Self>, Arc<dyn ObjectStore>) -> F + Send + 'static,
+    ) -> io::Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = io::Result<T>> + Send + 'static,
+    {
+        let request = Box::pin(self.clone().request(work));
+        if self.is_memory() { request.await } else { cancellable(request).await }
+    }
+
+    async fn change<F>(
+        self: &Arc<Self>,
+        work: impl FnOnce(Arc<Self>, Arc<dyn ObjectStore>) -> F + Send + 'static,
+    ) -> io::Result<()>
+    where
+        F: Future<Output = io::Result<()>> + Send + 'static,
+    {
+        let request = Box::pin(self.clone().request(work));
+        match self.service {
+            Service::Memory => request.await,
+            Service::Bucket => detached(request).await,
+            Service::Web => {
+                let cause = "HTTP stores are read-only; copy the dataset to a folder or a bucket to change it";
+                Err(io::Error::new(ErrorKind::Unsupported, cause))
+            }
+        }
+    }
+
+    async fn request<T, F>(
+        self: Arc<Self>,
+        work: impl FnOnce(Arc<Self>, Arc<dyn ObjectStore>) -> F,
+    ) -> io::Result<T>
+    where
+        F: Future<Output = io::Result<T>>,
+    {
+        let connection = self.connection.get_or_init(|| Connection {
+            client: OnceCell::new(),
+            requests: Semaphore::new(descriptor_share().min(MAX_REQUESTS)),
+        });
+        let client = connection.client.get_or_try_init(|| self.connect.connect()).await;
+        let client = client.map_err(|error| self.explainer.scrub(&error))?.clone();
+        let _permit = connection.requests.acquire().await.map_err(io::Error::other)?;
+        work(self.clone(), client).await
+    }
+}
+
+async fn collect(
+    result: GetResult,
+    explain: impl Fn(object_store::Error) -> io::Error,
+) -> io::Result<Bytes> {
+    let range = result.range.clone();
+    let length = range.end - range.start;
+    let mut stream = result.into_stream();
+    let mut whole = None;
+    let mut joined = Vec::new();
+    while let Some(piece) = stream.try_next().await.map_err(&explain)? {
+        if piece.len() as u64 == length {
+            whole = Some(piece);
+            continue;
+        }
+        if joined.capacity() == 0 {
+            joined = buffer(length)?;
+        }
+        joined.extend_from_slice(&piece);
+    }
+    match whole {
+        Some(bytes) if joined.is_empty() => Ok(bytes),
+        None if joined.len() as u64 == length => Ok(joined.into()),
+        None if (joined.len() as u64) < length => Err(past_the_end(&range, None)),
+        _ => Err(io::Error::other("the store sent more bytes than it announced")),
+    }
+}
+
+async fn upload(
+    client: &dyn ObjectStore,
+    key: &Path,
+    payload: PutPayload,
+) -> object_store::Result<()> {
+    let part_bytes = payload.content_length().div_ceil(MAX_PARTS).max(PART_BYTES);
+    let mut upload = client.put_multipart(key).await?;
+    let sent = futures::stream::iter(split(payload, part_bytes))
+        .map(|part| upload.put_part(part))
+        .buffer_unordered(PARTS_IN_FLIGHT)
+        .try_collect::<()>()
+        .await;
+    let completed = match sent {
+        Ok(()) => upload.complete().await.map(drop),
+        Err(error) => Err(error),
+    };
+    if completed.is_err() {
+        // This frees the parts and never touches an object. The first error is the one to report.
+        let _ = upload.abort().await;
+    }
+    completed
+}
+
+/// Cuts a payload into parts of one size, as R2 demands, without copying it.
+fn split(payload: PutPayload, part_bytes: usize) -> Vec<PutPayload> {
+    let (mut parts, mut pieces, mut room) = (Vec::new(), Vec::new(), part_bytes);
+    for mut bytes in payload {
+        while !bytes.is_empty() {
+            let piece = bytes.split_to(room.min(bytes.len()));
+            room -= piece.len();
+            pieces.push(piece);
+            if room == 0 {
+                parts.push(pieces.drain(..).collect());
+                room = part_bytes;
+            }
+        }
+    }
+    parts.extend((!pieces.is_empty()).then(|| pieces.into_iter().collect()));
+    parts
+}
+
+/// Consoles make a "folder" as an empty object `name/`, which is listed without its slash.
+fn without_folder_markers(mut objects: Vec<Object>) -> Vec<Object> {
+    if objects.iter().any(|object| object.size == 0) {
+        let parents =
+            objects.iter().flat_map(|o| o.path.match_indices('/').map(|(end, _)| &o.path[..end]));
+        let folders: HashSet<String> =
+            parents.collect::<HashSet<_>>().into_iter().map(str::to_owned).collect();
+        objects.retain(|object| object.size > 0 || !folders.contains(&object.path));
+    }
+    objects
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parts_have_one_size_but_for_the_last() {
+        let payload = ["abc", "defghijkl", "m", "n"].map(Bytes::from).into_iter().collect();
+        let parts: Vec<Bytes> = split(payload, 4).into_iter().map(Bytes::from).collect();
+        assert_eq!(parts, ["abcd", "efgh", "ijkl", "mn"]);
+    }
+
+    #[test]
+    fn folder_markers_are_dropped_and_empty_files_kept() {
+        let object = |path: &str| Object { path: path.into(), size: 0 };
+        let kept =
+            without_folder_markers(vec![object("a"), object("a/b"), object("a/b/c"), object("ab")]);
+        assert_eq!(kept, [object("a/b/c"), object("ab")]);
+    }
+}

@@ -1,0 +1,50 @@
+//! State that a forked child must not share with its parent.
+
+use std::sync::OnceLock;
+
+/// A value made on first use in each process.
+///
+/// A forked child, such as a PyTorch worker, inherits memory but no threads, so its parent's
+/// runtime, connections and locks are useless there. The child adds its own value to the chain.
+pub(crate) struct PerProcess<T>(OnceLock<Box<Link<T>>>);
+
+struct Link<T> {
+    process: u32,
+    value: T,
+    child: PerProcess<T>,
+}
+
+impl<T> PerProcess<T> {
+    pub(crate) const fn new() -> Self {
+        Self(OnceLock::new())
+    }
+
+    pub(crate) fn get_or_init(&self, make: impl Fn() -> T) -> &T {
+        self.of_process(std::process::id(), make)
+    }
+
+    fn of_process(&self, process: u32, make: impl Fn() -> T) -> &T {
+        let link =
+            self.0.get_or_init(|| Box::new(Link { process, value: make(), child: Self::new() }));
+        if link.process == process { &link.value } else { link.child.of_process(process, make) }
+    }
+}
+
+/// How many descriptors one user of them may hold: a quarter of the process's limit.
+pub(crate) fn descriptor_share() -> usize {
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+    usize::try_from(limit.unwrap_or(u64::MAX) / 4).unwrap_or(usize::MAX).max(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_process_makes_its_own_value_once() {
+        let value = PerProcess::new();
+        assert_eq!(*value.of_process(1, || "parent"), "parent");
+        assert_eq!(*value.of_process(2, || "child"), "child");
+        assert_eq!(*value.of_process(2, || "again"), "child");
+    }
+}
