@@ -1,19 +1,47 @@
 //! Clients for buckets and web servers.
 
+mod aws_credentials;
+mod azure;
+mod gcs;
+mod s3;
+mod settings;
+mod transport;
+mod web;
+
 use std::io;
 use std::sync::Arc;
 
-use crate::location::Bucket;
-use crate::objects::Objects;
+use object_store::aws::AmazonS3ConfigKey;
+use object_store::azure::AzureConfigKey;
+use object_store::gcp::GoogleConfigKey;
 
-pub(crate) fn check_unused(_: &[(String, String)]) -> io::Result<()> {
-    Ok(())
+use self::settings::{Settings, canonical, unknown};
+pub(crate) use self::web::open as http;
+use crate::explain::Explainer;
+use crate::location::{Bucket, Cloud, invalid};
+use crate::objects::{Connect, Objects, Service};
+
+pub(crate) fn bucket(bucket: Bucket, given: &[(String, String)]) -> io::Result<Arc<Objects>> {
+    let (connect, explainer): (Box<dyn Connect>, Explainer) = match bucket.cloud {
+        Cloud::S3 => s3::open(&bucket, given)?,
+        Cloud::Gcs => gcs::open(&bucket, given)?,
+        Cloud::Azure => azure::open(&bucket, given)?,
+    };
+    Ok(Objects::new(Service::Bucket, bucket.prefix, connect, explainer))
 }
 
-pub(crate) fn bucket(_: Bucket, _: &[(String, String)]) -> io::Result<Arc<Objects>> {
-    Err(io::ErrorKind::Unsupported.into())
+/// A folder needs no setting. It accepts any cloud's, so that one list can serve both ends of a copy.
+pub(crate) fn check_unused(given: &[(String, String)]) -> io::Result<()> {
+    let known = |key: &str| {
+        s3::is_profile(key)
+            || canonical::<AmazonS3ConfigKey>(key).is_some()
+            || canonical::<GoogleConfigKey>(key).is_some()
+            || canonical::<AzureConfigKey>(key).is_some()
+    };
+    given.iter().find(|(key, _)| !known(key)).map_or(Ok(()), |(key, _)| Err(unknown(key)))
 }
 
-pub(crate) fn http(_: url::Url, _: &[(String, String)]) -> io::Result<Arc<Objects>> {
-    Err(io::ErrorKind::Unsupported.into())
+/// Building a client checks its settings' values.
+fn bad_settings(error: object_store::Error) -> io::Error {
+    invalid(format!("a setting is wrong: {error}"))
 }
