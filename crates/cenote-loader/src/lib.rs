@@ -1,1 +1,56 @@
-//! Shuffled, prefetched, decoded batches from Cenote datasets.
+//! Shuffled, prefetched, decoded batches from a Cenote dataset or view, for any framework.
+//!
+//! The order is a pure function of the rows and the settings, so any step can be replayed or
+//! resumed. Reads run ahead on the I/O runtime under one byte budget, and a thread on every core
+//! decodes straight into the batch's buffer. `docs/loader.md` is the manual.
+//!
+//! ```
+//! use cenote_dataset::Snapshot;
+//! use cenote_format::{Column, Schema, Tensor, Value};
+//! use cenote_loader::{Loader, Transform};
+//! use cenote_store::{Store, block_on};
+//!
+//! let schema = Schema::new([Column::image("image"), Column::label("label", ["cat", "dog"])])?;
+//! let image = Tensor::from_vec([48, 64, 3], vec![0u8; 48 * 64 * 3])?;
+//! let rows: Vec<Vec<Value>> = (0..10).map(|row| vec![image.clone().into(), (row % 2).into()]).collect();
+//! let snapshot = block_on(Snapshot::from_rows(Store::memory(), schema, rows))?;
+//!
+//! let loader = Loader::builder(snapshot)
+//!     .batch_size(5)
+//!     .shuffle(42)
+//!     .transform("image", [Transform::random_resized_crop(32), Transform::flip()])
+//!     .build()?;
+//! for batch in loader.epoch(0) {
+//!     let batch = batch?;
+//!     assert_eq!(batch.array("image")?.shape(), [5, 32, 32, 3]);
+//!     let labels = batch.array("label")?.to_vec::<i64>()?;
+//!     assert_eq!(labels[0] as u64, batch.ids()[0].0 % 2);
+//! }
+//! # Ok::<(), cenote_format::Error>(())
+//! ```
+
+mod allocator;
+mod batch;
+mod budget;
+mod builder;
+mod chain;
+mod column;
+mod epoch;
+mod loader;
+mod order;
+mod panic;
+mod queue;
+mod random;
+mod reader;
+mod slots;
+mod step;
+mod transform;
+
+pub use allocator::{Allocator, Heap, HeapBuffer};
+pub use batch::{Array, Batch, Samples};
+pub use builder::LoaderBuilder;
+pub use column::{Collate, Decode};
+pub use epoch::Epoch;
+pub use loader::Loader;
+pub use order::Shuffle;
+pub use transform::Transform;

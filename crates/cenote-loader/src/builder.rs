@@ -1,0 +1,262 @@
+//! A loader's settings, and the checks of them.
+
+use std::{fmt, num::NonZero, sync::Arc, thread::available_parallelism};
+
+use cenote_dataset::{Cell, RowSource};
+use cenote_format::{BoxUnit, Context, Error, Kind, Result};
+use futures::future::try_join_all;
+
+use crate::{
+    Allocator, Collate, Decode, Heap, Loader, Shuffle, Transform,
+    column::{ColumnPlan, Request},
+    loader::Plan,
+    order::Order,
+};
+
+const DEFAULT_BATCH_SIZE: usize = 64;
+const DEFAULT_MEMORY: u64 = 128 << 20;
+const MAX_THREADS: usize = 1024;
+/// How many rows are measured to choose the size of a block.
+const MEASURED_ROWS: u64 = 32;
+
+/// The settings of a [`Loader`]. They are checked when it is built.
+#[derive(Clone)]
+#[must_use]
+pub struct LoaderBuilder {
+    source: Arc<dyn RowSource>,
+    batch_size: usize,
+    shuffle: Shuffle,
+    seed: u64,
+    rank: usize,
+    world_size: usize,
+    drop_last: bool,
+    columns: Option<Vec<String>>,
+    requests: Vec<(String, Request)>,
+    strict: bool,
+    fast_dct: bool,
+    threads: Option<usize>,
+    memory: u64,
+}
+
+impl LoaderBuilder {
+    pub(crate) fn new(source: Arc<dyn RowSource>) -> Self {
+        Self {
+            source,
+            batch_size: DEFAULT_BATCH_SIZE,
+            shuffle: Shuffle::None,
+            seed: 0,
+            rank: 0,
+            world_size: 1,
+            drop_last: false,
+            columns: None,
+            requests: Vec::new(),
+            strict: false,
+            fast_dct: false,
+            threads: None,
+            memory: DEFAULT_MEMORY,
+        }
+    }
+
+    /// Rows in a batch of this rank. The default is 64.
+    pub fn batch_size(self, batch_size: usize) -> Self {
+        Self { batch_size, ..self }
+    }
+
+    /// Shuffles all rows anew in every epoch. The seed is also that of random transforms.
+    pub fn shuffle(self, seed: u64) -> Self {
+        self.shuffle_with(Shuffle::Full, seed)
+    }
+
+    /// Sets the order, and the seed of the order and of random transforms. The defaults are
+    /// [`Shuffle::None`] and 0.
+    pub fn shuffle_with(self, shuffle: Shuffle, seed: u64) -> Self {
+        Self { shuffle, seed, ..self }
+    }
+
+    /// Takes this rank's share of a global batch of `world_size` × the batch size.
+    pub fn rank(self, rank: usize, world_size: usize) -> Self {
+        Self { rank, world_size, ..self }
+    }
+
+    /// Whether to drop the last global batch if it is short.
+    pub fn drop_last(self, drop_last: bool) -> Self {
+        Self { drop_last, ..self }
+    }
+
+    /// The columns to deliver. The default is all. Row ids always come too.
+    pub fn columns(self, columns: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        let columns = columns.into_iter().map(|name| name.as_ref().to_owned());
+        Self { columns: Some(columns.collect()), ..self }
+    }
+
+    /// Adds transforms to a column of images. At most one of a column's transforms may resize.
+    pub fn transform(mut self, column: &str, steps: impl IntoIterator<Item = Transform>) -> Self {
+        self.request(column).transforms.extend(steps);
+        self
+    }
+
+    /// Sets how a column's samples are put together.
+    ///
+    /// By default images are stacked. Text, bytes, sequences, and kinds whose length varies by
+    /// nature (boxes, keypoints, audio) are lists. Other columns are stacked, except in a batch
+    /// where they have a NULL or differ in shape, which is a list.
+    pub fn collate(mut self, column: &str, collate: Collate) -> Self {
+        self.request(column).collate = Some(collate);
+        self
+    }
+
+    /// Whether a batch that cannot be stacked is an error, where it would otherwise be a list.
+    /// Each column then has the same type in every batch.
+    pub fn strict(self, strict: bool) -> Self {
+        Self { strict, ..self }
+    }
+
+    /// Sets what a column of encoded files is delivered as.
+    pub fn decode(mut self, column: &str, decode: Decode) -> Self {
+        self.request(column).decode = Some(decode);
+        self
+    }
+
+    /// Whether JPEGs may be decoded with the faster, less exact DCT.
+    pub fn fast_dct(self, fast_dct: bool) -> Self {
+        Self { fast_dct, ..self }
+    }
+
+    /// Threads that decode. The default is one for each core.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// Bytes that an epoch may hold in rows read ahead and in batches not yet taken. The default
+    /// is 128 MiB. The batch that is needed next may pass it.
+    pub fn memory(self, bytes: u64) -> Self {
+        Self { memory: bytes, ..self }
+    }
+
+    /// Makes a loader whose batches are in ordinary memory.
+    pub fn build(self) -> Result<Loader> {
+        self.build_with(Heap::default())
+    }
+
+    /// Makes a loader whose batches are in the caller's buffers.
+    pub fn build_with<A: Allocator>(self, allocator: A) -> Result<Loader<A>> {
+        let threads = self
+            .threads
+            .unwrap_or_else(|| available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS));
+        if !(1..=MAX_THREADS).contains(&threads) {
+            return Err(Error::invalid(format!("a loader has 1 to {MAX_THREADS} threads")));
+        }
+        let (columns, order) = (self.column_plans()?, self.order()?);
+        let plan = Plan { source: self.source, columns, order, threads, memory: self.memory };
+        Ok(Loader::new(plan, allocator))
+    }
+
+    fn request(&mut self, column: &str) -> &mut Request {
+        let place = self.requests.iter().position(|(name, _)| name == column);
+        let place = place.unwrap_or_else(|| {
+            self.requests.push((column.to_owned(), Request::default()));
+            self.requests.len() - 1
+        });
+        &mut self.requests[place].1
+    }
+
+    fn order(&self) -> Result<Order> {
+        let (rows, rank, world) = (self.source.len(), self.rank as u64, self.world_size as u64);
+        let slots = (self.batch_size as u64).checked_mul(world).filter(|&slots| slots > 0);
+        let fault = match slots {
+            _ if rank >= world => {
+                format!("rank {rank} is not below the world size {world}; ranks count from 0")
+            }
+            None => format!("{} cannot be a batch size", self.batch_size),
+            _ if rows == 0 => "there are no rows to load".to_owned(),
+            Some(slots) if self.drop_last && rows < slots => format!(
+                "an epoch would have no steps: {rows} rows do not fill a global batch of {slots}, \
+                 and the last batch is dropped; use a smaller batch, or keep the last one"
+            ),
+            _ if matches!(self.shuffle, Shuffle::BlocksOf { rows, window } if rows.min(window) == 0) => {
+                "a block needs at least one row, and a window one block".to_owned()
+            }
+            Some(slots) => {
+                let shuffle = match self.shuffle {
+                    Shuffle::Blocks => Shuffle::blocks_for(self.row_bytes()?),
+                    chosen => chosen,
+                };
+                let Self { seed, drop_last, .. } = *self;
+                return Ok(Order { rows, slots, shuffle, seed, drop_last, rank, world });
+            }
+        };
+        Err(Error::invalid(fault))
+    }
+
+    /// The mean size of evenly spaced rows. All columns count, so that the choice of columns does
+    /// not change the order.
+    fn row_bytes(&self) -> Result<u64> {
+        let (source, rows) = (&self.source, self.source.len());
+        let count = rows.min(MEASURED_ROWS);
+        let positions: Vec<u64> = (0..count).map(|place| place * (rows / count)).collect();
+        let columns = source.schema().columns().iter();
+        let located: Vec<_> =
+            columns.map(|column| source.locate(column.name(), &positions)).collect();
+        let cells = cenote_store::block_on(try_join_all(located))?;
+        Ok(cells.iter().flatten().map(Cell::size).sum::<u64>() / count)
+    }
+
+    fn column_plans(&self) -> Result<Vec<ColumnPlan>> {
+        let schema = self.source.schema();
+        let names: Vec<&str> = match &self.columns {
+            Some(names) => names.iter().map(String::as_str).filter(|name| *name != "_id").collect(),
+            None => schema.columns().iter().map(|column| column.name()).collect(),
+        };
+        for (name, _) in &self.requests {
+            schema.column(name)?;
+            if !names.contains(&name.as_str()) {
+                return Err(Error::invalid(format!(
+                    "column {name:?} has a transform or a setting, but is not among the columns"
+                )));
+            }
+        }
+        let (mut plans, usual) = (Vec::<ColumnPlan>::new(), Request::default());
+        for name in names {
+            if plans.iter().any(|plan| *plan.name == *name) {
+                return Err(Error::invalid(format!("column {name:?} is asked for twice")));
+            }
+            let request = self.requests.iter().find(|(own, _)| own == name);
+            let request = request.map_or(&usual, |(_, request)| request);
+            let plan = ColumnPlan::new(schema.column(name)?, request, self.strict, self.fast_dct);
+            plans.push(plan.within(|| format!("column {name:?}"))?);
+        }
+        check_annotations(&plans)?;
+        Ok(plans)
+    }
+}
+
+/// Refuses to move an image away from coordinates that refer to it.
+fn check_annotations(columns: &[ColumnPlan]) -> Result<()> {
+    for image in columns.iter().filter(|column| !column.chain.is_empty()) {
+        let is_left_behind = |other: &&ColumnPlan| match other.column.kind() {
+            Kind::Boxes { unit: BoxUnit::Fractions, .. } => !image.chain.only_scales(),
+            Kind::Boxes { .. } | Kind::Mask | Kind::InstanceMasks => true,
+            Kind::Polygons | Kind::Keypoints => true,
+            Kind::Points => other.column.shape().is_some_and(|shape| shape.ends_with(&[Some(2)])),
+            _ => false,
+        };
+        if let Some(other) = columns.iter().find(is_left_behind) {
+            return Err(Error::unsupported(format!(
+                "column {:?} would no longer match column {:?}, because transforms move only the \
+                 image; leave it out of the columns, or use no transform",
+                other.name, image.name
+            )));
+        }
+    }
+    Ok(())
+}
+
+impl fmt::Debug for LoaderBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LoaderBuilder")
+            .field("batch_size", &self.batch_size)
+            .field("shuffle", &self.shuffle)
+            .field("seed", &self.seed)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,104 @@
+//! A built loader: what it knows of its epochs, and how one starts.
+
+use std::{fmt, sync::Arc};
+
+use cenote_dataset::{IntoRowSource, RowSource};
+use cenote_format::{Column, Error, Result, RowId};
+
+use crate::{Allocator, Epoch, Heap, LoaderBuilder, Shuffle, column::ColumnPlan, order::Order};
+
+/// The checked settings that every epoch shares.
+pub(crate) struct Plan {
+    pub(crate) source: Arc<dyn RowSource>,
+    pub(crate) columns: Vec<ColumnPlan>,
+    pub(crate) order: Order,
+    pub(crate) threads: usize,
+    pub(crate) memory: u64,
+}
+
+/// Delivers a dataset or a view as decoded batches, one [`Epoch`] at a time.
+///
+/// It has no state: an epoch's batches follow from the settings and the epoch's number.
+pub struct Loader<A = Heap> {
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) allocator: Arc<A>,
+}
+
+impl Loader {
+    /// Starts the settings of a loader for a dataset, a snapshot or a view.
+    pub fn builder(source: impl IntoRowSource) -> LoaderBuilder {
+        LoaderBuilder::new(source.into_row_source())
+    }
+}
+
+impl<A: Allocator> Loader<A> {
+    pub(crate) fn new(plan: Plan, allocator: A) -> Self {
+        Self { plan: Arc::new(plan), allocator: Arc::new(allocator) }
+    }
+
+    /// Starts an epoch. Its number selects its order and its random transforms.
+    pub fn epoch(&self, epoch: u64) -> Epoch<A> {
+        self.epoch_from(epoch, 0)
+    }
+
+    /// Starts an epoch at a step, and reads nothing of the steps before it.
+    ///
+    /// From [`Loader::steps`] there are no batches, and from a later step there is an error.
+    pub fn epoch_from(&self, epoch: u64, step: u64) -> Epoch<A> {
+        if step > self.steps() {
+            return Epoch::failed(self.no_such(step));
+        }
+        Epoch::start(self, epoch, step).unwrap_or_else(Epoch::failed)
+    }
+
+    /// Steps in an epoch, which is the same on every rank.
+    pub fn steps(&self) -> u64 {
+        self.plan.order.steps()
+    }
+
+    /// Rows that `drop_last` leaves out of each epoch, over all ranks.
+    pub fn dropped_rows(&self) -> u64 {
+        let order = &self.plan.order;
+        if order.drop_last { order.rows % order.slots } else { 0 }
+    }
+
+    /// The shuffle in use. For [`Shuffle::Blocks`] it has the sizes that were chosen.
+    pub fn shuffle(&self) -> Shuffle {
+        self.plan.order.shuffle
+    }
+
+    /// The rows of this rank's batch at any step, found without reading a sample.
+    pub fn ids(&self, epoch: u64, step: u64) -> Result<Vec<RowId>> {
+        if step >= self.steps() {
+            return Err(self.no_such(step));
+        }
+        cenote_store::block_on(self.plan.source.ids(&self.plan.order.positions(epoch, step)))
+    }
+
+    /// The columns that it delivers, as the source describes them.
+    pub fn columns(&self) -> impl ExactSizeIterator<Item = &Column> {
+        self.plan.columns.iter().map(|plan| &plan.column)
+    }
+
+    /// What it reads from.
+    pub fn source(&self) -> &Arc<dyn RowSource> {
+        &self.plan.source
+    }
+
+    fn no_such(&self, step: u64) -> Error {
+        let steps = self.steps();
+        Error::invalid(format!("there is no step {step}: an epoch has {steps}, counted from 0"))
+    }
+}
+
+impl<A> Clone for Loader<A> {
+    fn clone(&self) -> Self {
+        Self { plan: Arc::clone(&self.plan), allocator: Arc::clone(&self.allocator) }
+    }
+}
+
+impl<A> fmt::Debug for Loader<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Loader").field("order", &self.plan.order).finish_non_exhaustive()
+    }
+}

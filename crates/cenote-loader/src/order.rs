@@ -1,0 +1,257 @@
+//! Which row fills each slot of each step: arithmetic alone, with no state and no I/O.
+
+use std::{fmt, str::FromStr};
+
+use cenote_format::{Error, Result, suggest};
+
+use crate::random::{Permutation, Purpose, Random};
+
+/// How the rows of an epoch are ordered. It parses from `none`, `full` and `blocks`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Shuffle {
+    /// The order of the dataset or view.
+    #[default]
+    None,
+    /// A permutation of all rows, at one read a sample.
+    Full,
+    /// [`Shuffle::BlocksOf`], with sizes that suit the size of a row.
+    Blocks,
+    /// Runs of neighbouring rows are permuted and dealt into one lane for each slot of the global
+    /// batch. Each lane is then shuffled within windows. It needs far fewer requests than `Full`.
+    BlocksOf {
+        /// Rows in a block.
+        rows: u32,
+        /// Blocks in a window.
+        window: u32,
+    },
+}
+
+impl Shuffle {
+    /// Blocks are kept small, since large ones cost accuracy on class-sorted data.
+    pub(crate) fn blocks_for(row_bytes: u64) -> Self {
+        let rows = 1 << ((1 << 20) / row_bytes.max(1)).clamp(1, 32).ilog2();
+        let window = if u64::from(rows) * row_bytes > 256 << 10 { 4 } else { 16 };
+        Self::BlocksOf { rows, window }
+    }
+}
+
+impl FromStr for Shuffle {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let known = [Self::None, Self::Full, Self::Blocks];
+        known.into_iter().find(|shuffle| shuffle.to_string() == name).ok_or_else(|| {
+            let hint = suggest(name, ["none", "full", "blocks"]);
+            Error::invalid(format!("no shuffle {name:?}{hint}"))
+        })
+    }
+}
+
+impl fmt::Display for Shuffle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::None => f.write_str("none"),
+            Self::Full => f.write_str("full"),
+            Self::Blocks => f.write_str("blocks"),
+            Self::BlocksOf { rows, window } => {
+                write!(f, "blocks of {rows} rows, {window} a window")
+            }
+        }
+    }
+}
+
+/// Everything that the order of every epoch depends on, and this rank's share of it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Order {
+    pub(crate) rows: u64,
+    /// Slots in the global batch, a multiple of `world`.
+    pub(crate) slots: u64,
+    /// Never [`Shuffle::Blocks`]: the builder has chosen the sizes.
+    pub(crate) shuffle: Shuffle,
+    pub(crate) seed: u64,
+    pub(crate) drop_last: bool,
+    pub(crate) rank: u64,
+    pub(crate) world: u64,
+}
+
+impl Order {
+    pub(crate) fn steps(&self) -> u64 {
+        if self.drop_last { self.rows / self.slots } else { self.rows.div_ceil(self.slots) }
+    }
+
+    /// This rank's batch size.
+    pub(crate) fn batch_size(&self) -> u64 {
+        self.slots / self.world
+    }
+
+    /// The steps in a window. Those of one window take their rows from the same few blocks.
+    pub(crate) fn window_steps(&self) -> u64 {
+        match self.shuffle {
+            Shuffle::BlocksOf { rows, window } => u64::from(rows) * u64::from(window),
+            _ => 1,
+        }
+    }
+
+    /// The positions in this rank's slots at a step, which must be below `steps()`.
+    pub(crate) fn positions(&self, epoch: u64, step: u64) -> Vec<u64> {
+        let first = step * self.slots;
+        let slots = (self.rank..self.slots.min(self.rows - first)).step_by(self.world as usize);
+        let random = |purpose| Random::new(purpose, &[self.seed, epoch]);
+        match self.shuffle {
+            Shuffle::None => slots.map(|slot| first + slot).collect(),
+            Shuffle::Full | Shuffle::Blocks => {
+                let permutation = Permutation::new(self.rows, &mut random(Purpose::Rows));
+                slots.map(|slot| permutation.get(first + slot)).collect()
+            }
+            Shuffle::BlocksOf { rows, .. } => {
+                let blocks = Blocks::new(self.rows, rows.into(), &mut random(Purpose::Blocks));
+                slots.map(|lane| blocks.get(self.place_in_lane(epoch, lane, step))).collect()
+            }
+        }
+    }
+
+    /// Where a lane's row for a step is in the sequence of permuted blocks.
+    fn place_in_lane(&self, epoch: u64, lane: u64, step: u64) -> u64 {
+        let (shortest, longer_lanes) = (self.rows / self.slots, self.rows % self.slots);
+        let lane_start = lane * shortest + lane.min(longer_lanes);
+        let lane_len = shortest + u64::from(lane < longer_lanes);
+        let window = step / self.window_steps();
+        let window_start = window * self.window_steps();
+        let within = Permutation::new(
+            self.window_steps().min(lane_len - window_start),
+            &mut Random::new(Purpose::Window, &[self.seed, epoch, lane, window]),
+        );
+        lane_start + window_start + within.get(step - window_start)
+    }
+}
+
+/// All rows, with their blocks permuted.
+struct Blocks {
+    block_rows: u64,
+    whole: Permutation,
+    /// The last block may be short. It moves too, or `drop_last` would favour its rows.
+    tail_position: u64,
+    tail_place: u64,
+    tail_rows: u64,
+}
+
+impl Blocks {
+    fn new(rows: u64, block_rows: u64, random: &mut Random) -> Self {
+        let whole = rows / block_rows;
+        Self {
+            block_rows,
+            whole: Permutation::new(whole, random),
+            tail_position: whole * block_rows,
+            tail_place: random.below(whole + 1) * block_rows,
+            tail_rows: rows % block_rows,
+        }
+    }
+
+    fn get(&self, place: u64) -> u64 {
+        let place = match place.checked_sub(self.tail_place) {
+            None => place,
+            Some(offset) if offset < self.tail_rows => return self.tail_position + offset,
+            Some(_) => place - self.tail_rows,
+        };
+        self.whole.get(place / self.block_rows) * self.block_rows + place % self.block_rows
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    const SHUFFLES: [Shuffle; 4] = [
+        Shuffle::None,
+        Shuffle::Full,
+        Shuffle::BlocksOf { rows: 4, window: 2 },
+        Shuffle::BlocksOf { rows: 32, window: 16 },
+    ];
+
+    fn order(rows: u64, slots: u64, shuffle: Shuffle) -> Order {
+        Order { rows, slots, shuffle, seed: 7, drop_last: false, rank: 0, world: 1 }
+    }
+
+    fn epoch(order: Order, epoch: u64) -> Vec<u64> {
+        (0..order.steps()).flat_map(|step| order.positions(epoch, step)).collect()
+    }
+
+    /// Users replay old runs by these. `docs/loader.md` has the algorithm that gives them.
+    #[test]
+    fn the_order_never_changes() {
+        assert_eq!(epoch(order(13, 4, Shuffle::Full), 0), [0; 0]);
+        assert_eq!(epoch(order(13, 4, Shuffle::Full), 1), [0; 0]);
+        assert_eq!(order(10_000_000_019, 3, Shuffle::Full).positions(2, 48_213), [0; 0]);
+        assert_eq!(epoch(order(23, 2, SHUFFLES[2]), 0), [0; 0]);
+        assert_eq!(order(10_000_000_019, 3, SHUFFLES[3]).positions(2, 48_213), [0; 0]);
+    }
+
+    #[test]
+    fn every_row_comes_once() {
+        for shuffle in SHUFFLES {
+            for rows in [1, 2, 3, 31, 32, 33, 255, 256, 257, 1031] {
+                for slots in [1, 2, 7, 64] {
+                    let mut seen = epoch(order(rows, slots, shuffle), 3);
+                    seen.sort_unstable();
+                    assert!(seen.into_iter().eq(0..rows), "{shuffle}, {rows} rows, {slots} slots");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn ranks_take_alternate_slots_of_the_same_global_batch() {
+        for shuffle in SHUFFLES {
+            for (rows, world) in [(2, 4), (61, 2), (61, 3), (97, 12)] {
+                let global = order(rows, 12, shuffle);
+                for (step, rank) in
+                    (0..global.steps()).flat_map(|s| (0..world).map(move |r| (s, r)))
+                {
+                    let all = global.positions(0, step).into_iter();
+                    let own: Vec<u64> = all.skip(rank as usize).step_by(world as usize).collect();
+                    assert_eq!(Order { rank, world, ..global }.positions(0, step), own);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn drop_last_drops_other_rows_each_epoch() {
+        for &shuffle in &SHUFFLES[1..] {
+            let order = Order { drop_last: true, ..order(103, 10, shuffle) };
+            assert_eq!(epoch(order, 0).len(), 100);
+            let seen: HashSet<u64> = (0..4).flat_map(|number| epoch(order, number)).collect();
+            assert_eq!(seen.len(), 103, "{shuffle}");
+        }
+    }
+
+    #[test]
+    fn neighbours_in_the_order_are_as_far_apart_as_in_a_uniform_shuffle() {
+        for shuffle in [Shuffle::Full, SHUFFLES[2]] {
+            let seen = epoch(order(20_011, 64, shuffle), 0);
+            let distance: u64 = seen.windows(2).map(|pair| pair[0].abs_diff(pair[1])).sum();
+            let ratio = distance as f64 / 20_010.0 / (20_011.0 / 3.0);
+            assert!((ratio - 1.0).abs() < 0.04, "{shuffle}: {ratio}");
+        }
+    }
+
+    #[test]
+    fn a_window_touches_few_blocks() {
+        let order = order(100_003, 8, SHUFFLES[3]);
+        let window = (512..1024).flat_map(|step| order.positions(0, step));
+        let blocks: HashSet<u64> = window.map(|position| position / 32).collect();
+        assert!(blocks.len() <= 8 * 18, "{}", blocks.len());
+    }
+
+    #[test]
+    fn blocks_shrink_as_rows_grow() {
+        let sizes =
+            [(0, 32, 16), (8 << 10, 32, 16), (9000, 32, 4), (37_000, 16, 4), (5 << 20, 1, 4)];
+        for (row_bytes, rows, window) in sizes {
+            assert_eq!(Shuffle::blocks_for(row_bytes), Shuffle::BlocksOf { rows, window });
+        }
+    }
+}
