@@ -14,7 +14,9 @@ const CORE_INFO: usize = 12;
 
 fn refuse(error: ImageError) -> Error {
     match error {
-        ImageError::Unsupported(error) => guard::undecodable(Codec::Bmp, format!("this ({error})")),
+        ImageError::Unsupported(error) => {
+            guard::undecodable(Codec::Bmp, format!("a rare feature ({error})"))
+        }
         error => guard::damaged(Codec::Bmp, error),
     }
 }

@@ -7,6 +7,7 @@ use image::{ExtendedColorType, codecs::bmp::BmpEncoder};
 use tiff::{encoder::TiffEncoder, tags::Tag};
 
 use super::jpeg;
+use crate::guard;
 
 type Encoded = Result<Vec<u8>, Box<dyn std::error::Error>>;
 
@@ -54,6 +55,8 @@ pub fn encode(tensor: &Tensor, codec: Codec) -> Result<Media> {
             "{codec} cannot keep {height}×{width} pixels: its longest side is {max_side}"
         )));
     }
+    let form = Form::new(codec, dtype, tensor.shape());
+    guard::check_size(&form)?;
     let file = match codec {
         Codec::Jpeg => jpeg::encode(data, shape).map_err(Into::into),
         Codec::Png => png(data, shape, dtype),
@@ -63,7 +66,7 @@ pub fn encode(tensor: &Tensor, codec: Codec) -> Result<Media> {
         _ => tiff(data, shape, dtype),
     };
     let file = file.map_err(|error| Error::invalid(format!("cannot encode {codec}: {error}")))?;
-    Ok(Media::new(Form::new(codec, dtype, tensor.shape()), file.into()))
+    Ok(Media::new(form, file.into()))
 }
 
 fn png(data: &[u8], [height, width, channels]: [usize; 3], dtype: DType) -> Encoded {

@@ -34,7 +34,7 @@ const COMPRESSIONS: [usize; 7] = [1, 4, 5, JPEG_COMPRESSION, 8, 32946, 32773];
 
 fn refuse(error: TiffError) -> Error {
     match error {
-        TiffError::UnsupportedError(what) => undecodable(format!("this ({what})")),
+        TiffError::UnsupportedError(what) => undecodable(format!("a rare feature ({what})")),
         error => guard::damaged(Codec::Tiff, error),
     }
 }
@@ -165,11 +165,13 @@ pub(super) fn samples(file: &[u8], header: &Header) -> Result<Vec<u8>> {
     let page = Page::first(file)?;
     let (bands, bits) = (page.bands(), page.bits());
     let mut data = vec![0; (header.width * bands * bits).div_ceil(8) * header.height];
-    page.decoder()?.read_image_bytes(&mut data).map_err(refuse)?;
+    if bands > 1 && page.value(Tag::PlanarConfiguration, 1) == 2 {
+        read_planes(&page, header, &mut data)?;
+    } else {
+        page.decoder()?.read_image_bytes(&mut data).map_err(refuse)?;
+    }
     if bits < 8 {
         return Ok(samples::unpack(&data, header.width, bits));
-    } else if bands > 1 && page.value(Tag::PlanarConfiguration, 1) == 2 {
-        data = interleave(&data, bands, bits / 8);
     }
     let premultiplied = page.value(Tag::ExtraSamples, 0) == 1;
     match page.colours() {
@@ -186,14 +188,31 @@ pub(super) fn samples(file: &[u8], header: &Header) -> Result<Vec<u8>> {
     Ok(data)
 }
 
-fn interleave(planes: &[u8], bands: usize, size: usize) -> Vec<u8> {
-    let mut pixels = vec![0; planes.len()];
-    for (band, plane) in planes.chunks_exact(planes.len() / bands).enumerate() {
-        for (pixel, sample) in pixels.chunks_exact_mut(bands * size).zip(plane.chunks_exact(size)) {
-            pixel[band * size..][..size].copy_from_slice(sample);
+/// Interleaves bands that are stored apart, a strip or a tile at a time.
+///
+/// The decoder cannot read such an image whole: it takes the padding under the last tiles for rows.
+fn read_planes(page: &Page<'_>, header: &Header, out: &mut [u8]) -> Result<()> {
+    let (mut decoder, size) = (page.decoder()?, header.dtype.size());
+    let (depth, (width, height)) = (page.bands() * size, decoder.chunk_dimensions());
+    let (width, height) = (width as usize, height as usize);
+    let across = header.width.div_ceil(width);
+    let in_plane = across * header.height.div_ceil(height);
+    let mut piece = Vec::new();
+    for index in 0..page.bands() * in_plane {
+        let (columns, rows) = decoder.chunk_data_dimensions(index as u32);
+        piece.resize(rows as usize * columns as usize * size, 0);
+        decoder.read_chunk_bytes(index as u32, &mut piece).map_err(refuse)?;
+        let (band, top, left) =
+            (index / in_plane, index % in_plane / across * height, index % across * width);
+        let targets = out.chunks_exact_mut(header.width * depth).skip(top);
+        for (target, row) in targets.zip(piece.chunks_exact(columns as usize * size)) {
+            let pixels = target[left * depth..].chunks_exact_mut(depth);
+            for (pixel, sample) in pixels.zip(row.chunks_exact(size)) {
+                pixel[band * size..][..size].copy_from_slice(sample);
+            }
         }
     }
-    pixels
+    Ok(())
 }
 
 fn ycbcr_to_rgb(pixel: &mut [u8; 3]) {

@@ -43,6 +43,33 @@ fn jpeg_is_close_and_keeps_only_8_bit_grey_or_rgb() {
     assert!(cenote_media::encode(&noise(&[0, 4, 3], 0), Codec::Jpeg).is_err());
 }
 
+#[test]
+fn jpeg_keeps_its_colours_in_every_subsampling() {
+    use SamplingFactor::*;
+    let ramp = |at: usize| [at / 3 / 70 * 2, at / 3 % 70 * 2, 200 - at / 3 % 70][at % 3] as u8;
+    let pixels = Tensor::from_vec([50, 70, 3], (0..50 * 70 * 3).map(ramp).collect()).unwrap();
+    let ink = pixels.data().chunks(3).flat_map(|rgb| [!rgb[0], !rgb[1], !rgb[2], 0]);
+    let ink: Vec<u8> = ink.collect();
+    let sources = [
+        (ColorType::Rgb, &pixels.data()[..]),
+        (ColorType::Cmyk, &ink),
+        (ColorType::CmykAsYcck, &ink),
+    ];
+    for factor in [F_1_1, F_2_1, F_1_2, F_2_2, F_4_1, F_1_4, F_4_2, F_2_4] {
+        for (colours, data) in sources {
+            for progressive in [false, true] {
+                let mut file = Vec::new();
+                let mut encoder = Encoder::new(&mut file, 98);
+                encoder.set_sampling_factor(factor);
+                encoder.set_progressive(progressive);
+                encoder.encode(data, 70, 50, colours).unwrap();
+                let distance = distance(&decode(&file).unwrap(), &pixels);
+                assert!(distance <= 12, "{factor:?} {colours:?} {progressive}: off by {distance}");
+            }
+        }
+    }
+}
+
 fn packed_png(colours: png::ColorType, palette: &[u8]) -> Vec<u8> {
     let mut file = Vec::new();
     let mut encoder = png::Encoder::new(&mut file, 3, 2);

@@ -4,11 +4,13 @@ import io
 import itertools
 import os
 import random
+import struct
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import tifffile
 from PIL import Image, ImageOps
 
 JOB, DECODER = sys.argv[1].split()
@@ -53,6 +55,12 @@ def compare(path, tolerance=0):
     case(path, f"{region} {to_height} {to_width} {flip}", resized, tolerance + 1)
 
 
+def compare_truncated(path):
+    file = Path(path).read_bytes()
+    Path(f"cut-{path}").write_bytes(file[: RANDOM.randrange(len(file) - 16)])
+    case(f"cut-{path}", "refuse")
+
+
 def compare_with_ffmpeg(path):
     """Pillow narrows 16-bit colour."""
     layout, channels = {0: ("gray16", 1), 4: ("ya16", 2), 2: ("rgb48", 3), 6: ("rgba64", 4)}[
@@ -61,7 +69,18 @@ def compare_with_ffmpeg(path):
     # FFmpeg would add an alpha channel for a transparent colour, and convert it away inexactly.
     transparent = b"tRNS" in path.read_bytes()
     layout = {"gray16": "ya16", "rgb48": "rgba64"}[layout] if transparent else layout
-    command = ["ffmpeg", "-v", "error", "-i", path, "-f", "rawvideo", "-pix_fmt", layout + "be", "-"]
+    command = [
+        "ffmpeg",
+        "-v",
+        "error",
+        "-i",
+        path,
+        "-f",
+        "rawvideo",
+        "-pix_fmt",
+        layout + "be",
+        "-",
+    ]
     data = subprocess.run(command, check=True, capture_output=True).stdout
     width, height = Image.open(path).size
     case(path, "decode", np.frombuffer(data, ">u2").reshape(height, width, -1)[..., :channels])
@@ -106,12 +125,21 @@ def variants():
             path = f"{next(NUMBERS)}-{mode}.{extension}"
             images[mode].save(path, **options)
             compare(path, tolerance)
+            if "append_images" not in options:
+                compare_truncated(path)
 
     for progressive, subsampling in itertools.product([False, True], [0, 1, 2]):
         save("L RGB CMYK", "jpg", progressive=progressive, subsampling=subsampling)
     save("RGB", "jpg", keep_rgb=True)
     save("RGB", "jpg", restart_marker_blocks=2)
-    save("RGB", "jpg", format="MPO", save_all=True, append_images=[rgb.rotate(90)], tolerance=JPEG_TOLERANCE)
+    save(
+        "RGB",
+        "jpg",
+        format="MPO",
+        save_all=True,
+        append_images=[rgb.rotate(90)],
+        tolerance=JPEG_TOLERANCE,
+    )
     save("1 L LA P P4 RGB RGBA I;16", "png")
     save("RGB P", "png", save_all=True, append_images=[rgb.rotate(90).quantize(200)])
     save("RGB RGBA", "webp", lossless=True)
@@ -138,6 +166,58 @@ def variants():
         save("RGB P" if extension == "png" else "RGB", extension, exif=exif)
     images["1"].save("fax.tif", compression="group3")
     case("fax.tif", "unsupported")
+    scientific_tiffs()
+    rare_bitmaps()
+
+
+def scientific_tiffs():
+    """Layouts that Pillow does not write, checked against the arrays that they were made from."""
+    layouts = [{}, {"tile": (16, 32)}, {"compression": "zlib", "rowsperstrip": 7}]
+    dtypes = ["u1", "u2", "i2", "f2", "f4", "f8"]
+    for dtype, bands, layout, planar, order in itertools.product(
+        dtypes, [3, 4, 7], layouts, [False, True], "<>"
+    ):
+        array = np.random.default_rng(2).uniform(0, 250, (37, 45, bands)).astype(dtype)
+        path = f"{next(NUMBERS)}-{dtype}-{bands}-{planar}-{'-'.join(layout)}.tif"
+        tifffile.imwrite(
+            path,
+            array.transpose(2, 0, 1) if planar else array,
+            photometric="rgb",
+            planarconfig="separate" if planar else "contig",
+            extrasamples=["unspecified"] * (bands - 3),
+            predictor="compression" in layout and dtype[0] != "f",
+            byteorder=order,
+            **layout,
+        )
+        case(path, "decode", array)
+        compare_truncated(path)
+    premultiplied = np.asarray(picture().convert("RGBa"))
+    tifffile.imwrite("alpha.tif", premultiplied, photometric="rgb", extrasamples=["assocalpha"])
+    compare("alpha.tif")
+
+
+def rare_bitmaps():
+    """A 4-bit and two run-length encoded BMPs, and a GIF whose frame is smaller than its canvas."""
+    palette = bytes(RANDOM.randrange(256) for _ in range(64))
+    for bits, compression, rows in [
+        (4, 0, "01234500 fedcba00"),
+        (8, 1, "0307 0003 010203 00 0000 0609 0000 0001"),
+        (4, 2, "0612 0000 0004 3456 02ff 0000 0001"),
+    ]:
+        data = bytes.fromhex(rows)
+        info = struct.pack("<IiiHHIIiiII", 40, 6, 2, 1, bits, compression, len(data), 0, 0, 16, 0)
+        path = Path(f"{next(NUMBERS)}.bmp")
+        path.write_bytes(
+            b"BM" + struct.pack("<III", 118 + len(data), 0, 118) + info + palette + data
+        )
+        compare(path)
+    whole = io.BytesIO()
+    picture().convert("RGB").quantize(16).save(whole, "GIF")
+    file = bytearray(whole.getvalue())
+    at = file.index(b"," + struct.pack("<4H", 0, 0, 61, 43))
+    file[6:10], file[at + 1 : at + 5] = struct.pack("<HH", 80, 45), struct.pack("<HH", 7, 5)
+    Path("inset.gif").write_bytes(file)
+    compare("inset.gif")
 
 
 def damage():

@@ -36,7 +36,8 @@ fn check(folder: &Path, case: &str) -> Result<(), String> {
             return Ok(());
         }
         (_, _) if action == "unsupported" => return Err("not refused as unsupported".into()),
-        (Err(_), _) if action == "decode or refuse" => return Ok(()),
+        (Err(_), _) if action.ends_with("refuse") => return Ok(()),
+        (Ok(_), _) if action == "refuse" => return Err("not refused".into()),
         (Err(error), _) => Err(error),
         (Ok(media), &[top, left, height, width, to_height, to_width, flip]) => {
             let recipe = resize_to(Rect { top, left, height, width }, to_height, to_width);
@@ -74,7 +75,7 @@ fn real_files_decode_and_render_as_in_pillow() {
 
 #[test]
 #[ignore = "needs CENOTE_TEST_PYTHON"]
-fn every_variant_that_pillow_saves_decodes_as_in_pillow() {
+fn every_variant_of_every_codec_decodes_as_in_pillow() {
     compare(&format!("variants {}", decoder()), 250);
 }
 

@@ -84,6 +84,26 @@ fn a_huge_header_is_refused_with_the_limit_and_its_setting() {
     }
 }
 
+/// The setting belongs to the process, so the test starts itself again with it.
+#[test]
+fn the_setting_moves_the_limit() {
+    const SETTING: &str = "CENOTE_MAX_DECODED_BYTES";
+    if std::env::var(SETTING).is_ok_and(|limit| limit == "4GiB") {
+        let mut file = jpeg([8, 8], ColorType::Luma, |_| {});
+        let at = find(&file, 0xC0) + 5;
+        file[at..at + 4].fill(0xF0);
+        assert!(inspect(&file).unwrap().form().decoded_size() > 3 << 30);
+    } else {
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        let output =
+            again.arg("the_setting_moves_the_limit").env(SETTING, "4GiB").output().unwrap();
+        assert!(
+            String::from_utf8_lossy(&output.stdout).contains("1 passed; 0 failed"),
+            "{output:?}"
+        );
+    }
+}
+
 #[test]
 fn a_file_that_is_not_its_form_is_corrupt() {
     for file in one_of_each() {
