@@ -1,1 +1,10 @@
-//! Tests of Cenote as a whole.
+//! Servers that the tests of Cenote as a whole start on loopback, and stop when they are dropped.
+
+mod azurite;
+mod child;
+mod http;
+mod minio;
+
+pub use azurite::Azurite;
+pub use http::{HttpServer, Ranges, Request, Response};
+pub use minio::Minio;

@@ -38,10 +38,12 @@ impl Explainer {
         error: &object_store::Error,
         range: Option<&Range<u64>>,
     ) -> io::Error {
-        // `object_store` keeps the types of both these errors private.
+        // `object_store` keeps these errors' types private. The last is Azurite's, for an empty blob.
         let too_short = || {
             Refusal::of(error).is_some_and(|refusal| refusal.status == 416)
-                || error.to_string().contains("Wanted range starting at")
+                || ["Wanted range starting at", "bytes 0--1/0"]
+                    .iter()
+                    .any(|mark| error.to_string().contains(mark))
         };
         match range {
             Some(range) if too_short() => past_the_end(range, None),
@@ -69,7 +71,17 @@ impl Explainer {
     }
 
     pub(crate) fn explain(&self, error: &object_store::Error) -> io::Error {
-        let (kind, cause) = self.classify(error);
+        let (kind, cause) = match self.classify(error) {
+            // An error from the service that issues credentials says nothing about the object.
+            (_, cause) if error.to_string().contains("Error performing token request") => {
+                let cause = Refusal::of(error).map_or(cause, |refusal| refusal.summary());
+                (
+                    ErrorKind::PermissionDenied,
+                    format!("no access token was issued ({cause}); {}", self.credentials),
+                )
+            }
+            classified => classified,
+        };
         self.scrub(&io::Error::new(kind, cause))
     }
 
@@ -142,14 +154,12 @@ struct Refusal {
     status: u16,
     code: String,
     message: String,
-    /// It came from the service that issues credentials, so it says nothing about the object.
-    for_token: bool,
 }
 
 impl Refusal {
     fn of(error: &object_store::Error) -> Option<Self> {
         let text = error.to_string();
-        let (request, response) = text.split_once("Server returned non-2xx status code: ")?;
+        let (_, response) = text.split_once("Server returned non-2xx status code: ")?;
         let element = |name: &str| {
             let inside = response.split_once(&format!("<{name}>")).map_or("", |(_, rest)| rest);
             inside
@@ -164,22 +174,21 @@ impl Refusal {
             status: response.get(..3)?.parse().ok()?,
             code: element("Code"),
             message: element("Message"),
-            for_token: request.contains("token request"),
+        })
+    }
+
+    fn summary(&self) -> String {
+        let details = [&self.code, &self.message].into_iter().filter(|text| !text.is_empty());
+        details.fold(format!("HTTP {}", self.status), |all, text| {
+            format!("{all}, {}", text.trim_end_matches('.'))
         })
     }
 
     fn classify(&self, not_found: bool, credentials: &str) -> (ErrorKind, String) {
-        let details = [&self.code, &self.message].into_iter().filter(|text| !text.is_empty());
-        let answer = details.fold(format!("HTTP {}", self.status), |all, text| {
-            format!("{all}, {}", text.trim_end_matches('.'))
-        });
+        let answer = self.summary();
         let advice =
             if credentials.is_empty() { String::new() } else { format!("; {credentials}") };
         match (self.status, self.code.as_str()) {
-            _ if self.for_token => (
-                ErrorKind::PermissionDenied,
-                format!("no access token was issued ({answer}){advice}"),
-            ),
             // Not `NotFound`, which callers take to mean that the store works and lacks one object.
             (_, "NoSuchBucket" | "InvalidBucketName") => (
                 ErrorKind::InvalidInput,
@@ -196,13 +205,9 @@ impl Refusal {
             (401 | 403, _) | (_, "ExpiredToken" | "InvalidToken" | "InvalidTokenId") => {
                 (ErrorKind::PermissionDenied, format!("access was refused ({answer}){advice}"))
             }
-            (507, _) | (_, "XMinioAdminBucketQuotaExceeded") => {
+            (_, "XMinioAdminBucketQuotaExceeded") => {
                 (ErrorKind::StorageFull, format!("the store is full ({answer})"))
             }
-            (501, _) => (
-                ErrorKind::Unsupported,
-                format!("the store does not implement the request ({answer})"),
-            ),
             _ => (ErrorKind::Other, format!("the store answered {answer}")),
         }
     }

@@ -23,6 +23,8 @@ use crate::store::{Object, Write};
 
 /// Requests in flight on one store: 8,500 a second where each takes 30 ms.
 pub(crate) const MAX_REQUESTS: usize = 256;
+/// No object is this long, and a server ignores a range that it cannot parse.
+const MAX_OFFSET: u64 = 1 << 53;
 const MULTIPART_ABOVE: usize = 32 << 20;
 const PART_BYTES: usize = 16 << 20;
 /// The limit of S3 and of GCS.
@@ -96,6 +98,9 @@ impl Objects {
         range: Option<Range<u64>>,
     ) -> io::Result<Bytes> {
         let key = self.object_key(path)?;
+        if let Some(range) = range.as_ref().filter(|range| range.end > MAX_OFFSET) {
+            return Err(past_the_end(range, None));
+        }
         self.fetch(move |this, client| async move {
             let explain = |error| this.explainer.explain_read(&error, range.as_ref());
             let options = GetOptions::new().with_range(range.clone());

@@ -21,7 +21,7 @@ use object_store::CredentialProvider;
 use object_store::aws::AwsCredential;
 use tokio::sync::Mutex;
 
-use super::settings::check_header;
+use super::settings::{check_header, variable};
 use crate::explain::{Worded, chain};
 
 /// Credentials are renewed this long before they expire, or at half their life if that is later.
@@ -131,7 +131,9 @@ impl Refreshed {
             tokio::time::timeout(LOAD_LIMIT, Box::pin(self.files.credentials(self.region.clone())));
         let loaded =
             loading.await.unwrap_or_else(|_| Err(CredentialsError::provider_timed_out(LOAD_LIMIT)));
-        let loaded = loaded.map_err(|error| describe(&error))?;
+        let loaded = loaded.map_err(|error| {
+            describe(&error, self.files.profile.clone().or_else(|| variable("AWS_PROFILE")))
+        })?;
         let credential = AwsCredential {
             key_id: loaded.access_key_id().trim().into(),
             secret_key: loaded.secret_access_key().trim().into(),
@@ -200,11 +202,16 @@ impl std::fmt::Debug for Refreshed {
     }
 }
 
-fn describe(error: &CredentialsError) -> String {
+fn describe(error: &CredentialsError, profile: Option<String>) -> String {
     if matches!(error, CredentialsError::CredentialsNotLoaded(_)) {
-        return "no AWS credentials were found; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, \
-                or for a public bucket AWS_SKIP_SIGNATURE=true"
-            .into();
+        return match profile {
+            Some(name) => format!(
+                "the AWS profile `{name}` does not exist or holds no credentials; see `aws configure list-profiles`"
+            ),
+            None => "no AWS credentials were found; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and \
+                     AWS_SECRET_ACCESS_KEY, or for a public bucket AWS_SKIP_SIGNATURE=true"
+                .into(),
+        };
     }
     let mut causes: Vec<String> =
         chain(error).map(ToString::to_string).filter(|cause| cause != &error.to_string()).collect();

@@ -45,6 +45,9 @@ pub(super) fn open(
     settings.take_together(&[Key::Endpoint, Key::S3Endpoint]);
     settings.take_together(&[Key::Region, Key::DefaultRegion]);
     let has_credentials = settings.take_together(&CREDENTIALS);
+    if has_credentials || profile.is_some() {
+        settings.environment.retain(|(key, _)| *key != Key::SkipSignature);
+    }
     settings.check(
         &[Key::Endpoint, Key::S3Endpoint],
         &[Key::AccessKeyId, Key::Token, Key::Region, Key::DefaultRegion],

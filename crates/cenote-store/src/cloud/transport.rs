@@ -1,5 +1,6 @@
 //! HTTP with timeouts that bound a stall, not the length of a transfer.
 
+use std::io::ErrorKind;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -7,6 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::{BoxStream, Stream, StreamExt};
+use http::StatusCode;
 use http_body::Frame;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse,
@@ -20,6 +22,7 @@ use crate::explain::{Worded, root_cause};
 
 /// The slowest upload, in bytes a second on one connection, that is not taken for a stall.
 const MIN_UPLOAD_RATE: u64 = 8 << 10;
+const CONNECT_LIMIT: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Transport {
@@ -39,7 +42,10 @@ impl Transport {
     };
 
     pub(super) fn options() -> ClientOptions {
-        ClientOptions::new().with_allow_http(true).with_timeout_disabled()
+        ClientOptions::new()
+            .with_allow_http(true)
+            .with_timeout_disabled()
+            .with_connect_timeout(CONNECT_LIMIT)
     }
 
     /// A server that answers "slow down" or fails is retried for about half a minute.
@@ -116,7 +122,18 @@ impl HttpService for Watched {
         {
             Ok(response) => {
                 *self.health.lock() = Health { has_answered: true, failing: None };
-                Ok(response.map(|body| watch(body, silence)))
+                match response.status() {
+                    // `object_store` would retry these as it does every 5xx, to no end.
+                    StatusCode::NOT_IMPLEMENTED => Err(fatal(
+                        ErrorKind::Unsupported,
+                        "the store does not implement the request (HTTP 501)",
+                    )),
+                    StatusCode::INSUFFICIENT_STORAGE => Err(fatal(
+                        ErrorKind::StorageFull,
+                        "the store is full (HTTP 507); free some space and try again",
+                    )),
+                    _ => Ok(response.map(|body| watch(body, silence))),
+                }
             }
             Err(error)
                 if matches!(error.kind(), HttpErrorKind::Connect | HttpErrorKind::Timeout)
@@ -126,15 +143,16 @@ impl HttpService for Watched {
                     "{host} cannot be reached ({}); check the endpoint and the network",
                     root_cause(&error)
                 );
-                // `object_store` does not retry this kind.
-                Err(HttpError::new(
-                    HttpErrorKind::Unknown,
-                    Worded(std::io::ErrorKind::Other, cause),
-                ))
+                Err(fatal(ErrorKind::Other, &cause))
             }
             Err(error) => Err(error),
         }
     }
+}
+
+/// An error that `object_store` does not retry.
+fn fatal(kind: ErrorKind, cause: &str) -> HttpError {
+    HttpError::new(HttpErrorKind::Unknown, Worded(kind, cause.into()))
 }
 
 fn stalled(wait: Duration) -> HttpError {

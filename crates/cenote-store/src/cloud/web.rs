@@ -86,7 +86,7 @@ impl HttpService for Mended {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let wanted = request.headers().get(RANGE).and_then(parse_range);
         let (mut head, mut body) = self.0.execute(request).await?.into_parts();
-        if head.status != StatusCode::OK {
+        if !head.status.is_success() {
             return Ok(HttpResponse::from_parts(head, body));
         }
         let size = match head
@@ -103,7 +103,8 @@ impl HttpService for Mended {
                 size
             }
         };
-        match wanted.map(|wanted| wanted.start..wanted.end.min(size)) {
+        let ignored = wanted.filter(|_| head.status == StatusCode::OK);
+        match ignored.map(|wanted| wanted.start..wanted.end.min(size)) {
             None => {}
             Some(range) if range.is_empty() => {
                 head.status = StatusCode::RANGE_NOT_SATISFIABLE;

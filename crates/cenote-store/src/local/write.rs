@@ -60,16 +60,15 @@ impl Folders {
     }
 
     fn make(&self, folder: &Path) -> io::Result<()> {
+        // Locked throughout, so that no thread uses the new folder before its parents are marked.
+        let mut state = self.state.lock();
         let missing = folder.ancestors().take_while(|ancestor| !ancestor.exists()).count();
         fs::create_dir_all(folder).map_err(|error| match error.kind() {
             // Something that is no folder is in the way; the object itself does not exist.
             ErrorKind::AlreadyExists => ErrorKind::NotADirectory.into(),
             _ => error,
         })?;
-        self.state
-            .lock()
-            .dirty
-            .extend(folder.ancestors().skip(1).take(missing).map(Path::to_owned));
+        state.dirty.extend(folder.ancestors().skip(1).take(missing).map(Path::to_owned));
         Ok(())
     }
 
@@ -95,7 +94,9 @@ impl Folders {
             other => other,
         });
         if synced.is_err() {
-            self.state.lock().dirty.extend(dirty);
+            // A folder that has gone fails this sync, and must not fail every later one.
+            let left = dirty.into_iter().filter(|folder| !matches!(folder.try_exists(), Ok(false)));
+            self.state.lock().dirty.extend(left);
         }
         synced
     }

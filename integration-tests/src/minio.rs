@@ -1,0 +1,87 @@
+//! MinIO, a real S3 server.
+
+use std::path::Path;
+use std::process::Command;
+
+use cenote_store::Store;
+
+use crate::child::{ChildServer, as_settings};
+
+const BUCKET: &str = "cenote";
+
+/// A MinIO with one bucket. Keep it in a local variable: a `static` is never dropped.
+pub struct Minio(ChildServer);
+
+impl Minio {
+    /// The dummy access key.
+    pub const KEY: &str = "dummy-key";
+    /// The dummy secret key.
+    pub const SECRET: &str = "dummy-secret";
+
+    /// Starts the program that `CENOTE_TEST_MINIO` names, or panics.
+    pub fn start() -> Self {
+        let configure = |command: &mut Command, port, folder: &Path| {
+            // On a single drive a bucket is a folder.
+            std::fs::create_dir_all(folder.join("data").join(BUCKET))
+                .expect("a folder for the bucket");
+            command
+                .args(["server", "data", "--quiet", "--address", &format!("127.0.0.1:{port}")])
+                .envs([
+                    ("MINIO_ROOT_USER", Self::KEY),
+                    ("MINIO_ROOT_PASSWORD", Self::SECRET),
+                    ("MINIO_UPDATE", "off"),
+                    ("MINIO_BROWSER", "off"),
+                    ("MINIO_CALLHOME_ENABLE", "off"),
+                    // Lets it use the root disk, and less memory.
+                    ("MINIO_CI_CD", "on"),
+                ]);
+        };
+        let is_ready = |answer: &str| answer.starts_with("HTTP/1.1 200");
+        Self(ChildServer::start("CENOTE_TEST_MINIO", configure, "/minio/health/cluster", is_ready))
+    }
+
+    /// `http://127.0.0.1:PORT`.
+    pub fn endpoint(&self) -> String {
+        self.0.endpoint()
+    }
+
+    /// An `s3://bucket/prefix` that no earlier call gave.
+    pub fn fresh_url(&self) -> String {
+        format!("s3://{BUCKET}/{}", self.0.fresh_prefix())
+    }
+
+    /// An empty store at a [`fresh_url`](Self::fresh_url).
+    pub fn fresh_store(&self) -> Store {
+        Store::open_with(&self.fresh_url(), &self.settings()).expect("valid settings")
+    }
+
+    /// Settings for `Store::open_with`.
+    pub fn settings(&self) -> Vec<(String, String)> {
+        as_settings(self.variables())
+    }
+
+    /// The environment that points a child process at this server, whatever else it inherits.
+    pub fn env(&self) -> Vec<(String, String)> {
+        let endpoint = self.endpoint();
+        let overrides = [
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+            ("AWS_ENDPOINT_URL_S3", &endpoint),
+            ("AWS_SESSION_TOKEN", ""),
+        ];
+        self.variables()
+            .into_iter()
+            .chain(overrides.map(|(name, value)| (name.into(), value.into())))
+            .collect()
+    }
+
+    fn variables(&self) -> Vec<(String, String)> {
+        [
+            ("AWS_ENDPOINT_URL", &*self.endpoint()),
+            ("AWS_ACCESS_KEY_ID", Self::KEY),
+            ("AWS_SECRET_ACCESS_KEY", Self::SECRET),
+            ("AWS_REGION", "us-east-1"),
+        ]
+        .map(|(name, value)| (name.into(), value.into()))
+        .into()
+    }
+}
