@@ -25,14 +25,18 @@ pub(crate) fn size_limit() -> Result<u64> {
 
 /// Refuses a sample that would decode to more than [`size_limit`].
 pub(crate) fn check_size(form: &Form) -> Result<()> {
-    let (size, limit) = (form.decoded_size() as u64, size_limit()?);
+    check_bytes(form.decoded_size(), format_args!("the header says {form}, which"))
+}
+
+/// Refuses `what` if it would decode to more than [`size_limit`].
+pub(crate) fn check_bytes(size: usize, what: impl Display) -> Result<()> {
+    let (size, limit) = (size as u64, size_limit()?);
     if size <= limit {
         return Ok(());
     }
     let (size, limit) = (ByteSize(size), ByteSize(limit));
     Err(Error::invalid(format!(
-        "the header says {form}, which decodes to {size}, over the limit of {limit}; \
-         raise it with {LIMIT_SETTING}"
+        "{what} decodes to {size}, over the limit of {limit}; raise it with {LIMIT_SETTING}"
     )))
 }
 

@@ -23,12 +23,24 @@
 //! # Ok::<(), cenote_format::Error>(())
 //! ```
 //!
+//! Video, audio, medical volumes and point clouds go through the same [`inspect`] and [`decode`],
+//! and [`decode_slice`] gives a part of any kind. A [`VideoIndex`] says which bytes of a file a clip
+//! needs. Decoding video, and nothing else, runs the `ffmpeg` program, over pipes.
+//!
 //! The `turbojpeg` feature, on by default, decodes JPEG with libjpeg-turbo, whose build needs cmake
 //! and nasm. Without it the decoder is pure Rust.
 
+mod audio;
+mod cursor;
 mod dispatch;
 mod guard;
 mod image;
+mod ply;
+mod video;
+mod volume;
 
-pub use dispatch::{decode, decode_region, inspect};
+pub use audio::{decode_samples, encode_wav};
+pub use dispatch::{decode, decode_region, decode_slice, inspect, kind_of_name};
 pub use image::{JPEG_DECODER, Recipe, Rect, Renderer, encode, is_image_name};
+pub use ply::point_properties;
+pub use video::{VideoIndex, decode_frames};

@@ -1,0 +1,137 @@
+//! WAV with plain samples, which need no decoder.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use cenote_format::{Codec, DType, Error, Form, Media, Rate, Result, Tensor};
+
+use crate::{
+    cursor::Cursor,
+    guard::{damaged, truncated},
+};
+
+const INTEGERS: u64 = 1;
+const FLOATS: u64 = 3;
+const EXTENSIBLE: u64 = 0xfffe;
+
+/// Programs that write to a pipe leave a length of 0, or of about 2 or 4 GiB.
+fn is_placeholder(length: u64) -> bool {
+    matches!(length, 0x7fff_0000..=0x8000_0000 | 0xffff_0000..=0xffff_ffff)
+}
+
+pub(super) struct Wav<'a> {
+    dtype: DType,
+    /// Bytes in one stored value.
+    width: usize,
+    channels: usize,
+    rate: Option<Rate>,
+    data: &'a [u8],
+}
+
+impl<'a> Wav<'a> {
+    /// Gives `None` for a whole file whose samples are compressed.
+    pub(super) fn read(file: &'a [u8]) -> Result<Option<Self>> {
+        let cut = |_| truncated(Codec::Wav, file);
+        let mut chunks = Cursor::little(file).after(4)?;
+        let unfinished = chunks.uint(4)? <= 36;
+        chunks.take(4)?;
+        let (mut format, mut long_length) = (None, None);
+        let data = loop {
+            let (name, length) = (chunks.take(4).map_err(cut)?, chunks.uint(4).map_err(cut)?);
+            if name == b"data" {
+                let length = long_length.filter(|&long| long > 0).unwrap_or(length);
+                break match chunks.take(length) {
+                    Ok([]) if unfinished => chunks.rest,
+                    Err(_) if is_placeholder(length) => chunks.rest,
+                    data => data.map_err(cut)?,
+                };
+            }
+            let body = Cursor::little(chunks.take(length + length % 2).map_err(cut)?);
+            match name {
+                b"fmt " => format = Some(body),
+                b"ds64" => long_length = Some(body.after(8)?.uint(8)?),
+                _ => {}
+            }
+        };
+
+        let format = format.ok_or_else(|| damaged(Codec::Wav, "it has no fmt chunk"))?;
+        let field = |offset, width| format.after(offset)?.uint(width);
+        let tag = if field(0, 2)? == EXTENSIBLE { field(24, 2)? } else { field(0, 2)? };
+        let (channels, width) = (field(2, 2)? as usize, field(14, 2)?.div_ceil(8) as usize);
+        let rate = Rate::new(field(4, 4)? as u32, 1);
+        let dtype = match (tag, width) {
+            _ if channels == 0 || rate.is_none() => {
+                return Err(damaged(Codec::Wav, "it has no channels or no sample rate"));
+            }
+            (INTEGERS, 1) => DType::U8,
+            (INTEGERS, 2) => DType::I16,
+            (INTEGERS, 3 | 4) => DType::I32,
+            (FLOATS, 4) => DType::F32,
+            (FLOATS, 8) => DType::F64,
+            _ => return Ok(None),
+        };
+        if field(12, 2)? as usize != channels * width && field(12, 2)? as usize != width {
+            return Err(damaged(Codec::Wav, "its block size does not fit its samples"));
+        }
+        Ok(Some(Self { dtype, width, channels, rate, data }))
+    }
+
+    pub(super) fn form(&self) -> Form {
+        let shape = [self.data.len() / (self.width * self.channels), self.channels];
+        let mut form = Form::new(Codec::Wav, self.dtype, shape);
+        form.rate = self.rate;
+        form
+    }
+
+    /// `file` is what this was read from.
+    pub(super) fn samples(&self, file: &Bytes, samples: Range<usize>) -> Result<Bytes> {
+        let offset = |sample: usize| sample.saturating_mul(self.width * self.channels);
+        let data = self.data.get(offset(samples.start)..offset(samples.end));
+        let data = data.ok_or_else(|| truncated(Codec::Wav, file))?;
+        Ok(match self.width {
+            3 => data
+                .as_chunks()
+                .0
+                .iter()
+                .flat_map(|&[low, mid, high]| [0, low, mid, high])
+                .collect(),
+            _ => file.slice_ref(data),
+        })
+    }
+}
+
+/// Makes a WAV file of samples × channels, or of a vector, so that an array can keep its rate.
+///
+/// The dtype is `uint8`, `int16`, `int32`, `float32` or `float64`, and decodes unchanged.
+pub fn encode_wav(samples: &Tensor, rate: u32) -> Result<Media> {
+    let refuse = |what: String| Error::invalid(format!("WAV cannot hold {what}"));
+    let (dtype, data) = (samples.dtype(), samples.data());
+    let tag = match dtype {
+        DType::U8 | DType::I16 | DType::I32 => INTEGERS,
+        DType::F32 | DType::F64 => FLOATS,
+        _ => return Err(refuse(format!("{dtype}; use uint8, int16, int32, float32 or float64"))),
+    };
+    let channels = match *samples.shape() {
+        [_] => 1,
+        [_, channels @ 1..=1024] => channels as u64,
+        ref shape => {
+            return Err(refuse(format!("the shape {shape:?}; give samples × 1 to 1,024 channels")));
+        }
+    };
+    let (size, width, rate) = (data.len() as u64, dtype.size() as u64, u64::from(rate));
+    if rate == 0 || (rate * channels * width).max(size + 37) > u32::MAX.into() {
+        return Err(refuse(format!("{size} bytes at {rate} samples a second")));
+    }
+
+    let mut file = Vec::with_capacity(data.len() + 45);
+    let mut put = |name: &[u8], fields: &[(u64, usize)]| {
+        file.extend(name);
+        fields.iter().for_each(|(number, width)| file.extend(&number.to_le_bytes()[..*width]));
+    };
+    put(b"RIFF", &[(36 + size + size % 2, 4)]);
+    put(b"WAVEfmt ", &[(16, 4), (tag, 2), (channels, 2), (rate, 4)]);
+    put(b"", &[(rate * channels * width, 4), (channels * width, 2), (8 * width, 2)]);
+    put(b"data", &[(size, 4)]);
+    put(data, &[(0, data.len() % 2)]);
+    Ok(Media::new(super::inspect(&file)?, file.into()))
+}
