@@ -79,14 +79,17 @@ impl Job {
         let time = |order: u32| 2 * (order - least + pass.packets.len() as u32 / 2 + 1);
         let times = pass.packets.iter().map(|packet| time(packet.order) + u32::from(packet.shown));
         let packets: Vec<_> = times.zip(bytes).collect();
+        // Where frames are counted, only FFmpeg can tell which belong to the packets that are cut.
+        let uncut = pass.run.start.max(least)..pass.run.end;
+        let edit = stream.counted.then(|| time(uncut.start)..time(uncut.end));
         let (format, input) = match stream.container {
             Codec::Mkv | Codec::Webm => ("matroska", matroska::write(stream, &packets)),
-            _ => ("mov", mp4::write(stream, &packets)),
+            _ => ("mov", mp4::write(stream, &packets, edit)),
         };
 
         let Range { start, end } = pass.orders;
         let mut filters = if stream.counted {
-            format!("select='between(n,{},{})'", start - least, end - 1 - least)
+            format!("select='between(n,{},{})'", start - uncut.start, end - 1 - uncut.start)
         } else {
             format!("select='between(pts,{},{})*mod(pts,2)'", time(start), time(end))
         };

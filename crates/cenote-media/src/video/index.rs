@@ -43,6 +43,8 @@ pub(super) struct Packet {
 pub(super) struct Pass<'a> {
     pub(super) packets: &'a [Packet],
     pub(super) orders: Range<u32>,
+    /// The run that `orders` lies in.
+    pub(super) run: Range<u32>,
 }
 
 /// Where a video's frames are in its file, so that a clip can be decoded from a part of the file.
@@ -120,13 +122,13 @@ impl VideoIndex {
         for run in &self.runs {
             let order =
                 |frame: usize| run.start + frame.saturating_sub(before).min(run.len()) as u32;
-            passes.extend(self.pass(order(frames.start)..order(frames.end)));
+            passes.extend(self.pass(order(frames.start)..order(frames.end), run.clone()));
             before += run.len();
         }
         Ok(passes)
     }
 
-    fn pass(&self, orders: Range<u32>) -> Option<Pass<'_>> {
+    fn pass(&self, orders: Range<u32>, run: Range<u32>) -> Option<Pass<'_>> {
         if orders.is_empty() {
             return None;
         }
@@ -139,7 +141,7 @@ impl VideoIndex {
         if self.stream.counted {
             end += self.packets[end..].iter().take_while(|packet| !packet.key).count();
         }
-        Some(Pass { packets: &self.packets[start..end], orders })
+        Some(Pass { packets: &self.packets[start..end], orders, run })
     }
 }
 

@@ -332,8 +332,12 @@ fn words(numbers: impl IntoIterator<Item = u32>) -> Vec<u8> {
 }
 
 /// A file of some packets, each with the millisecond at which it is shown, which is never before
-/// its place in the list.
-pub(super) fn write(stream: &Stream, packets: &[(u32, &[u8])]) -> Vec<u8> {
+/// its place in the list. `edit` limits the milliseconds that are shown.
+pub(super) fn write(
+    stream: &Stream,
+    packets: &[(u32, &[u8])],
+    edit: Option<Range<u32>>,
+) -> Vec<u8> {
     let count = packets.len() as u32;
     let delays = (0..).zip(packets).flat_map(|(place, (time, _))| [1, time - place]);
     let sizes = packets.iter().map(|(_, bytes)| bytes.len() as u32);
@@ -341,6 +345,7 @@ pub(super) fn write(stream: &Stream, packets: &[(u32, &[u8])]) -> Vec<u8> {
         wrap(b"stsd", &[&words([0, 1]), &stream.description]),
         wrap(b"stts", &[&words([0, 1, count, 1])]),
         wrap(b"ctts", &[&words([0, count]), &words(delays)]),
+        wrap(b"stss", &[&words([0, 1, 1])]),
         wrap(b"stsc", &[&words([0, 1, 1, count, 1])]),
         wrap(b"stsz", &[&words([0, 0, count]), &words(sizes)]),
         wrap(b"stco", &[&words([0, 1, 0])]),
@@ -351,7 +356,10 @@ pub(super) fn write(stream: &Stream, packets: &[(u32, &[u8])]) -> Vec<u8> {
         &wrap(b"minf", &[&wrap(b"stbl", &[&tables.concat()])]),
     ];
     let mut file = wrap(b"ftyp", &[b"isom\0\0\0\0isom"]);
-    file.extend(wrap(b"moov", &[&wrap(b"trak", &[&wrap(b"mdia", &media)])]));
+    let edit = edit.map(|edit| words([0, 1, edit.end - edit.start, edit.start, 1 << 16]));
+    let edits = edit.map(|edit| wrap(b"edts", &[&wrap(b"elst", &[&edit])])).unwrap_or_default();
+    let header = wrap(b"mvhd", &[&words([0, 0, 0, 1000, count]), &[0; 80]]);
+    file.extend(wrap(b"moov", &[&header, &wrap(b"trak", &[&edits, &wrap(b"mdia", &media)])]));
 
     // The movie ends with the offset of its one chunk, which follows a header of 16 bytes.
     let end = file.len();

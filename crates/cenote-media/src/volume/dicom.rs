@@ -65,7 +65,10 @@ impl Dicom<'_> {
             return task(Dicom::parse(syntax, data_set)?);
         }
         let (mut inflated, most) = (Vec::new(), guard::size_limit()?.saturating_add(1));
-        DeflateDecoder::new(data_set).take(most).read_to_end(&mut inflated).map_err(damaged)?;
+        DeflateDecoder::new(data_set)
+            .take(most)
+            .read_to_end(&mut inflated)
+            .map_err(|error| super::explain(Codec::Dicom, elements, &error))?;
         guard::check_bytes(inflated.len(), "the inflated file")?;
         task(Dicom::parse(syntax, &inflated)?)
     }

@@ -4,13 +4,24 @@ mod dicom;
 mod dicom_tags;
 mod nifti;
 
-use cenote_format::{Error, Form, Result, Tensor};
+use std::io;
 
+use cenote_format::{Codec, Error, Form, Result, Tensor};
+
+use crate::guard::{damaged, truncated};
 use dicom::Dicom;
 use nifti::Nifti;
 
 fn foreign() -> Error {
     Error::invalid("it is not a DICOM or NIfTI file")
+}
+
+/// The error for a failure to inflate a file.
+fn explain(codec: Codec, file: &[u8], error: &io::Error) -> Error {
+    match error.kind() {
+        io::ErrorKind::UnexpectedEof => truncated(codec, file),
+        _ => damaged(codec, error),
+    }
 }
 
 pub(crate) fn inspect(file: &[u8]) -> Result<Form> {

@@ -2,9 +2,10 @@
 
 use std::io::{self, Read};
 
-use cenote_format::{Codec, DType, Error, Form, Result, Tensor};
+use cenote_format::{Codec, DType, Form, Result, Tensor};
 use flate2::bufread::MultiGzDecoder;
 
+use super::explain;
 use crate::{
     cursor::{Cursor, swap_bytes},
     guard::{self, damaged, truncated, undecodable},
@@ -61,13 +62,6 @@ pub(super) struct Nifti<'a> {
 
 fn contents(codec: Codec, file: &[u8]) -> Box<dyn Read + '_> {
     if codec == Codec::NiftiGz { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) }
-}
-
-fn explain(codec: Codec, file: &[u8], error: &io::Error) -> Error {
-    match error.kind() {
-        io::ErrorKind::UnexpectedEof => truncated(codec, file),
-        _ => damaged(codec, error),
-    }
 }
 
 impl<'a> Nifti<'a> {

@@ -2,4 +2,10 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod audio;
+mod damage;
 mod image;
+mod point_cloud;
+mod references;
+mod video;
+mod volume;
