@@ -157,7 +157,8 @@ pub(crate) async fn read_many(wanted: &[(&Arc<Chunk>, Range<u64>)]) -> Result<Ve
     let mut groups = Vec::<(&Chunk, Vec<usize>, Vec<Range<u64>>)>::new();
     let mut seen = HashMap::new();
     for (place, (chunk, range)) in wanted.iter().enumerate() {
-        let group = *seen.entry(Arc::as_ptr(chunk) as usize).or_insert_with(|| {
+        // The index is shared, so cells that were located apart still share their reads.
+        let group = *seen.entry(Arc::as_ptr(&chunk.index) as usize).or_insert_with(|| {
             groups.push((chunk, Vec::new(), Vec::new()));
             groups.len() - 1
         });
