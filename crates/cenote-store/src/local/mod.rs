@@ -61,18 +61,20 @@ impl Local {
             let open = OpenFile::open_now(&self.file(path)).ok()??;
             Some(self.open_files.keep(path, open))
         });
-        if let Some(bytes) = held.as_ref().and_then(|open| open.read_now(&range)) {
+        // A read that must queue lets go of its file, or a long queue would use up the descriptors.
+        if let Some(bytes) = held.and_then(|open| open.read_now(&range)) {
             return Ok(bytes);
         }
         let (this, name) = (self.clone(), path.to_owned());
-        let read = blocking(move || match held.map(|open| open.read(&range)) {
-            Some(Ok(bytes)) => Ok(bytes),
-            // Only a fresh descriptor may give an error: the file could have been restored since.
-            _ => {
-                this.open_files.forget(&name);
-                this.open_files.keep(&name, OpenFile::open(&this.file(&name))?).read(&range)
-            }
-        });
+        let read =
+            blocking(move || match this.open_files.get(&name).map(|open| open.read(&range)) {
+                Some(Ok(bytes)) => Ok(bytes),
+                // Only a fresh descriptor may give an error: the file could have been restored since.
+                _ => {
+                    this.open_files.forget(&name);
+                    this.open_files.keep(&name, OpenFile::open(&this.file(&name))?).read(&range)
+                }
+            });
         read.await.map_err(|error| read_error(path, error))
     }
 

@@ -136,6 +136,8 @@ fn many_stores_and_files_stay_within_the_limit_on_descriptors() -> io::Result<()
     let stores = (0..8).map(|_| Store::open(&root)).collect::<io::Result<Vec<_>>>()?;
     let reads = stores.iter().flat_map(|store| {
         (0..300).map(move |i| async move {
+            // This one cannot be served inline, so it queues as a read from a cold disk does.
+            refused(store.get_range(&i.to_string(), 0..4).await, UnexpectedEof);
             assert_eq!(store.get_range(&i.to_string(), 0..3).await?, format!("{i:03}"));
             io::Result::Ok(())
         })
