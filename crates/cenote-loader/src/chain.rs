@@ -242,11 +242,14 @@ mod tests {
         let chain = [Transform::random_resized_crop(224), Transform::flip()];
         let drawn = [0, 1, 2].map(|position| recipe(&chain, [375, 500], position));
         let drawn = drawn.map(|recipe| format!("{} {}", recipe.crop, recipe.flip));
-        assert_eq!(drawn, [""; 3]);
+        assert_eq!(
+            drawn,
+            ["[186:369, 275:467] true", "[84:324, 82:310] true", "[10:340, 17:362] true"]
+        );
     }
 
     #[test]
-    fn random_crops_cover_their_ranges() {
+    fn random_crops_are_distributed_as_torchvisions() {
         let chain = [Transform::random_resized_crop(224), Transform::flip()];
         let recipes: Vec<_> = (0..4000).map(|at| recipe(&chain, [375, 500], at)).collect();
         for Recipe { crop, .. } in &recipes {
@@ -254,6 +257,13 @@ mod tests {
             assert!((0.74..1.35).contains(&(crop.width as f64 / crop.height as f64)));
             assert!(crop.height * crop.width > 375 * 500 * 79 / 1000);
         }
+        // The means of 40,000 draws by torchvision 0.28. Ours have standard errors under 1.4.
+        let mean = |side: fn(&Rect) -> usize| {
+            recipes.iter().map(|recipe| side(&recipe.crop)).sum::<usize>() as f64 / 4000.0
+        };
+        let means = [mean(|c| c.top), mean(|c| c.left), mean(|c| c.height), mean(|c| c.width)];
+        let expected = [52.3, 108.7, 270.3, 282.3];
+        assert!(means.iter().zip(expected).all(|(a, b)| (a - b).abs() < 4.0), "{means:?}");
         let flips = recipes.iter().filter(|recipe| recipe.flip).count();
         assert!((1900..2100).contains(&flips), "{flips}");
     }

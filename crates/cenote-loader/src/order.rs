@@ -182,11 +182,26 @@ mod tests {
     /// Users replay old runs by these. `docs/loader.md` has the algorithm that gives them.
     #[test]
     fn the_order_never_changes() {
-        assert_eq!(epoch(order(13, 4, Shuffle::Full), 0), [0; 0]);
-        assert_eq!(epoch(order(13, 4, Shuffle::Full), 1), [0; 0]);
-        assert_eq!(order(10_000_000_019, 3, Shuffle::Full).positions(2, 48_213), [0; 0]);
-        assert_eq!(epoch(order(23, 2, SHUFFLES[2]), 0), [0; 0]);
-        assert_eq!(order(10_000_000_019, 3, SHUFFLES[3]).positions(2, 48_213), [0; 0]);
+        assert_eq!(
+            epoch(order(13, 4, Shuffle::Full), 0),
+            [1, 10, 12, 2, 9, 5, 8, 4, 11, 6, 7, 0, 3]
+        );
+        assert_eq!(
+            epoch(order(13, 4, Shuffle::Full), 1),
+            [9, 11, 2, 7, 1, 10, 12, 0, 3, 4, 5, 8, 6]
+        );
+        assert_eq!(
+            order(10_000_000_019, 3, Shuffle::Full).positions(2, 48_213),
+            [5_619_417_928, 1_992_389_764, 9_296_445_688]
+        );
+        assert_eq!(
+            epoch(order(23, 2, SHUFFLES[2]), 0),
+            [10, 17, 4, 15, 5, 16, 11, 13, 8, 19, 9, 12, 7, 14, 6, 18, 2, 22, 3, 20, 0, 21, 1]
+        );
+        assert_eq!(
+            order(10_000_000_019, 3, SHUFFLES[3]).positions(2, 48_213),
+            [3_968_892_829, 7_546_815_196, 7_371_895_294]
+        );
     }
 
     #[test]

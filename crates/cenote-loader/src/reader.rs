@@ -2,8 +2,9 @@
 
 use std::{ops::Range, sync::Arc};
 
+use bytes::Bytes;
 use cenote_dataset::{Cell, fetch};
-use cenote_format::{Context, ErrorKind, Result, Value};
+use cenote_format::{Context, ErrorKind, Media, Result, Tensor, Value};
 use futures::{
     FutureExt, StreamExt,
     future::{RemoteHandle, join_all, try_join, try_join_all},
@@ -15,6 +16,8 @@ use crate::{budget::Budget, loader::Plan, panic::contained_async, queue::Queue, 
 
 /// Locating reads metadata only, which is mostly cached, so a few steps hide its latency.
 const LOCATE_AHEAD: usize = 4;
+/// From this size on, the format gives a sample a block of its own.
+const SMALL_SAMPLE: usize = 4 << 10;
 
 struct Located {
     step: Step,
@@ -98,7 +101,7 @@ async fn fetch_wave<B: AsMut<[u8]> + Send>(queue: Arc<Queue<B>>, mut wave: Wave,
     for located in &mut wave.steps {
         cells.iter_mut().zip(&mut located.cells).for_each(|(all, own)| all.append(own));
     }
-    let mut together = contained_async(try_join_all(cells.iter().map(|cells| fetch(cells))))
+    let mut together = contained_async(try_join_all(cells.iter().map(|cells| fetch_apart(cells))))
         .await
         .map(|columns| columns.into_iter().map(Vec::into_iter).collect::<Vec<_>>());
 
@@ -125,6 +128,22 @@ async fn fetch_wave<B: AsMut<[u8]> + Send>(queue: Arc<Queue<B>>, mut wave: Wave,
             Err(error) => return queue.fail(step.number, error),
         }
     }
+}
+
+/// A small sample is a slice of a block that it shares with its neighbours. It is copied out, or
+/// a shuffled epoch would hold many times the bytes that it has reserved.
+async fn fetch_apart(cells: &[Cell]) -> Result<Vec<Value>> {
+    let copy = |bytes: &Bytes| Bytes::copy_from_slice(bytes);
+    let apart = |value: Value| match value {
+        _ if value.size() >= SMALL_SAMPLE => Ok(value),
+        Value::Tensor(array) => {
+            Tensor::new(array.dtype(), array.shape(), copy(array.data())).map(Value::from)
+        }
+        Value::Media(file) => Ok(Media::new(file.form().clone(), copy(file.bytes())).into()),
+        Value::Bytes(bytes) => Ok(copy(&bytes).into()),
+        _ => Ok(value),
+    };
+    fetch(cells).await?.into_iter().map(apart).collect()
 }
 
 /// Finds the row behind a failed fetch, so that the error names it and comes at its own step.

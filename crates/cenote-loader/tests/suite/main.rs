@@ -1,0 +1,10 @@
+//! The loader through its public API.
+
+#![allow(clippy::unwrap_used)]
+
+mod collate;
+mod epochs;
+mod failures;
+mod prefetch;
+mod sources;
+mod transforms;

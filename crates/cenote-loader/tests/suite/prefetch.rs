@@ -1,0 +1,127 @@
+//! What the loader reads and holds, and that it stops.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use cenote_dataset::{RowSource, Snapshot};
+use cenote_format::Result;
+use cenote_loader::{Allocator, Loader, LoaderBuilder, Shuffle};
+use cenote_store::{Stats, Store, block_on};
+
+use crate::sources::{Watched, blobs};
+
+const ROW: u64 = 5000;
+
+/// With its metadata cached, so that only payloads are counted.
+fn warm(rows: u64) -> Snapshot {
+    let snapshot = blobs(Store::memory(), rows, ROW as usize);
+    block_on(snapshot.locate("data", &(0..rows).collect::<Vec<_>>())).unwrap();
+    snapshot
+}
+
+fn cost(builder: LoaderBuilder, first_step: u64) -> Stats {
+    let loader = builder.build().unwrap();
+    let before = loader.source().stats();
+    loader.epoch_from(0, first_step).for_each(|batch| drop(batch.unwrap()));
+    loader.source().stats() - before
+}
+
+fn eventually(condition: impl Fn() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !condition() {
+        assert!(Instant::now() < deadline, "it never happened");
+        thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// Counts the bytes of the buffers that it has given out.
+#[derive(Clone, Default)]
+struct Counting(Arc<AtomicU64>);
+
+impl Allocator for Counting {
+    type Buffer = Vec<u8>;
+
+    fn allocate(&self, len: usize) -> Result<Vec<u8>> {
+        self.0.fetch_add(len as u64, SeqCst);
+        Ok(vec![0; len])
+    }
+}
+
+#[test]
+fn each_shuffle_costs_the_requests_that_it_promises() {
+    let rows = 2048;
+    let builder = Loader::builder(warm(rows)).batch_size(8);
+    let blocks = builder.clone().shuffle_with(Shuffle::Blocks, 0);
+    assert_eq!(
+        blocks.clone().build().unwrap().shuffle(),
+        Shuffle::BlocksOf { rows: 32, window: 16 }
+    );
+    let cases = [(builder.clone(), rows / 8 + 2), (builder.shuffle(0), rows), (blocks, rows / 32)];
+    for (builder, most_reads) in cases {
+        let cost = cost(builder, 0);
+        assert!(cost.reads <= most_reads, "{cost:?}");
+        assert!(cost.bytes_read <= rows * ROW * 105 / 100, "{cost:?}");
+    }
+}
+
+#[test]
+fn a_resume_and_a_rank_read_only_their_own_rows() {
+    let builder = Loader::builder(warm(400)).batch_size(4);
+    let resumed = cost(builder.clone().shuffle(0), 98);
+    assert_eq!((resumed.reads, resumed.bytes_read), (8, 8 * ROW));
+    let blocks = Shuffle::BlocksOf { rows: 8, window: 2 };
+    let ranked = cost(builder.shuffle_with(blocks, 0).rank(1, 4), 0);
+    assert!(ranked.bytes_read <= 100 * ROW * 110 / 100, "{ranked:?}");
+}
+
+#[test]
+fn a_stalled_consumer_holds_the_loader_within_its_budget() {
+    let (batch, snapshot) = (4 * ROW, warm(400));
+    for memory in [0, 5 * batch, 9 * batch] {
+        let (decoded, before) = (Counting::default(), snapshot.stats());
+        let loader = Loader::builder(snapshot.clone()).batch_size(4).memory(memory).threads(4);
+        let mut epoch = loader.build_with(decoded.clone()).unwrap().epoch(0);
+        epoch.nth(19).unwrap().unwrap();
+        eventually(|| decoded.0.load(SeqCst) > 20 * batch);
+        thread::sleep(Duration::from_millis(50));
+        // A step that has been read is held once: undecoded, or else decoded.
+        let held = (snapshot.stats() - before).bytes_read - 20 * batch;
+        assert!(held <= memory.max(batch), "{held} bytes under a budget of {memory}");
+        assert!(decoded.0.load(SeqCst) <= 24 * batch);
+        assert_eq!(epoch.count(), 80);
+    }
+}
+
+#[test]
+fn prefetch_goes_on_while_the_consumer_is_busy() {
+    let mut epoch = Loader::builder(warm(40)).batch_size(4).build().unwrap().epoch(0);
+    let deadline = Instant::now() + Duration::from_secs(60);
+    for step in 0..10 {
+        let mut polls = std::iter::repeat_with(|| {
+            thread::sleep(Duration::from_millis(1));
+            assert!(Instant::now() < deadline, "step {step} never became ready");
+            epoch.next_if_ready()
+        });
+        assert_eq!(polls.find_map(|batch| batch).unwrap().unwrap().step(), step);
+    }
+    assert!(epoch.next().is_none());
+}
+
+#[test]
+fn dropping_an_epoch_ends_its_threads_and_a_read_that_hangs() {
+    let source = Watched::new(warm(400), |_, cell| Ok(cell));
+    source.stall_at.store(8, SeqCst);
+    let loader = Loader::builder(Arc::clone(&source)).batch_size(4).build().unwrap();
+    let mut epoch = loader.epoch(0);
+    assert_eq!(epoch.nth(1).unwrap().unwrap().step(), 1);
+    drop((epoch, loader));
+    // Every thread and task holds the source.
+    eventually(|| Arc::strong_count(&source) == 1);
+    assert!(source.located.load(SeqCst) <= 24);
+}
