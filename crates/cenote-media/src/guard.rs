@@ -12,8 +12,10 @@ use cenote_format::{Codec, Error, Form, Result};
 const LIMIT_SETTING: &str = "CENOTE_MAX_DECODED_BYTES";
 const DEFAULT_LIMIT: u64 = 1 << 30;
 
-/// Bytes that one decoded sample may have. It is read each time, so a program can raise it.
-pub(crate) fn size_limit() -> Result<u64> {
+/// Bytes that one decoded sample may have: 1 GiB, or what `CENOTE_MAX_DECODED_BYTES` says.
+///
+/// It is read each time, so a program can raise it.
+pub fn size_limit() -> Result<u64> {
     let Some(text) = env::var_os(LIMIT_SETTING).filter(|text| !text.is_empty()) else {
         return Ok(DEFAULT_LIMIT);
     };

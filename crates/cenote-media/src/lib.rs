@@ -41,6 +41,7 @@ mod volume;
 
 pub use audio::{decode_samples, encode_wav};
 pub use dispatch::{decode, decode_region, decode_slice, inspect, kind_of_name};
+pub use guard::size_limit;
 pub use image::{JPEG_DECODER, Recipe, Rect, Renderer, encode, is_image_name};
 pub use ply::point_properties;
 pub use video::{VideoIndex, decode_frames};
