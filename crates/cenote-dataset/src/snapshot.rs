@@ -218,6 +218,12 @@ impl Snapshot {
         Self { schema: schema.into(), ..self.clone() }
     }
 
+    /// The same schema over other rows.
+    #[must_use]
+    pub fn with_tree(&self, tree: Tree) -> Self {
+        Self { tree: Arc::new(tree), ..self.clone() }
+    }
+
     /// The snapshot after a change, whose new nodes are in memory only.
     pub async fn patched(&self, patch: &Patch) -> Result<Self> {
         Ok(Self {

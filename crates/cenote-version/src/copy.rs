@@ -1,0 +1,154 @@
+//! Copying a dataset with its history.
+
+use std::{collections::HashMap, io};
+
+use bytes::Bytes;
+use cenote_dataset::engine::{Storage, concurrently};
+use cenote_format::{
+    Column, Error, Result,
+    layout::{ChunkRef, DATA_FOLDER, Entry, Hint, ObjectName, Record},
+};
+use cenote_store::Store;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::{Dataset, IntoStore, place::check_vacant, protocol::PROBE, verify::CHUNKS_AT_ONCE};
+
+/// What a copy did.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Copied {
+    /// How many chunks and manifests it copied.
+    pub objects: u64,
+    /// Their size.
+    pub bytes: u64,
+    /// How many the target had already.
+    pub skipped: u64,
+    /// How many log entries it added.
+    pub entries: u64,
+}
+
+impl Dataset {
+    /// Copies every branch, tag and live commit to another place, checking chunks on the way.
+    ///
+    /// A new target is no dataset until the copy is whole. Run again, it resumes, or brings an
+    /// earlier copy up to date if that has no commits of its own.
+    pub async fn copy(&self, target: impl IntoStore) -> Result<Copied> {
+        let target = target.into_store()?;
+        let state = self.log.state().await?;
+        let copier = Copier { source: &self.log.storage, target: &target };
+        let present = target.list(Entry::FOLDER).await.unwrap_or_default();
+        let present: Vec<u64> =
+            present.iter().filter_map(|object| Entry::slot_of(&object.path)).collect();
+        match present.iter().max() {
+            None => check_vacant(&target).await?,
+            Some(&newest) if newest > state.slot => return Err(copier.diverged()),
+            Some(&newest) => copier.check_same(newest, &copier.entry(newest).await?).await?,
+        }
+        target.check_create_only(PROBE).await?;
+
+        let reach = self.log.reach(&state).await?;
+        let mut wanted = reach.objects();
+        let total = wanted.len() as u64;
+        for object in target.list(DATA_FOLDER).await? {
+            // Puts are atomic, so an object that is there at all is whole, unless its size says no.
+            if let Ok(name) = object.path.parse()
+                && wanted.get(&name).is_some_and(|size| size.is_none_or(|size| size == object.size))
+            {
+                wanted.remove(&name);
+            }
+        }
+        let alone = reach.chunks.values().filter(|(chunk, _)| chunk.objects().count() == 1);
+        let checks: HashMap<_, _> = alone
+            .flat_map(|(chunk, column)| {
+                chunk.objects().map(move |(name, _)| (name, (&**chunk, &**column)))
+            })
+            .collect();
+        let copies: Vec<_> =
+            wanted.keys().map(|name| copier.object(*name, checks.get(name).copied())).collect();
+        let sizes: Vec<u64> =
+            stream::iter(copies).buffer_unordered(CHUNKS_AT_ONCE).try_collect().await?;
+        target.sync().await?;
+
+        let entries = copier.log(state.slot, &present).await?;
+        let objects = sizes.len() as u64;
+        Ok(Copied { objects, bytes: sizes.iter().sum(), skipped: total - objects, entries })
+    }
+}
+
+struct Copier<'a> {
+    source: &'a Storage,
+    target: &'a Store,
+}
+
+impl Copier<'_> {
+    fn diverged(&self) -> Error {
+        Error::conflict(format!(
+            "{} holds another dataset, or a copy with changes of its own; choose a new or empty place",
+            self.target.location()
+        ))
+    }
+
+    async fn read(&self, path: &str) -> Result<Bytes> {
+        self.source.store().get(path).await.map_err(|error| self.source.read_failed(path, error))
+    }
+
+    async fn object(&self, name: ObjectName, chunk: Option<(&ChunkRef, &Column)>) -> Result<u64> {
+        let path = name.to_string();
+        let bytes = self.read(&path).await?;
+        if let Some((chunk, column)) = chunk {
+            let held = Store::from_object_store(
+                std::sync::Arc::new(cenote_store::object_store::memory::InMemory::new()),
+                self.source.store().location(),
+            );
+            held.put(&path, vec![bytes.clone()]).await?;
+            Storage::new(held).verify_chunk(chunk, column).await?;
+        }
+        let size = bytes.len() as u64;
+        self.target.put(&path, vec![bytes]).await?;
+        Ok(size)
+    }
+
+    async fn entry(&self, slot: u64) -> Result<Bytes> {
+        let bytes = self.read(&Entry::path(slot)).await?;
+        Entry::read(slot, &bytes).map_err(|error| self.source.blame(Entry::path(slot), error))?;
+        Ok(bytes)
+    }
+
+    async fn check_same(&self, slot: u64, entry: &Bytes) -> Result<()> {
+        if self.target.get(&Entry::path(slot)).await? == *entry {
+            Ok(())
+        } else {
+            Err(self.diverged())
+        }
+    }
+
+    async fn add_entry(&self, slot: u64) -> Result<()> {
+        let entry = self.entry(slot).await?;
+        match self.target.create(&Entry::path(slot), entry.clone()).await {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                self.check_same(slot, &entry).await
+            }
+            created => Ok(created?),
+        }
+    }
+
+    /// Adds the entries that are not `present`, so that no reader of the target ever meets a gap.
+    async fn log(&self, newest: u64, present: &[u64]) -> Result<u64> {
+        let present: std::collections::HashSet<_> = present.iter().collect();
+        let mut missing: Vec<u64> = (0..=newest).filter(|slot| !present.contains(slot)).collect();
+        let count = missing.len() as u64;
+        if missing.first() == Some(&0) {
+            // Slot 1 without slot 0 is no dataset, and keeps anyone from starting one here.
+            let rest = missing.split_off(1);
+            for group in [&rest[..rest.len().min(1)], &rest[rest.len().min(1)..]] {
+                let adds: Vec<_> = group.iter().map(|slot| self.add_entry(*slot)).collect();
+                concurrently(adds).await?;
+            }
+        }
+        for slot in missing {
+            self.add_entry(slot).await?;
+        }
+        self.target.put_hint(Hint::PATH, Hint { slot: newest }.to_record()?.into()).await?;
+        Ok(count)
+    }
+}

@@ -1,0 +1,198 @@
+//! Reading the log: its newest entry, its commits, and which of them have expired.
+
+use std::{io, ops::Range, sync::Arc};
+
+use cenote_dataset::engine::{Storage, concurrently};
+use cenote_format::{
+    Error, Result,
+    layout::{CommitId, Entry, Hint, Record, Refs},
+};
+use cenote_store::Store;
+use parking_lot::Mutex;
+use quick_cache::sync::Cache;
+
+use crate::commit::Version;
+
+const CACHED_ENTRIES: usize = 4096;
+
+/// The numbered entries of one dataset. Slots are filled in order and never freed.
+#[derive(Debug)]
+pub(crate) struct Log {
+    pub(crate) storage: Storage,
+    entries: Cache<u64, Arc<Entry>>,
+    /// The highest slot that is known to exist.
+    known: Mutex<Option<u64>>,
+}
+
+impl Log {
+    pub(crate) fn new(store: Store) -> Self {
+        Self {
+            storage: Storage::new(store),
+            entries: Cache::new(CACHED_ENTRIES),
+            known: Mutex::new(None),
+        }
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        self.storage.store()
+    }
+
+    pub(crate) fn remember(&self, entry: Entry) -> Arc<Entry> {
+        let entry = Arc::new(entry);
+        self.entries.insert(entry.slot, entry.clone());
+        let mut known = self.known.lock();
+        *known = (*known).max(Some(entry.slot));
+        entry
+    }
+
+    /// The entry in a slot, if it is filled.
+    pub(crate) async fn probe(&self, slot: u64) -> Result<Option<Arc<Entry>>> {
+        if let Some(entry) = self.entries.get(&slot) {
+            return Ok(Some(entry));
+        }
+        let path = Entry::path(slot);
+        match self.store().get(&path).await {
+            Ok(bytes) => match Entry::read(slot, &bytes) {
+                Ok(entry) => Ok(Some(self.remember(entry))),
+                Err(error) => Err(self.storage.blame(path, error)),
+            },
+            Err(error) if is_absent(&error) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// The entry in a slot that must be filled.
+    pub(crate) async fn entry(&self, slot: u64) -> Result<Arc<Entry>> {
+        self.probe(slot).await?.ok_or_else(|| self.missing(slot))
+    }
+
+    pub(crate) fn missing(&self, slot: u64) -> Error {
+        self.storage
+            .blame(Entry::path(slot), Error::corrupt("it is missing (deleted, or not copied yet)"))
+    }
+
+    pub(crate) async fn entries(&self, slots: Range<u64>) -> Result<Vec<Arc<Entry>>> {
+        concurrently(slots.map(|slot| self.entry(slot)).collect()).await
+    }
+
+    /// Fetches a slot and those just below it at once, for a walk back through history.
+    pub(crate) async fn read_ahead(&self, slot: u64) {
+        if !self.entries.contains_key(&slot) {
+            // A failure matters only if the walk needs that entry, and then it will meet it.
+            _ = self.entries(slot.saturating_sub(31)..slot + 1).await;
+        }
+    }
+
+    /// The slot that the hint names, unless it is missing or damaged: it only saves time.
+    pub(crate) async fn hint(&self) -> Result<Option<u64>> {
+        match self.store().get(Hint::PATH).await {
+            Ok(bytes) => Ok(Hint::from_record(&bytes).ok().map(|hint| hint.slot)),
+            Err(error) if is_absent(&error) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// The entry that was the newest at some moment of this call, unless there is no dataset.
+    pub(crate) async fn newest(&self) -> Result<Option<Arc<Entry>>> {
+        let known = *self.known.lock();
+        let start = match known {
+            Some(slot) => Some(slot),
+            None => self.hint().await?,
+        };
+        let mut newest = match start {
+            Some(slot) => self.entry(slot).await?,
+            None if self.probe(0).await?.is_none() && self.probe(1).await?.is_none() => {
+                return Ok(None);
+            }
+            None => self.entry(0).await?,
+        };
+        // Gallop to an empty slot, then bisect.
+        let (mut step, mut empty) = (1, None);
+        while empty != Some(newest.slot + 1) {
+            let slot = empty.map_or(newest.slot + step, |empty| newest.slot.midpoint(empty));
+            match self.probe(slot).await? {
+                Some(entry) => {
+                    (newest, step) = (entry, if Some(slot - 1) == start { 1 } else { step * 2 })
+                }
+                None => empty = Some(slot),
+            }
+        }
+        Ok(Some(newest))
+    }
+
+    /// The newest entry of a dataset that must exist.
+    pub(crate) async fn state(&self) -> Result<Arc<Entry>> {
+        self.newest().await?.ok_or_else(|| crate::place::no_dataset(self.store()))
+    }
+
+    /// The newest entry below `end` whose time is at most `time`.
+    pub(crate) async fn entry_at(&self, time: i64, mut end: u64) -> Result<Option<Arc<Entry>>> {
+        let (mut start, mut found) = (0, None);
+        while start < end {
+            let entry = self.entry(start.midpoint(end)).await?;
+            match entry.time <= time {
+                true => (start, found) = (entry.slot + 1, Some(entry)),
+                false => end = entry.slot,
+            }
+        }
+        Ok(found)
+    }
+
+    pub(crate) async fn tags(&self, state: &Entry) -> Result<Refs> {
+        Ok(match state.tags_slot {
+            Some(slot) if slot != state.slot => self.entry(slot).await?.tags.clone(),
+            _ => state.tags.clone(),
+        })
+    }
+
+    /// The commits below the horizon that have not expired.
+    pub(crate) async fn kept(&self, state: &Entry) -> Result<Vec<CommitId>> {
+        Ok(match state.kept_slot {
+            Some(slot) if slot != state.slot => self.entry(slot).await?.kept.clone(),
+            _ => state.kept.clone(),
+        })
+    }
+
+    pub(crate) async fn is_live(&self, state: &Entry, id: CommitId) -> Result<bool> {
+        Ok(id.slot() >= state.horizon || self.kept(state).await?.contains(&id))
+    }
+
+    /// The entry that made a commit.
+    pub(crate) async fn commit(&self, id: CommitId) -> Result<Arc<Entry>> {
+        let entry = self.entry(id.slot()).await?;
+        if entry.commit.as_ref().is_none_or(|commit| commit.id != id) {
+            let cause = Error::corrupt(format!("it does not hold the commit {id}"));
+            return Err(self.storage.blame(Entry::path(id.slot()), cause));
+        }
+        Ok(entry)
+    }
+
+    /// A commit's snapshot, whether or not it has expired.
+    pub(crate) async fn version(&self, id: CommitId) -> Result<Version> {
+        Version::load(&self.storage, self.commit(id).await?).await
+    }
+
+    /// A commit's snapshot, unless it has expired: its objects may be gone, or go at any moment.
+    pub(crate) async fn live_version(&self, state: &Entry, id: CommitId) -> Result<Version> {
+        if !self.is_live(state, id).await? {
+            return Err(Error::not_found(format!(
+                "commit {} has expired: garbage collection was told to expire history that old",
+                id.short()
+            )));
+        }
+        self.version(id).await
+    }
+
+    /// The head of a branch. `main` is empty before the first commit.
+    pub(crate) async fn head(&self, state: &Entry, branch: &str) -> Result<Version> {
+        match state.branches.get(branch) {
+            Some(id) => self.version(*id).await,
+            None if state.branches.is_empty() => Ok(Version::empty(&self.storage)),
+            None => Err(crate::refs::no_such("branch", branch, &state.branches)),
+        }
+    }
+}
+
+fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}

@@ -1,0 +1,153 @@
+//! Landing a finished transaction on a branch that may have moved.
+
+use std::collections::BTreeSet;
+
+use cenote_dataset::Snapshot;
+use cenote_format::{
+    ColumnId, Error, ErrorKind, IdSet, Result, RowId,
+    layout::{Entry, Patch},
+};
+
+use crate::{
+    Committed, Dataset,
+    commit::Version,
+    conflict::{Choices, refusal},
+    protocol::{Attempts, check_floor},
+    reconcile::{Purpose, Sides},
+};
+
+/// What a transaction's writes were computed from.
+#[derive(Debug, Default)]
+pub(crate) struct Reads {
+    pub(crate) columns: BTreeSet<ColumnId>,
+    /// Which rows exist.
+    pub(crate) rows: bool,
+}
+
+impl Reads {
+    async fn check(&self, base: &Snapshot, head: &Snapshot) -> Result<()> {
+        if self.columns.is_empty() && !self.rows {
+            return Ok(());
+        }
+        let region = base.unshared(head).await?;
+        let (before, after) = (base.fragment(&region).await?, head.fragment(&region).await?);
+        if self.rows && before.ids != after.ids {
+            return Err(Error::conflict(
+                "another writer added or deleted rows that this transaction depends on",
+            ));
+        }
+        let rows = before.ids.intersection(&after.ids);
+        let changed =
+            self.columns.iter().filter_map(|id| base.schema().by_id(*id)).find(|column| {
+                let id = column.id();
+                let mut classes = column
+                    .classes()
+                    .names()
+                    .zip(head.schema().by_id(id).into_iter().flat_map(|now| now.classes().names()));
+                classes.any(|(then, now)| then != now)
+                    || !before
+                        .column(id)
+                        .differences(after.column(id))
+                        .intersection(&rows)
+                        .is_empty()
+            });
+        changed.map_or(Ok(()), |column| {
+            Err(Error::conflict(format!(
+                "another writer changed column {:?}, which this transaction read",
+                column.name()
+            )))
+        })
+    }
+}
+
+/// A transaction with nothing left to write.
+pub(crate) struct Change {
+    pub(crate) base: Version,
+    /// The base with the changes, and provisional ids for the new rows.
+    pub(crate) result: Snapshot,
+    /// How many provisional ids it took.
+    pub(crate) new_rows: u64,
+    pub(crate) oldest_epoch: Option<u64>,
+    pub(crate) reads: Reads,
+}
+
+impl Change {
+    pub(crate) async fn commit(self, dataset: &Dataset, message: &str) -> Result<Committed> {
+        if self.base.entry.is_some() && self.base.is(&self.result) {
+            return Ok(Committed { commit: None, rows: 0..0 });
+        }
+        let provisional = IdSet::from(RowId::PROVISIONAL.0..RowId::END.0);
+        let appended = self.result.fragment(&provisional).await?;
+        let edited =
+            self.result.patched(&Patch { delete: provisional, ..Patch::default() }).await?;
+
+        let (branch, mut attempts) = (dataset.writable()?, Attempts::new(&dataset.log));
+        loop {
+            let mut draft = attempts.draft().await?;
+            let head = dataset.log.head(&draft, branch).await?;
+            let rows = draft.next_id..draft.next_id + self.new_rows;
+            draft.next_id = rows.end;
+            let numbered =
+                edited.patched(&appended.renumbered(RowId::PROVISIONAL.0, rows.start).into()).await;
+            let snapshot = match self.on_top_of(&draft, &head, numbered).await {
+                Ok(snapshot) => snapshot,
+                Err(error) => return Err(self.explain(dataset, &draft, head, error).await),
+            };
+            if let Some(version) =
+                attempts.offer_commit(draft, branch, &head, None, &snapshot, message).await?
+            {
+                return Ok(Committed { commit: Some(dataset.landed(version)?), rows });
+            }
+        }
+    }
+
+    /// The head with this change. It refers only to the head's objects and to our new ones, so it
+    /// is sound even if the base has expired.
+    async fn on_top_of(
+        &self,
+        draft: &Entry,
+        head: &Version,
+        result: Result<Snapshot>,
+    ) -> Result<Snapshot> {
+        check_floor(draft, self.oldest_epoch)?;
+        if head.id() == self.base.id() {
+            return result;
+        }
+        self.reads.check(&self.base.snapshot, &head.snapshot).await?;
+        let sides = Sides {
+            bases: vec![self.base.snapshot.clone()],
+            ours: head.snapshot.clone(),
+            theirs: result?,
+        };
+        let plan = sides.reconcile(Purpose::Rebase, &Choices::default()).await?;
+        match plan.conflicts.is_empty() {
+            true => plan.apply_to(&head.snapshot).await,
+            false => Err(refusal(
+                "another writer changed the same data, so nothing was committed",
+                &plan.conflicts,
+            )),
+        }
+    }
+
+    /// Makes a failure to read an expired base a conflict, and after any conflict moves the handle.
+    async fn explain(
+        &self,
+        dataset: &Dataset,
+        draft: &Entry,
+        head: Version,
+        mut error: Error,
+    ) -> Error {
+        if let Some(base) = self.base.id()
+            && error.kind() == ErrorKind::Corrupt
+            && dataset.log.is_live(draft, base).await.is_ok_and(|live| !live)
+        {
+            error = Error::conflict(format!(
+                "commit {base:?}, which this transaction started from, has expired, so nothing was committed"
+            ));
+        }
+        if error.kind() == ErrorKind::Conflict {
+            dataset.advance(draft.slot.saturating_sub(1), head);
+        }
+        error
+    }
+}

@@ -1,0 +1,296 @@
+//! Changes that become one commit.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    ops::Range,
+};
+
+use cenote_dataset::{Snapshot, engine::Writer};
+use cenote_format::{
+    Column, Error, IdSet, Metadata, Result, RowId, Schema, Value,
+    layout::{Fragment, Patch},
+};
+
+use crate::{
+    Commit, Dataset, Staged,
+    commit::Version,
+    protocol::PROBE,
+    rebase::{Change, Reads},
+    reconcile::everything,
+};
+
+/// Changes to one branch, which become one commit or none.
+///
+/// It starts from its dataset's snapshot, and writes large data to the store as it goes. Nobody
+/// else sees any of it before [`commit`](Transaction::commit). Dropping it commits nothing.
+///
+/// A row is any list of column names with values. A call that is refused changes nothing, so the
+/// transaction can go on.
+#[derive(Debug)]
+pub struct Transaction {
+    dataset: Dataset,
+    message: String,
+    base: Version,
+    pub(crate) schema: Schema,
+    /// The base with the patches so far. Its schema is out of date.
+    working: Snapshot,
+    /// Patches that are due on `working`. They wait here so that a failed read loses none.
+    due: VecDeque<Patch>,
+    pub(crate) writer: Writer,
+    /// The provisional ids of the new rows that `writer` still holds.
+    unflushed: Range<u64>,
+    /// Runs of ids, by their start, to delete once `writer` is flushed.
+    doomed: BTreeMap<u64, u64>,
+    deleted: u64,
+    staged_epoch: Option<u64>,
+    reads: Reads,
+}
+
+/// What a transaction did.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Committed {
+    /// Its commit, or `None` if it changed nothing.
+    pub commit: Option<Commit>,
+    /// The ids of the rows that it appended, in order.
+    pub rows: Range<u64>,
+}
+
+impl Committed {
+    /// The final id of a row that had this id in the transaction.
+    pub fn id_of(&self, id: RowId) -> RowId {
+        id.0.checked_sub(RowId::PROVISIONAL.0).map_or(id, |nth| RowId(self.rows.start + nth))
+    }
+}
+
+impl Dataset {
+    /// Starts a transaction from this handle's snapshot.
+    pub async fn transaction(&self, message: impl Into<String>) -> Result<Transaction> {
+        let (message, base) = (message.into(), self.version());
+        self.writable()?;
+        Ok(Transaction {
+            dataset: self.clone(),
+            message,
+            schema: base.snapshot.schema().clone(),
+            working: base.snapshot.clone(),
+            base,
+            due: VecDeque::new(),
+            writer: self.writer().await?,
+            unflushed: RowId::PROVISIONAL.0..RowId::PROVISIONAL.0,
+            doomed: BTreeMap::new(),
+            deleted: 0,
+            staged_epoch: None,
+            reads: Reads::default(),
+        })
+    }
+
+    /// A writer that starts now. A dataset that cannot be written is refused before any upload.
+    pub(crate) async fn writer(&self) -> Result<Writer> {
+        let newest = self.log.newest().await?;
+        newest.as_ref().map(|newest| newest.successor()).transpose()?;
+        self.store().check_create_only(PROBE).await?;
+        Ok(Writer::new(self.log.storage.clone(), newest.map_or(0, |newest| newest.slot)))
+    }
+}
+
+impl Transaction {
+    /// The columns and metadata, with this transaction's changes.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// Adds a row, and gives the id that it has until the commit. Columns that it does not name are
+    /// null. Bytes for a media column are taken as an encoded file.
+    pub async fn append(
+        &mut self,
+        row: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
+    ) -> Result<RowId> {
+        self.append_after(0, row).await
+    }
+
+    async fn append_after(
+        &mut self,
+        nulls: u64,
+        row: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
+    ) -> Result<RowId> {
+        self.writer.ready().await?;
+        let id = self.id_after(nulls)?;
+        self.writer.append(&self.schema, id, row)?;
+        if nulls > 0 {
+            self.due.push_back(
+                Fragment { ids: (self.unflushed.end..id.0).into(), ..Fragment::default() }.into(),
+            );
+        }
+        self.unflushed.end = id.0 + 1;
+        Ok(id)
+    }
+
+    /// The provisional id that follows so many more new rows.
+    fn id_after(&self, rows: u64) -> Result<RowId> {
+        let id = self.unflushed.end.checked_add(rows).filter(|id| *id < RowId::END.0);
+        id.map(RowId).ok_or_else(|| Error::invalid("a dataset has at most 2^62 rows"))
+    }
+
+    /// Sets some cells of a row.
+    pub async fn update(
+        &mut self,
+        id: RowId,
+        row: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
+    ) -> Result<()> {
+        self.require(&[id].into_iter().collect()).await?;
+        self.writer.ready().await?;
+        self.writer.update(&self.schema, id, row)
+    }
+
+    /// Sets some cells of the row at a position, and gives its id. Past the end, that adds the row,
+    /// after as many rows of nulls as it takes; those take no space.
+    pub async fn write_at(
+        &mut self,
+        position: u64,
+        row: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
+    ) -> Result<RowId> {
+        let old_rows = self.base.snapshot.len();
+        let rows = old_rows + (self.unflushed.end - RowId::PROVISIONAL.0) - self.deleted;
+        if let Some(nulls) = position.checked_sub(rows) {
+            return self.append_after(nulls, row).await;
+        }
+        let id = match position.checked_sub(old_rows) {
+            _ if self.deleted > 0 => self.snapshot().await?.ids_at(&[position]).await?[0],
+            Some(nth) => RowId(RowId::PROVISIONAL.0 + nth),
+            None => self.base.snapshot.ids_at(&[position]).await?[0],
+        };
+        self.update(id, row).await.map(|()| id)
+    }
+
+    /// Deletes rows, which must all exist.
+    pub async fn delete(&mut self, ids: impl IntoIterator<Item = RowId>) -> Result<()> {
+        let ids: IdSet = ids.into_iter().collect();
+        self.require(&ids).await?;
+        self.doomed.extend(ids.runs().iter().map(|run| (run.start, run.end)));
+        self.deleted += ids.len();
+        Ok(())
+    }
+
+    pub(crate) async fn require(&mut self, ids: &IdSet) -> Result<()> {
+        for run in ids.runs() {
+            if let Some((start, _)) =
+                self.doomed.range(..run.end).next_back().filter(|(_, end)| **end > run.start)
+            {
+                let id = run.start.max(*start);
+                return Err(Error::not_found(format!(
+                    "no row has the _id {id}: this transaction deleted it"
+                )));
+            }
+        }
+        self.apply_due().await?;
+        self.working.require(&ids.difference(&self.unflushed.clone().into())).await
+    }
+
+    /// Adds the rows that a worker wrote apart, after the rows so far.
+    pub async fn add_staged(&mut self, staged: Staged) -> Result<()> {
+        let schema = staged.fit(&self.schema)?;
+        staged.check_stored(&self.dataset.log.storage).await?;
+        let (start, end) = (self.unflushed.end, self.id_after(staged.len())?);
+        self.due.push_back(staged.rows.renumbered(0, start).restamped(self.writer.stamp()).into());
+        self.staged_epoch = self.staged_epoch.into_iter().chain(staged.oldest_epoch()).min();
+        (self.schema, self.unflushed.end) = (schema, end.0);
+        Ok(())
+    }
+
+    /// Adds a column, which is null in every row until it is written.
+    pub fn add_column(&mut self, column: Column) -> Result<()> {
+        self.schema.add(column)
+    }
+
+    /// Removes a column. Earlier commits keep it.
+    pub async fn drop_column(&mut self, name: &str) -> Result<()> {
+        self.flush().await?;
+        let clear = [(self.schema.remove(name)?.id(), everything())].into();
+        self.due.push_back(Patch { clear, ..Patch::default() });
+        Ok(())
+    }
+
+    /// Renames a column. No data is rewritten.
+    pub fn rename_column(&mut self, from: &str, to: &str) -> Result<()> {
+        self.schema.rename(from, to)
+    }
+
+    /// Gives the next numbers to those of these classes that a column lacks.
+    pub fn add_classes(
+        &mut self,
+        column: &str,
+        names: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Result<()> {
+        let classes = self.schema.classes_mut(column)?;
+        names.into_iter().for_each(|name| _ = classes.add(name.as_ref()));
+        Ok(())
+    }
+
+    /// Renames a class, which keeps its number. No data is rewritten.
+    pub fn rename_class(&mut self, column: &str, from: &str, to: &str) -> Result<()> {
+        self.schema.classes_mut(column)?.rename(from, to)
+    }
+
+    /// The metadata of a column, or with `None` of the dataset, to change.
+    pub fn metadata_mut(&mut self, column: Option<&str>) -> Result<&mut Metadata> {
+        self.schema.metadata_mut(column)
+    }
+
+    /// Makes the commit conflict if another writer has changed a cell of this column meanwhile.
+    pub fn depend_on_column(&mut self, name: &str) -> Result<()> {
+        self.reads.columns.insert(self.schema.column(name)?.id());
+        Ok(())
+    }
+
+    /// Makes the commit conflict if another writer has added or deleted a row meanwhile.
+    pub fn depend_on_rows(&mut self) {
+        self.reads.rows = true;
+    }
+
+    /// The dataset with this transaction's changes so far. It ends the chunks that are being filled,
+    /// so calling it after every row makes small ones.
+    pub async fn snapshot(&mut self) -> Result<Snapshot> {
+        self.flush().await?;
+        Ok(self.working.with_schema(self.schema.clone()))
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        let written = self.writer.flush().await?;
+        let delete = IdSet::from_runs(
+            std::mem::take(&mut self.doomed).into_iter().map(|(start, end)| start..end),
+        );
+        self.due.extend([written.into(), Patch { delete, ..Patch::default() }]);
+        self.unflushed.start = self.unflushed.end;
+        self.apply_due().await
+    }
+
+    async fn apply_due(&mut self) -> Result<()> {
+        while let Some(patch) = self.due.front() {
+            self.working = self.working.patched(patch).await?;
+            self.due.pop_front();
+        }
+        Ok(())
+    }
+
+    /// Makes the changes one durable commit, on top of whatever other writers have committed.
+    ///
+    /// If one of them changed the same thing, this fails with `ErrorKind::Conflict` and moves the
+    /// dataset's handle to the newest commit, ready for another transaction. After any error but
+    /// `ErrorKind::OutcomeUnknown`, nothing was committed.
+    pub async fn commit(mut self) -> Result<Committed> {
+        let change = Change {
+            result: self.snapshot().await?,
+            new_rows: self.unflushed.end - RowId::PROVISIONAL.0,
+            oldest_epoch: self.staged_epoch.into_iter().chain(self.writer.epoch_of_objects()).min(),
+            base: self.base,
+            reads: self.reads,
+        };
+        change.commit(&self.dataset, &self.message).await
+    }
+
+    /// Gives the changes up, and deletes what the transaction wrote to the store. Its snapshots can
+    /// no longer be read.
+    pub async fn rollback(self) {
+        self.writer.discard().await;
+    }
+}

@@ -1,0 +1,135 @@
+//! Checking every checksum and reference.
+
+use std::{collections::HashSet, io, sync::Arc};
+
+use cenote_dataset::engine::{Storage, concurrently};
+use cenote_format::{
+    Column, Result,
+    layout::{ChunkRef, Entry, Home},
+};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::{
+    Commit, Damage, Dataset, IntoStore,
+    log::Log,
+    place::no_dataset,
+    reach::{Reach, note_damage},
+};
+
+/// How many chunks are in memory at once.
+pub(crate) const CHUNKS_AT_ONCE: usize = 8;
+
+/// What [`Dataset::verify`] found.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Verification {
+    /// How many commits were checked: all that have not expired, on every branch.
+    pub commits: u64,
+    /// How many log entries, manifests and chunks were checked.
+    pub objects: u64,
+    /// How many bytes were read.
+    pub bytes: u64,
+    /// Each damaged object, once. Empty if all is well.
+    pub damage: Vec<Damage>,
+    /// The newest commit that reads whole.
+    pub newest_intact: Option<Commit>,
+}
+
+impl Dataset {
+    /// Reads all of a dataset, past any cache, and checks it. It works on one too damaged to open,
+    /// and never writes. Damage is in the report; an error means that the check could not be made.
+    pub async fn verify(place: impl IntoStore) -> Result<Verification> {
+        let log = Log::new(place.into_store()?);
+        let before = log.store().stats();
+        let mut damage = Vec::new();
+        let (slots, roots) = log.check_entries(&mut damage).await?;
+
+        let mut reach = Reach::of(&log.storage, &roots).await?;
+        let broken_manifests: HashSet<_> =
+            reach.damage.iter().map(|damage| damage.object.clone()).collect();
+        damage.append(&mut reach.damage);
+        let checks: Vec<_> = reach
+            .chunks
+            .values()
+            .map(|(chunk, column)| check_chunk(&log.storage, chunk, column))
+            .collect();
+        let checked: Vec<_> =
+            stream::iter(checks).buffer_unordered(CHUNKS_AT_ONCE).try_collect().await?;
+        let mut broken_chunks = HashSet::new();
+        for (chunk, result) in checked {
+            let object = chunk
+                .objects()
+                .next()
+                .map_or("a chunk inside a manifest".to_owned(), |(name, _)| name.to_string());
+            if note_damage(&mut damage, object, result)?.is_none() {
+                broken_chunks.insert(&chunk.home);
+            }
+        }
+
+        let mut newest_intact = None;
+        for root in roots.iter().rev() {
+            if (broken_manifests.is_empty() && broken_chunks.is_empty())
+                || is_intact(&log.storage, root, &broken_chunks).await?
+            {
+                newest_intact = Commit::of(root);
+                break;
+            }
+        }
+        damage.sort_by(|a, b| a.object.cmp(&b.object));
+        damage.dedup_by(|a, b| a.object == b.object);
+        let (objects, bytes) =
+            (slots + reach.objects().len() as u64, (log.store().stats() - before).bytes_read);
+        Ok(Verification { commits: roots.len() as u64, objects, bytes, damage, newest_intact })
+    }
+}
+
+async fn check_chunk<'a>(
+    storage: &Storage,
+    chunk: &'a ChunkRef,
+    column: &Column,
+) -> Result<(&'a ChunkRef, Result<()>)> {
+    Ok((chunk, storage.verify_chunk(chunk, column).await))
+}
+
+async fn is_intact(storage: &Storage, root: &Arc<Entry>, broken: &HashSet<&Home>) -> Result<bool> {
+    let reach = Reach::of(storage, std::slice::from_ref(root)).await?;
+    Ok(reach.damage.is_empty() && broken.iter().all(|home| !reach.chunks.contains_key(*home)))
+}
+
+impl Log {
+    /// Reads every entry. Gives their count, and those with a live commit, oldest first.
+    async fn check_entries(&self, damage: &mut Vec<Damage>) -> Result<(u64, Vec<Arc<Entry>>)> {
+        let mut newest = self.hint().await?;
+        match self.store().list(Entry::FOLDER).await {
+            Ok(objects) => {
+                newest = newest
+                    .max(objects.iter().filter_map(|object| Entry::slot_of(&object.path)).max())
+            }
+            // A web server cannot be listed.
+            Err(error) if error.kind() == io::ErrorKind::Unsupported => {
+                newest = newest.max(
+                    note_damage(damage, Entry::FOLDER, self.state().await)?.map(|state| state.slot),
+                );
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotADirectory => {}
+            Err(error) => return Err(error.into()),
+        }
+        let slots = 0..newest.ok_or_else(|| no_dataset(self.store()))? + 1;
+        let reads: Vec<_> =
+            slots.clone().map(|slot| async move { Ok(self.entry(slot).await) }).collect();
+        let mut entries = Vec::new();
+        for (slot, read) in slots.clone().zip(concurrently(reads).await?) {
+            entries.extend(note_damage(damage, Entry::path(slot), read)?);
+        }
+        let Some(state) = entries.last().cloned() else { return Ok((slots.end, Vec::new())) };
+        // If the entry that lists them is damaged, that is reported above.
+        let kept = self.kept(&state).await.unwrap_or_default();
+        entries.retain(|entry| {
+            entry
+                .commit
+                .as_ref()
+                .is_some_and(|commit| entry.slot >= state.horizon || kept.contains(&commit.id))
+        });
+        Ok((slots.end, entries))
+    }
+}
