@@ -12,6 +12,9 @@ use super::{
 };
 use crate::{cursor::truncated, guard};
 
+/// Each run of an edit list costs a search of the packets, and a process to decode it.
+const MAX_RUNS: usize = 1024;
+
 /// A packet as its container describes it.
 pub(super) struct Entry {
     pub(super) offset: u64,
@@ -99,6 +102,9 @@ impl Track {
         }
 
         let runs = self.runs(&times);
+        if runs.len() > MAX_RUNS {
+            return Err(unsupported(format!("the video has over {MAX_RUNS} cuts")));
+        }
         let shown = runs.first().ok_or_else(|| Error::invalid("the video shows no frame"))?;
         let rate = self.rate(&times[shown.start as usize..shown.end as usize]);
         let (rotation, mirrored) = orientation(self.matrix)?;

@@ -35,6 +35,7 @@ impl Studio {
     }
 
     /// Compares the whole video and some clips, among them those around its second key frame.
+    /// With `CENOTE_TEST_EVERY_FRAME` set, each frame is also decoded alone, which takes minutes.
     fn check(&self, name: &str, file: &Bytes) -> VideoIndex {
         let path = self.0.path().join("checked");
         fs::write(&path, file).unwrap();
@@ -151,14 +152,15 @@ fn edits_and_uneven_times_match() {
         assert_eq!(studio.check_encoding(&format!("{uneven} {name}")).frames(), 60);
     }
 
-    let whole = studio.encode(&format!("{H264} whole.mp4"));
+    let whole = studio.encode(&format!("{H264} -movie_timescale 1000 whole.mp4"));
     let cut = studio.run("-ss 0.55 -i whole.mp4 -t 1 -c copy cut.mp4");
     assert!(studio.check("a cut between key frames", &cut).frames() < 40);
     let short = patch(&whole, b"elst", 8, &[700]);
     assert_eq!(studio.check("an edit that ends early", &short).frames(), 21);
 
     // A late start gives a list of two edits, the first of them a pause.
-    let late = studio.run("-i whole.mp4 -c copy -output_ts_offset 3 late.mp4");
+    let late =
+        studio.run("-i whole.mp4 -c copy -output_ts_offset 3 -movie_timescale 1000 late.mp4");
     assert_eq!(studio.check("a late start", &late).frames(), 60);
     let swapped = patch(&late, b"elst", 8, &[500, 32 * 1001, 1 << 16, 600, 7 * 1001, 1 << 16]);
     assert_eq!(studio.check("two edits", &swapped).frames(), 15 + 18);
