@@ -1,1 +1,58 @@
-//! An open lakehouse for deep learning.
+//! An open lakehouse for deep learning: versioned tensor datasets in a folder or a bucket, queried
+//! in SQL and streamed into training.
+//!
+//! Operations that may wait for a store are `async` and run on any executor. A plain `fn main`
+//! calls them through [`block_on`], and a [`Loader`] is an ordinary iterator.
+//!
+//! ```
+//! use cenote::prelude::*;
+//!
+//! let dataset = block_on(async {
+//!     let schema = Schema::new([
+//!         Column::embedding("features", 2),
+//!         Column::label("label", ["cat", "dog"]),
+//!     ])?;
+//!     let dataset = Dataset::create("memory://pets", schema).await?;
+//!     let mut tx = dataset.transaction("First rows").await?;
+//!     tx.append([("features", vec![0.1f32, 0.9].into()), ("label", "dog".into())]).await?;
+//!     tx.append([("features", vec![0.8f32, 0.3].into()), ("label", "cat".into())]).await?;
+//!     tx.commit().await?;
+//!     Ok::<_, cenote::Error>(dataset)
+//! })?;
+//!
+//! for batch in Loader::builder(&dataset).batch_size(2).build()?.epoch(0) {
+//!     assert_eq!(batch?.array("label")?.to_vec::<i64>()?, [1, 0]);
+//! }
+//! # Ok::<(), cenote::Error>(())
+//! ```
+//!
+//! | Feature | Default | Gives |
+//! |---|---|---|
+//! | `tql` | yes | Queries, on DataFusion |
+//! | `turbojpeg` | yes | SIMD libjpeg-turbo, built with cmake and nasm; without it, a pure-Rust decoder |
+//! | `tch` | no | Batches as `tch` tensors; links libtorch |
+
+pub use cenote_dataset::*;
+pub use cenote_format::{
+    BoxFormat, BoxUnit, Classes, Codec, Column, ColumnId, Compression, Content, DType, Element,
+    Error, ErrorKind, Form, IdSet, Kind, Media, Metadata, Number, Result, RowId, Schema, Shape,
+    Tensor, Value, bf16, f16,
+};
+pub use cenote_interop as interop;
+pub use cenote_loader::*;
+pub use cenote_media as media;
+pub use cenote_store::{Stats, Store, block_on, object_store};
+#[cfg(feature = "tch")]
+pub use cenote_tch::*;
+#[cfg(feature = "tql")]
+pub use cenote_tql as tql;
+pub use cenote_version::*;
+
+/// The names that most programs need. It leaves out [`Tensor`] and [`Kind`], which `tch` has too.
+pub mod prelude {
+    #[cfg(feature = "tch")]
+    pub use crate::{ToDevice, tch::Device};
+    pub use crate::{
+        Column, DType, Dataset, Loader, RowId, RowSource, Schema, Shuffle, Transform, Value, block_on,
+    };
+}
