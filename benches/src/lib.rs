@@ -1,1 +1,0 @@
-//! Cenote's benchmarks.

@@ -1,0 +1,91 @@
+//! Times one shuffled epoch, and checks what it delivered.
+
+use std::{fs, path::Path, time::Instant};
+
+use anyhow::{Context, Result, ensure};
+use cenote_format::Kind;
+use cenote_loader::{Loader, Transform};
+use cenote_media::{decode, inspect};
+use cenote_store::block_on;
+use cenote_version::Dataset;
+use serde_json::{Value, json};
+
+use crate::data::{ImageSet, warm_page_cache};
+
+const BATCH_SIZE: usize = 64;
+const SEED: u64 = 20_220_922;
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    #[arg(long)]
+    pub(crate) set: ImageSet,
+    /// Decode with the faster, less exact DCT
+    #[arg(long)]
+    fast_dct: bool,
+    /// Run this many epochs, to see whether memory stays flat
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
+    epochs: u64,
+}
+
+pub(crate) fn run(options: &Options) -> Result<Value> {
+    let (files, place) = (options.set.files()?, options.set.dataset()?);
+    let (side, transforms) = match options.set {
+        ImageSet::Noise => (250, vec![]),
+        ImageSet::Photos => (224, vec![Transform::random_resized_crop(224), Transform::flip()]),
+    };
+    warm_page_cache(&place).context("run `convert` first")?;
+
+    let start = Instant::now();
+    let loader = Loader::builder(block_on(Dataset::open(place.as_path()))?)
+        .batch_size(BATCH_SIZE)
+        .shuffle(SEED)
+        .transform("image", transforms)
+        .fast_dct(options.fast_dct)
+        .build()?;
+    let (mut labels, mut first, mut end) = (Vec::new(), None, start);
+    for batch in (0..options.epochs).flat_map(|epoch| loader.epoch(epoch)) {
+        let batch = batch?;
+        end = Instant::now();
+        let images = batch.array("image")?;
+        ensure!(images.shape() == [batch.len(), side, side, 3], "a batch is {images:?}");
+        first.get_or_insert_with(|| (end, images.data()[..side * side * 3].to_vec()));
+        labels.extend(batch.array("label")?.to_vec::<i32>()?);
+    }
+    let (first_batch, first_image) = first.context("there were no batches")?;
+
+    ensure!(labels.len() == files.len() * options.epochs as usize, "{} rows came", labels.len());
+    for epoch in labels.chunks(files.len()) {
+        let mut rows = epoch.to_vec();
+        rows.sort_unstable();
+        ensure!(rows.into_iter().eq(0..files.len() as i32), "a row is missing or came twice");
+    }
+    let distances = labels.windows(2).map(|pair| f64::from(pair[0].abs_diff(pair[1])));
+    let mean_distance = distances.sum::<f64>() / (labels.len() - 1) as f64;
+    let mut results = json!({
+        "fast_dct": options.fast_dct,
+        "images": labels.len(),
+        "images_per_s": labels.len() as f64 / (end - start).as_secs_f64(),
+        "first_batch_s": (first_batch - start).as_secs_f64(),
+        "peak_rss_mb": peak_resident_bytes()? as f64 / 1e6,
+        "shuffle": mean_distance / (files.len() as f64 / 3.0),
+    });
+    if options.set == ImageSet::Noise {
+        let error = pixel_error(&first_image, &files[labels[0] as usize])?;
+        ensure!(error < 5.0, "the first image differs from its label's file by {error:.1}");
+        results["pixel_error"] = json!(error);
+    }
+    Ok(results)
+}
+
+fn pixel_error(pixels: &[u8], file: &Path) -> Result<f64> {
+    let expected = decode(Kind::Image, &inspect(Kind::Image, fs::read(file)?.into())?)?;
+    let errors = pixels.iter().zip(expected.data()).map(|(a, b)| f64::from(a.abs_diff(*b)));
+    Ok(errors.sum::<f64>() / pixels.len() as f64)
+}
+
+fn peak_resident_bytes() -> Result<u64> {
+    let status = fs::read_to_string("/proc/self/status").context("peak memory needs Linux")?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+    let kib = line.and_then(|line| line.split_whitespace().next()).context("there is no VmHWM")?;
+    Ok(kib.parse::<u64>()? * 1024)
+}

@@ -1,0 +1,29 @@
+//! Cenote's side of the comparisons in `peers/`, whose README says what each workload times.
+
+mod convert;
+mod data;
+mod loader;
+
+use anyhow::Result;
+use clap::Parser;
+use serde_json::json;
+
+/// Runs one workload on the data under $BENCH_DATA, and prints one line of JSON
+#[derive(Parser)]
+enum Workload {
+    /// Store an image set as a dataset
+    Convert(convert::Options),
+    /// Time one shuffled epoch
+    Loader(loader::Options),
+}
+
+fn main() -> Result<()> {
+    let (workload, mut results) = match Workload::parse() {
+        Workload::Convert(options) => ("convert", convert::run(&options)?),
+        Workload::Loader(options) => (options.set.name(), loader::run(&options)?),
+    };
+    results["workload"] = json!(workload);
+    results["peer"] = json!("cenote");
+    println!("{results}");
+    Ok(())
+}
