@@ -1,13 +1,14 @@
 //! An `object_store` as a store: buckets, web servers, memory and the user's own.
 
 use std::collections::{BTreeMap, HashSet};
-use std::io::{self, ErrorKind};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 use object_store::memory::InMemory;
 use object_store::path::Path;
 use object_store::{GetOptions, GetResult, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
@@ -18,14 +19,14 @@ use crate::explain::Explainer;
 use crate::location::invalid;
 use crate::process::{PerProcess, descriptor_share};
 use crate::ranges::{buffer, past_the_end};
-use crate::runtime::{cancellable, detached};
+use crate::runtime::{blocking, cancellable, detached};
 use crate::store::{Object, Write};
 
 /// Requests in flight on one store: 8,500 a second where each takes 30 ms.
 pub(crate) const MAX_REQUESTS: usize = 256;
 /// No object is this long, and a server ignores a range that it cannot parse.
 const MAX_OFFSET: u64 = 1 << 53;
-const MULTIPART_ABOVE: usize = 32 << 20;
+pub(crate) const MULTIPART_ABOVE: usize = 32 << 20;
 const PART_BYTES: usize = 16 << 20;
 /// The limit of S3 and of GCS.
 const MAX_PARTS: usize = 10_000;
@@ -175,11 +176,35 @@ impl Objects {
                     client.put_opts(&key, payload, PutMode::Create.into()).await.map(drop)
                 }
                 Write::Put if payload.content_length() > MULTIPART_ABOVE => {
-                    upload(&*client, &key, payload).await
+                    let part_bytes = part_bytes(payload.content_length());
+                    let parts = futures::stream::iter(split(payload, part_bytes)).map(Ok);
+                    upload(&*client, &key, parts).await
                 }
                 Write::Put | Write::Hint => client.put(&key, payload).await.map(drop),
             };
             written.map_err(|error| this.explainer.explain_write(&error, write))
+        })
+        .await
+    }
+
+    pub(crate) async fn write_file(
+        self: &Arc<Self>,
+        path: &str,
+        file: File,
+        length: usize,
+    ) -> io::Result<()> {
+        let (key, file, part_bytes) = (self.key(path)?, Arc::new(file), part_bytes(length));
+        let read = move |start: usize| {
+            let (file, mut part) = (file.clone(), vec![0; part_bytes.min(length - start)]);
+            blocking(move || (&*file).read_exact(&mut part).map(|()| PutPayload::from(part)))
+        };
+        let unread =
+            |error| object_store::Error::Generic { store: "file", source: Box::new(error) };
+        let parts =
+            futures::stream::iter((0..length).step_by(part_bytes)).then(read).map_err(unread);
+        self.change(move |this, client| async move {
+            let written = upload(&*client, &key, parts.boxed()).await;
+            written.map_err(|error| this.explainer.explain_write(&error, Write::Put))
         })
         .await
     }
@@ -280,16 +305,19 @@ async fn collect(
     }
 }
 
+fn part_bytes(length: usize) -> usize {
+    length.div_ceil(MAX_PARTS).max(PART_BYTES)
+}
+
 async fn upload(
     client: &dyn ObjectStore,
     key: &Path,
-    payload: PutPayload,
+    parts: impl Stream<Item = object_store::Result<PutPayload>>,
 ) -> object_store::Result<()> {
-    let part_bytes = payload.content_length().div_ceil(MAX_PARTS).max(PART_BYTES);
     let mut upload = client.put_multipart(key).await?;
-    let sent = futures::stream::iter(split(payload, part_bytes))
-        .map(|part| upload.put_part(part))
-        .buffer_unordered(PARTS_IN_FLIGHT)
+    let sent = parts
+        .map_ok(|part| upload.put_part(part))
+        .try_buffer_unordered(PARTS_IN_FLIGHT)
         .try_collect::<()>()
         .await;
     let completed = match sent {

@@ -12,7 +12,8 @@ use object_store::ObjectStore;
 
 use crate::local::Local;
 use crate::location::{Location, check_path, invalid, shown};
-use crate::objects::{MAX_REQUESTS, Objects};
+use crate::objects::{MAX_REQUESTS, MULTIPART_ABOVE, Objects};
+use crate::runtime::blocking;
 use crate::stats::{Counters, Stats};
 use crate::{cloud, ranges};
 
@@ -175,6 +176,27 @@ impl Store {
     /// It is never seen half-written, and is durable after [`sync`](Self::sync).
     pub async fn put(&self, path: &str, parts: Vec<Bytes>) -> io::Result<()> {
         self.write(path, parts, Write::Put).await
+    }
+
+    /// Like [`put`](Self::put), with the bytes of a local file. A bucket gets a large one in parts,
+    /// so it need not fit in memory.
+    pub async fn put_file(&self, path: &str, file: &Path) -> io::Result<()> {
+        let (file, failed) = (file.to_owned(), |cause| self.failed("write", path, &cause));
+        let length = file.metadata().map_err(failed)?.len() as usize;
+        match &self.0.backend {
+            Backend::Objects(objects) if length > MULTIPART_ABOVE => {
+                self.check_named("write", path)?;
+                self.0.counters.writes.add(1);
+                let file = std::fs::File::open(file).map_err(failed)?;
+                objects.write_file(path, file, length).await.map_err(failed)?;
+                self.0.counters.bytes_written.add(length);
+                Ok(())
+            }
+            _ => {
+                let bytes = blocking(|| std::fs::read(file)).await.map_err(failed)?;
+                self.put(path, vec![bytes.into()]).await
+            }
+        }
     }
 
     /// Makes every finished [`put`](Self::put) durable. On a bucket they already are.
