@@ -1,0 +1,174 @@
+//! Rows to files.
+//!
+//! An exporter is a plain blocking function on a thread of its own, which reads rows from an
+//! [`Output`] and writes to its [`Target`]:
+//!
+//! ```text
+//! fn export(output: &Output) -> Result<()> {
+//!     let mut file = output.target.create("")?;     // the target itself; "a/b.txt" is a file in it
+//!     for row in output.rows(&["body"]) {
+//!         writeln!(file, "{}", row?[0].as_str().unwrap_or_default())?;
+//!     }
+//!     file.finish()
+//! }
+//! ```
+//!
+//! The driver refuses a target that is in use, reads ahead, reports progress, and after a failure
+//! removes what was written. A name made from the dataset's text goes through [`names`].
+
+pub(crate) mod media;
+pub(crate) mod names;
+mod options;
+mod picks;
+mod scan;
+mod target;
+
+use std::{
+    cell::{Cell, RefCell},
+    fmt::Display,
+    sync::{Arc, Weak},
+};
+
+use cenote_dataset::{IntoRowSource, RowSource};
+use cenote_format::{Context, Error, Form, Result, Schema, Value};
+use cenote_store::{Store, block_on};
+
+pub use options::{ExportOptions, ExportReport};
+pub(crate) use picks::{Pick, Picks, Record};
+pub(crate) use target::{FileWriter, Target};
+
+use crate::{Progress, formats, thread, warnings::Warnings};
+
+/// Writes a dataset, a snapshot or a query's result as files.
+///
+/// `target` is a folder or a file, on a disk or in a bucket. Media files keep their bytes. After an
+/// error, or if the future is dropped, a target that was unused is left so.
+pub async fn export(
+    rows: impl IntoRowSource,
+    target: &str,
+    options: ExportOptions,
+) -> Result<ExportReport> {
+    let (rows, store) = (rows.into_row_source(), Store::open(target)?);
+    let name = store.location().to_owned();
+    let interest = Arc::new(());
+    let caller = Arc::downgrade(&interest);
+    let exported = thread::run(move || run(rows, store, options, caller)).await;
+    exported.within(|| format!("cannot export to {name}"))
+}
+
+fn run(
+    rows: Arc<dyn RowSource>,
+    store: Store,
+    options: ExportOptions,
+    caller: Weak<()>,
+) -> Result<ExportReport> {
+    let format = options.format;
+    let exporter = formats::support(format)?.export.ok_or_else(|| {
+        let names = formats::exportable().collect::<Vec<_>>().join(", ");
+        Error::unsupported(format!("{format} can only be imported; --format takes {names}"))
+    })?;
+    let target = Target::open(store, options.overwrite)?;
+    let (warnings, left_out) = Default::default();
+    let output = Output { target, options, rows, caller, warnings, left_out };
+    let written = exporter(&output).and_then(|()| output.target.finish());
+    let (files, bytes) = written.inspect_err(|_| output.target.abandon())?;
+    if output.target.was_used {
+        output
+            .warn("the target was in use: files of the same names were replaced, and others stay");
+    }
+    let rows = output.rows.len() - output.left_out.get();
+    Ok(ExportReport { format, rows, files, bytes, warnings: output.warnings.borrow().lines() })
+}
+
+/// What an exporter is given.
+pub(crate) struct Output {
+    pub(crate) target: Target,
+    pub(crate) options: ExportOptions,
+    rows: Arc<dyn RowSource>,
+    /// Gone once the caller has stopped waiting.
+    caller: Weak<()>,
+    warnings: RefCell<Warnings>,
+    left_out: Cell<u64>,
+}
+
+impl Output {
+    pub(crate) fn schema(&self) -> &Schema {
+        self.rows.schema()
+    }
+
+    /// The number of rows.
+    pub(crate) fn len(&self) -> u64 {
+        self.rows.len()
+    }
+
+    /// Each row in order, as the undecoded values of `columns`, which may include `_id`.
+    ///
+    /// Memory is bounded, and progress is reported. It may be called more than once.
+    pub(crate) fn rows<'a>(
+        &'a self,
+        columns: &[&str],
+    ) -> impl Iterator<Item = Result<Vec<Value>>> + use<'a> {
+        let columns = columns.iter().map(|&name| name.to_owned()).collect();
+        let mut batches = scan::start(self.rows.clone(), columns);
+        let mut progress = Progress { total_rows: Some(self.len()), ..Progress::default() };
+        let mut batch = Vec::new().into_iter();
+        (0..self.len()).map(move |_| {
+            if batch.len() == 0 {
+                self.check_wanted()?;
+                batch = batches.blocking_recv().ok_or_else(thread::panicked)??.into_iter();
+                progress.rows += batch.len() as u64;
+                let values = batch.as_slice().iter().flatten();
+                progress.bytes += values.map(|value| value.size() as u64).sum::<u64>();
+                self.options.observer.tell(progress);
+            }
+            batch.next().ok_or_else(thread::panicked)
+        })
+    }
+
+    /// Shows `visit` the form of each cell of a column, `None` for NULL. It reads no payload.
+    pub(crate) fn forms(
+        &self,
+        column: &str,
+        mut visit: impl FnMut(Option<&Form>) -> Result<()>,
+    ) -> Result<()> {
+        for positions in scan::windows(self.len()) {
+            self.check_wanted()?;
+            let cells = block_on(self.rows.locate(column, &positions))?;
+            cells.iter().try_for_each(|cell| visit(cell.form()))?;
+        }
+        Ok(())
+    }
+
+    /// Warns about the export as a whole.
+    pub(crate) fn warn(&self, text: &str) {
+        self.warnings.borrow_mut().add(text);
+    }
+
+    /// Warns about one place. The report folds equal texts, and names the first place.
+    pub(crate) fn warn_at(&self, text: &str, place: impl Display) {
+        self.warnings.borrow_mut().add_at(text, place);
+    }
+
+    /// Notes a row that the format cannot hold, and why.
+    pub(crate) fn leave_out(&self, text: &str, place: impl Display) {
+        self.left_out.set(self.left_out.get() + 1);
+        self.warn_at(text, place);
+    }
+
+    /// Warns of every column but `written`, since the format has no place for it.
+    pub(crate) fn warn_of_columns_beside(&self, written: &[&str]) {
+        let names = self.schema().columns().iter().map(|column| column.name());
+        let others: Vec<_> = names.filter(|name| !written.contains(name)).collect();
+        if !others.is_empty() {
+            let (format, others) = (self.options.format, others.join(", "));
+            self.warn(&format!("{format} has no place for these columns: {others}"));
+        }
+    }
+
+    fn check_wanted(&self) -> Result<()> {
+        match self.caller.strong_count() {
+            0 => Err(Error::unavailable("the export was cancelled")),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The formats, one module each, and the table of them.
+
+mod coco;
+mod detect;
+mod folder;
+mod objects;
+mod splits;
+mod voc;
+mod yolo;
+
+use cenote_format::{Error, Result};
+
+pub(crate) use detect::choose;
+
+use crate::{
+    Format,
+    export::Output,
+    import::{Input, Sink},
+};
+
+/// Reads a format; see [`crate::import`](mod@crate::import).
+pub(crate) type Importer = fn(&Input, &mut Sink) -> Result<()>;
+/// Writes a format; see [`crate::export`](mod@crate::export).
+pub(crate) type Exporter = fn(&Output) -> Result<()>;
+
+/// What can be done with one format.
+pub(crate) struct Support {
+    pub(crate) format: Format,
+    sign: Sign,
+    pub(crate) import: Importer,
+    pub(crate) export: Option<Exporter>,
+}
+
+/// How a format is recognised. A layout outweighs any files.
+enum Sign {
+    /// By how the files of [`Input::documents`] are arranged, or what their first bytes say.
+    Layout(fn(&Input) -> bool),
+    /// By the paths of its files.
+    Files(fn(&str) -> bool),
+}
+
+const FORMATS: &[Support] = &[
+    Support {
+        format: Format::Folder,
+        sign: Sign::Files(folder::is_media),
+        import: folder::import,
+        export: Some(folder::export),
+    },
+    Support {
+        format: Format::Coco,
+        sign: Sign::Layout(coco::has_layout),
+        import: coco::import,
+        export: Some(coco::export),
+    },
+    Support {
+        format: Format::Yolo,
+        sign: Sign::Layout(yolo::has_layout),
+        import: yolo::import,
+        export: Some(yolo::export),
+    },
+    Support {
+        format: Format::Voc,
+        sign: Sign::Layout(voc::has_layout),
+        import: voc::import,
+        export: None,
+    },
+];
+
+pub(crate) fn support(format: Format) -> Result<&'static Support> {
+    let found = FORMATS.iter().find(|support| support.format == format);
+    found.ok_or_else(|| Error::unsupported(format!("this build has no support for {format}")))
+}
+
+/// The names of the formats that can be written.
+pub(crate) fn exportable() -> impl Iterator<Item = &'static str> {
+    FORMATS.iter().filter(|support| support.export.is_some()).map(|support| support.format.name())
+}

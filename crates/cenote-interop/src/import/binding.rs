@@ -1,0 +1,244 @@
+//! Matches a source's columns and classes to the dataset's, by name.
+
+use std::collections::HashMap;
+
+use cenote_format::{
+    Classes, Column, Content, Context, DType, Error, Kind, Number, Result, Tensor, Value,
+};
+
+use super::{destination::Destination, row::inspect};
+
+/// How the cells of one declared column become cells of the dataset's.
+pub(super) struct Binding {
+    pub(super) declared: Column,
+    conversion: Conversion,
+}
+
+enum Conversion {
+    None,
+    /// To the dataset's dtype, where each number fits.
+    Cast(DType),
+    /// To the dataset's class numbers.
+    Classes(ClassNumbers),
+    /// From bytes to the media file that they are.
+    Inspect(Kind),
+    /// From a class to its name.
+    Name,
+}
+
+struct ClassNumbers {
+    of_declared: Vec<i32>,
+    by_name: HashMap<String, i32>,
+}
+
+impl Binding {
+    /// A column that is read and not written.
+    pub(super) fn unwritten(declared: Column) -> Self {
+        let is_label = declared.kind() == Kind::Label;
+        Self { declared, conversion: if is_label { Conversion::Name } else { Conversion::None } }
+    }
+
+    /// Finds the dataset's column of this name, or adds one.
+    pub(super) fn new(declared: Column, destination: &mut Destination) -> Result<Self> {
+        let name = declared.name();
+        let Some(existing) = destination.schema().get(name).cloned() else {
+            destination.add_column(declared.clone())?;
+            return Self::new(declared, destination);
+        };
+        if !fits(&declared, &existing) {
+            return Err(Error::invalid(format!(
+                "column {name:?} is {} in the source but {} in the dataset; rename one of the two, \
+                 or import into a new dataset",
+                declared.type_name(),
+                existing.type_name()
+            )));
+        }
+        if existing.kind() == Kind::Mask {
+            check_mask_classes(&declared, &existing)?;
+        }
+        if matches!(existing.kind(), Kind::Label | Kind::Mask) {
+            destination.add_classes(name, &declared.classes().names().collect::<Vec<_>>())?;
+        }
+        for (key, value) in declared.metadata() {
+            add_metadata(destination, Some(name), key, value)?;
+        }
+        let conversion = match (declared.kind(), existing.kind(), existing.dtype()) {
+            (_, Kind::Label, _) => {
+                let classes = destination.schema().column(name)?.classes();
+                Conversion::Classes(ClassNumbers::new(declared.classes(), classes))
+            }
+            (Kind::Label, ..) => Conversion::Name,
+            (Kind::Bytes, kind, _) if kind.content() == Content::Media => Conversion::Inspect(kind),
+            (_, kind, Some(dtype)) if kind.content() == Content::Array => Conversion::Cast(dtype),
+            _ => Conversion::None,
+        };
+        Ok(Self { declared, conversion })
+    }
+
+    /// The dataset's numbers of the declared classes.
+    pub(super) fn class_numbers(&self) -> Option<&[i32]> {
+        match &self.conversion {
+            Conversion::Classes(numbers) => Some(&numbers.of_declared),
+            _ => None,
+        }
+    }
+
+    pub(super) fn convert(&mut self, value: Value, destination: &mut Destination) -> Result<Value> {
+        let column = &self.declared;
+        match (&mut self.conversion, value) {
+            (Conversion::None, value) | (_, value @ Value::Null) => Ok(value),
+            (Conversion::Inspect(kind), mut value) => inspect(*kind, &mut value).map(|()| value),
+            (Conversion::Cast(dtype), value) => cast(value, *dtype),
+            (Conversion::Classes(numbers), value) => numbers.convert(value, column, destination),
+            (Conversion::Name, Value::Text(name)) => Ok(Value::Text(name)),
+            (Conversion::Name, value) => {
+                let number = value.as_i64().and_then(|number| usize::try_from(number).ok());
+                let name = number.and_then(|number| column.classes().name(number));
+                name.map(Value::from).ok_or_else(|| Error::invalid("it takes one known class"))
+            }
+        }
+        .within(|| format!("column {:?}", column.name()))
+    }
+}
+
+/// Adds an item of metadata, or to an object the members that it lacks. Nothing is replaced.
+pub(super) fn add_metadata(
+    destination: &mut Destination,
+    column: Option<&str>,
+    key: &str,
+    value: &serde_json::Value,
+) -> Result<()> {
+    let item = destination.metadata_mut(column)?.entry(key.to_owned());
+    if let (Some(old), Some(new)) =
+        (item.or_insert_with(|| value.clone()).as_object_mut(), value.as_object())
+    {
+        for (name, member) in new {
+            old.entry(name).or_insert_with(|| member.clone());
+        }
+    }
+    Ok(())
+}
+
+/// Whether the declared column's values can mean what the existing one's do.
+/// Each value is still checked at its write.
+fn fits(declared: &Column, existing: &Column) -> bool {
+    let shapes_meet = match (declared.shape(), existing.shape()) {
+        (Some(a), Some(b)) => {
+            let meet = |(a, b): (&Option<_>, &Option<_>)| a.is_none() || b.is_none() || a == b;
+            a.len() == b.len() && a.iter().zip(b).all(meet)
+        }
+        _ => true,
+    };
+    let same_layout = shapes_meet && declared.nesting() == existing.nesting();
+    let is_bool = |column: &Column| column.dtype() == Some(DType::Bool);
+    match (declared.kind(), existing.kind()) {
+        (Kind::Text, Kind::Label) => {
+            let rank = existing.shape().map_or(0, <[_]>::len);
+            declared.nesting() == existing.nesting() + rank
+        }
+        (Kind::Label, Kind::Text) => same_layout && declared.is_scalar(),
+        (Kind::Text, Kind::Json) => same_layout,
+        (Kind::Bytes, kind) if kind.content() == Content::Media => {
+            declared.nesting() == existing.nesting()
+        }
+        (Kind::Tensor, Kind::Label) => {
+            same_layout && declared.dtype().is_some_and(DType::is_integer)
+        }
+        (Kind::Tensor, Kind::Timestamp) => false,
+        (Kind::Tensor, kind) if kind.content() == Content::Media => {
+            declared.nesting() == existing.nesting() && !declared.is_scalar()
+        }
+        (Kind::Tensor | Kind::Embedding, Kind::Tensor | Kind::Embedding) => {
+            same_layout && is_bool(declared) == is_bool(existing)
+        }
+        (Kind::Tensor, kind) => same_layout && kind.content() == Content::Array,
+        (own, kind) => same_layout && own == kind,
+    }
+}
+
+/// A mask's pixels are class numbers, and stay as they are, so the numbers must agree.
+fn check_mask_classes(declared: &Column, existing: &Column) -> Result<()> {
+    let mut pairs = declared.classes().names().zip(existing.classes().names()).enumerate();
+    match pairs.find(|(_, (own, theirs))| own != theirs) {
+        None => Ok(()),
+        Some((number, (own, theirs))) => Err(Error::invalid(format!(
+            "column {:?}: the pixel value {number} means {own:?} in the source but {theirs:?} in \
+             the dataset; import into a new dataset",
+            declared.name()
+        ))),
+    }
+}
+
+fn cast(value: Value, dtype: DType) -> Result<Value> {
+    match value {
+        Value::Tensor(tensor) if tensor.dtype() != dtype => tensor.cast(dtype).map(Value::Tensor),
+        Value::Sequence(items) => items
+            .into_iter()
+            .map(|item| cast(item, dtype))
+            .collect::<Result<_>>()
+            .map(Value::Sequence),
+        value => Ok(value),
+    }
+}
+
+impl ClassNumbers {
+    fn new(declared: &Classes, existing: &Classes) -> Self {
+        let by_name: HashMap<_, _> = existing.names().map(str::to_owned).zip(0..).collect();
+        let of_declared = declared.names().filter_map(|name| by_name.get(name).copied()).collect();
+        Self { of_declared, by_name }
+    }
+
+    fn convert(
+        &mut self,
+        value: Value,
+        column: &Column,
+        destination: &mut Destination,
+    ) -> Result<Value> {
+        match value {
+            Value::Text(name) => self.of_name(name, column, destination).map(Value::from),
+            Value::Tensor(tensor) => {
+                let number = |number: Number| self.of_number(number, column);
+                let numbers = tensor.numbers().map(number).collect::<Result<_>>()?;
+                Tensor::from_vec(tensor.shape(), numbers).map(Value::Tensor)
+            }
+            Value::Sequence(items) => {
+                let item = |item| self.convert(item, column, destination);
+                items.into_iter().map(item).collect::<Result<_>>().map(Value::Sequence)
+            }
+            value => Ok(value),
+        }
+    }
+
+    fn of_name(
+        &mut self,
+        name: String,
+        column: &Column,
+        destination: &mut Destination,
+    ) -> Result<i32> {
+        if let Some(&number) = self.by_name.get(&name) {
+            return Ok(number);
+        }
+        destination.add_classes(column.name(), &[&name])?;
+        let number = destination.schema().column(column.name())?.classes().number(&name)? as i32;
+        self.by_name.insert(name, number);
+        Ok(number)
+    }
+
+    fn of_number(&self, number: Number, column: &Column) -> Result<i32> {
+        if column.kind() != Kind::Label {
+            // Nothing says that the source numbers its classes as the dataset does.
+            return self.by_name.get(&number.to_string()).copied().ok_or_else(|| {
+                Error::invalid(format!(
+                    "no class is named \"{number}\"; classes are matched by name, so give their names"
+                ))
+            });
+        }
+        let at = number.as_int().and_then(|number| usize::try_from(number).ok());
+        at.and_then(|at| self.of_declared.get(at).copied()).ok_or_else(|| {
+            let count = self.of_declared.len();
+            Error::invalid(format!(
+                "there is no class number {number}: the source has {count} classes, numbered from 0"
+            ))
+        })
+    }
+}

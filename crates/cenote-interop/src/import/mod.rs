@@ -1,0 +1,111 @@
+//! Files to rows. One driver does all that is the same for every format.
+//!
+//! An importer is a plain blocking function on a thread of its own. It declares its columns to a
+//! [`Sink`], then pushes one job for each row, in an order that depends only on the files:
+//!
+//! ```text
+//! fn import(input: &Input, sink: &mut Sink) -> Result<()> {
+//!     let body = sink.column(Column::text("body"))?;
+//!     for file in input.files("text files", |path| path.ends_with(".txt"))? {
+//!         let source = input.source.clone();
+//!         sink.push_read(Place::new(&*file.path), file.size, move || {
+//!             let mut row = Row::new();
+//!             row.set(body, source.read_text(&file.path)?);
+//!             Ok(row)
+//!         })?;
+//!     }
+//!     Ok(())
+//! }
+//! ```
+//!
+//! Jobs run on all cores under a byte budget. The driver takes their rows in order, and sees to
+//! matching columns and classes, `--on-error`, `--limit`, `--on`, the dry run, progress, the report,
+//! and the commit or rollback. An error of a job concerns its row; an error of the importer ends
+//! the import, and must name its file.
+
+mod binding;
+mod destination;
+mod driver;
+mod input;
+mod keys;
+mod options;
+mod report;
+mod row;
+mod sink;
+mod tally;
+
+use cenote_format::{Context, Error, Result};
+use cenote_store::Store;
+use cenote_version::Dataset;
+
+pub(crate) use input::Input;
+pub use options::{ImportOptions, OnError};
+pub use report::{ImportReport, Skipped};
+pub(crate) use row::{Place, Row, Slot};
+pub(crate) use sink::Sink;
+
+use self::{destination::Destination, driver::Driver, keys::Keys};
+use crate::{formats, thread};
+
+/// Adds the rows of `source` to `dataset`, as one commit.
+///
+/// `source` is a folder or a file, on a disk or in a bucket. Its last name may be a pattern, such
+/// as `*.parquet` or `shard-{000..012}.tar`. Columns and classes are matched to the dataset's by
+/// name, and new ones are added. To create the dataset, pass [`Dataset::open_or_new`].
+///
+/// After an error, or if the future is dropped, the dataset is as it was.
+pub async fn import(
+    source: &str,
+    dataset: &Dataset,
+    options: ImportOptions,
+) -> Result<ImportReport> {
+    let name = Store::open(source)?.location().to_owned();
+    run(source, &name, dataset, options).await.within(|| format!("cannot import {name}"))
+}
+
+async fn run(
+    source: &str,
+    name: &str,
+    dataset: &Dataset,
+    options: ImportOptions,
+) -> Result<ImportReport> {
+    if options.link {
+        return Err(Error::unsupported("this build cannot store links; leave out --link"));
+    }
+    let (store, schema) = (dataset.store().clone(), dataset.snapshot().schema().clone());
+    let (source, given) = (source.to_owned(), options.clone());
+    let (input, support, remark) = thread::run(move || {
+        let input = Input::open(&source, store, schema, given)?;
+        let (support, remark) = formats::choose(&input)?;
+        Ok((input, support, remark))
+    })
+    .await?;
+
+    let message = options.message.clone().unwrap_or_else(|| format!("Import {name}"));
+    let mut destination = Destination::open(dataset, message, options.dry_run).await?;
+    let keys = match &options.key {
+        Some(key) => Some(read_keys(key, dataset, &mut destination).await.within(|| "--on")?),
+        None => None,
+    };
+    let is_remote = input.is_remote();
+    let (events, notes) = sink::start(support.import, input)?;
+    let mut driver = Driver::new(destination, support.format, options, is_remote, keys);
+    if let Err(error) = driver.run(events).await {
+        driver.destination.roll_back().await;
+        return Err(error);
+    }
+    let mut notes = std::mem::take(&mut *thread::lock(&notes));
+    remark.inspect(|remark| notes.warnings.add(remark));
+    driver.finish(notes).await
+}
+
+async fn read_keys(key: &str, dataset: &Dataset, destination: &mut Destination) -> Result<Keys> {
+    let Destination::Live(transaction, _) = destination else {
+        return Keys::read(&dataset.snapshot(), key).await;
+    };
+    let keys = Keys::read(&transaction.snapshot().await?, key).await?;
+    if key != keys::ROW_ID {
+        transaction.depend_on_column(key)?;
+    }
+    Ok(keys)
+}

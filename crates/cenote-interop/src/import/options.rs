@@ -1,0 +1,126 @@
+//! What a caller can ask of an import.
+
+use std::{fmt, str::FromStr};
+
+use cenote_format::{Error, Result};
+
+use crate::{Format, Progress, progress::Observer};
+
+/// What a file or a row that cannot be imported does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnError {
+    /// It ends the import, and nothing is committed.
+    #[default]
+    Fail,
+    /// It is left out, and listed in the report.
+    Skip,
+}
+
+impl fmt::Display for OnError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Fail => "fail",
+            Self::Skip => "skip",
+        })
+    }
+}
+
+impl FromStr for OnError {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name {
+            "fail" => Ok(Self::Fail),
+            "skip" => Ok(Self::Skip),
+            _ => Err(Error::invalid(format!("on an error, either fail or skip, not {name:?}"))),
+        }
+    }
+}
+
+/// The settings of an [`import`](crate::import).
+///
+/// ```
+/// use cenote_interop::{Format, ImportOptions, OnError};
+///
+/// let options = ImportOptions::new().format(Format::Folder).on_error(OnError::Skip).limit(1000);
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ImportOptions {
+    pub(crate) format: Option<Format>,
+    pub(crate) on_error: OnError,
+    pub(crate) dry_run: bool,
+    pub(crate) annotations: Option<String>,
+    pub(crate) include: Vec<String>,
+    pub(crate) limit: Option<u64>,
+    pub(crate) key: Option<String>,
+    pub(crate) link: bool,
+    pub(crate) allowed: Vec<String>,
+    pub(crate) message: Option<String>,
+    pub(crate) observer: Observer,
+}
+
+impl ImportOptions {
+    /// Detects the format, adds every row, and fails at the first bad one.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Reads this format, and detects nothing.
+    pub fn format(self, format: Format) -> Self {
+        Self { format: Some(format), ..self }
+    }
+
+    /// Sets what a bad file or row does.
+    pub fn on_error(self, on_error: OnError) -> Self {
+        Self { on_error, ..self }
+    }
+
+    /// Reads and checks everything, and writes nothing.
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        Self { dry_run, ..self }
+    }
+
+    /// Takes the annotations from this file or folder. The source is then the folder of media.
+    pub fn annotations(self, location: impl Into<String>) -> Self {
+        Self { annotations: Some(location.into()), ..self }
+    }
+
+    /// Takes only files whose path in the source matches this glob, or another that is included.
+    pub fn include(mut self, glob: impl Into<String>) -> Self {
+        self.include.push(glob.into());
+        self
+    }
+
+    /// Stops after this many rows, not counting skipped ones.
+    pub fn limit(self, rows: u64) -> Self {
+        Self { limit: Some(rows), ..self }
+    }
+
+    /// Adds no rows: writes the other columns into the rows that have the same value in `key`.
+    pub fn on(self, key: impl Into<String>) -> Self {
+        Self { key: Some(key.into()), ..self }
+    }
+
+    /// Stores links to the media files, and not their bytes.
+    pub fn link(self, link: bool) -> Self {
+        Self { link, ..self }
+    }
+
+    /// Lets paths inside the source's files lead into this folder or URL too.
+    pub fn allow(mut self, place: impl Into<String>) -> Self {
+        self.allowed.push(place.into());
+        self
+    }
+
+    /// Sets the commit's message.
+    pub fn message(self, message: impl Into<String>) -> Self {
+        Self { message: Some(message.into()), ..self }
+    }
+
+    /// Calls `callback` after each megabyte or so. It should return quickly.
+    pub fn progress(self, callback: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        Self { observer: Observer::new(callback), ..self }
+    }
+}

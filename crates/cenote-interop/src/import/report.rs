@@ -1,0 +1,49 @@
+//! What an import did.
+
+use cenote_version::Commit;
+
+use crate::Format;
+
+/// What an [`import`](crate::import) did, or in a dry run would do.
+///
+/// Names, paths and causes come from the source's files, and may hold control characters.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ImportReport {
+    /// The format, as given or detected.
+    pub format: Format,
+    /// New rows.
+    pub rows_added: u64,
+    /// Existing rows that matched on the key.
+    pub rows_updated: u64,
+    /// Bytes in those rows, undecoded.
+    pub bytes: u64,
+    /// The columns that the source has.
+    pub columns: Vec<String>,
+    /// The source's classes in the order of their numbers, each with how often it occurs.
+    pub classes: Vec<(String, u64)>,
+    /// The values of the column `split`, sorted, each with its rows.
+    pub splits: Vec<(String, u64)>,
+    /// Files that are no data, such as `.DS_Store` or a README. A hidden folder counts as one.
+    pub ignored: u64,
+    /// The first few of those.
+    pub ignored_examples: Vec<String>,
+    /// Files and rows that [`OnError::Skip`](crate::OnError::Skip) left out.
+    pub rows_skipped: u64,
+    /// Those, up to the first 100,000.
+    pub skipped: Vec<Skipped>,
+    /// What was imported but looks wrong, one line each.
+    pub warnings: Vec<String>,
+    /// The commit. There is none after a dry run, or if nothing changed.
+    pub commit: Option<Commit>,
+}
+
+/// A file or a row that was left out.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Skipped {
+    /// The file's path in the source, with the line or row where there is one.
+    pub place: String,
+    /// Why.
+    pub cause: String,
+}

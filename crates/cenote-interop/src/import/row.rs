@@ -1,0 +1,88 @@
+//! A row on its way from an importer to the dataset.
+
+use std::{borrow::Cow, fmt, sync::Arc};
+
+use cenote_format::{Content, Kind, Result, Value};
+
+/// A column that an importer has declared, from [`Sink::column`](super::Sink::column).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Slot {
+    pub(super) index: usize,
+    pub(super) kind: Kind,
+}
+
+/// One row's cells. A column that it leaves out is NULL, or with `--on` stays as it was.
+///
+/// - A media cell may be `Value::Bytes`: a worker inspects it.
+/// - A label cell is a name (`Value::Text`), a `Value::Sequence` of names, or numbers that count
+///   the *declared* column's classes. A name that is new becomes a class.
+#[derive(Debug, Default)]
+pub(crate) struct Row {
+    pub(super) cells: Vec<(Slot, Value)>,
+    pub(super) warnings: Vec<Cow<'static, str>>,
+}
+
+impl Row {
+    pub(crate) fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets a cell, once. With `None` for a column that the source lacks, it does nothing.
+    pub(crate) fn set(&mut self, slot: impl Into<Option<Slot>>, value: impl Into<Value>) {
+        if let Some(slot) = slot.into() {
+            self.cells.push((slot, value.into()));
+        }
+    }
+
+    /// Warns about this row. The report folds equal texts, so name no file or number in it.
+    pub(crate) fn warn(&mut self, text: impl Into<Cow<'static, str>>) {
+        let text = text.into();
+        if !self.warnings.contains(&text) {
+            self.warnings.push(text);
+        }
+    }
+
+    pub(super) fn inspected(mut self) -> Result<Self> {
+        for (slot, value) in &mut self.cells {
+            if slot.kind.content() == Content::Media {
+                inspect(slot.kind, value)?;
+            }
+        }
+        Ok(self)
+    }
+}
+
+pub(super) fn inspect(kind: Kind, value: &mut Value) -> Result<()> {
+    match value {
+        Value::Bytes(bytes) => *value = cenote_media::inspect(kind, std::mem::take(bytes))?.into(),
+        Value::Sequence(items) => items.iter_mut().try_for_each(|item| inspect(kind, item))?,
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Where a row comes from, as in `train.csv, line 7`. It is cheap to make for every row.
+#[derive(Clone, Debug)]
+pub(crate) struct Place {
+    file: Arc<str>,
+    within: Option<(&'static str, u64)>,
+}
+
+impl Place {
+    /// A file, by its path in the source, or any other text such as `a.tar, key b`.
+    pub(crate) fn new(file: impl Into<Arc<str>>) -> Self {
+        Self { file: file.into(), within: None }
+    }
+
+    /// A numbered `unit` of the same file: a line, a row, a record.
+    pub(crate) fn at(&self, unit: &'static str, number: u64) -> Self {
+        Self { file: self.file.clone(), within: Some((unit, number)) }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.file)?;
+        self.within.map_or(Ok(()), |(unit, number)| write!(f, ", {unit} {number}"))
+    }
+}

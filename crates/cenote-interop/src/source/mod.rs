@@ -1,0 +1,221 @@
+//! The files of an import, on a disk or in a bucket, behind one blocking interface.
+//!
+//! A path is text with `/`, from the source's root. If the source was given as a file, the root is
+//! the file's folder: that file alone is listed, and its neighbours can be read. A path that comes
+//! from inside a file goes through [`paths::resolve`]. Every read refuses a path that leaves the
+//! root, unless it leads to an allowed place. Symbolic links are the user's own doing, and are
+//! followed.
+//!
+//! Errors of reads do not name the file: the caller does, with its line or row.
+
+mod listing;
+mod open;
+mod pattern;
+mod reader;
+mod walk;
+
+use std::{
+    fs::File,
+    io::{self, Read, Seek, SeekFrom},
+    ops::Range,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use bytes::Bytes;
+use cenote_format::{Error, Result};
+use cenote_store::{Store, block_on};
+
+pub(crate) use listing::{Entry, Ignored, Listing, is_junk};
+pub(crate) use reader::Reader;
+
+use crate::{paths, text};
+
+/// A list of names or one image's annotations is never near this size.
+const MAX_TEXT_BYTES: u64 = 256 << 20;
+
+/// A listed folder, or some files of one. Clones are cheap.
+#[derive(Clone)]
+pub(crate) struct Source(Arc<Inner>);
+
+struct Inner {
+    root: Store,
+    /// The one listed file, where its URL may carry a signature of its own.
+    file: Option<Store>,
+    is_folder: bool,
+    listing: Listing,
+    odd_names: walk::OddNames,
+    bounds: Bounds,
+}
+
+/// What a source takes in beyond its root, and leaves out within it.
+#[derive(Clone, Default)]
+pub(crate) struct Bounds {
+    /// Places outside the root that may be read.
+    pub(crate) allowed: Vec<Store>,
+    /// The dataset being written, which is never listed.
+    pub(crate) dataset: Option<Store>,
+}
+
+enum Address {
+    Disk(PathBuf),
+    Object(Store, String),
+}
+
+impl Source {
+    /// The listed files.
+    pub(crate) fn files(&self) -> &Listing {
+        &self.0.listing
+    }
+
+    /// Whether it was given as a folder, and not as a file or a pattern.
+    pub(crate) fn is_folder(&self) -> bool {
+        self.0.is_folder
+    }
+
+    /// Whether a read is a request over a network.
+    pub(crate) fn is_remote(&self) -> bool {
+        self.0.root.local_path().is_none()
+    }
+
+    /// The root, without secrets.
+    pub(crate) fn location(&self) -> &str {
+        self.0.root.location()
+    }
+
+    /// Whether a listed path stands for a name that is not UTF-8.
+    pub(crate) fn is_escaped(&self, path: &str) -> bool {
+        self.0.odd_names.contains_key(path)
+    }
+
+    /// The length of a file, listed or not. A listed one costs no request.
+    pub(crate) fn size(&self, path: &str) -> Result<u64> {
+        if let Some(entry) = self.files().get(path) {
+            return Ok(entry.size);
+        }
+        Ok(match self.address(path)? {
+            Address::Disk(path) => path.metadata()?.len(),
+            Address::Object(store, path) => block_on(store.size(&path))?,
+        })
+    }
+
+    /// A whole file.
+    pub(crate) fn read(&self, path: &str) -> Result<Bytes> {
+        Ok(match self.address(path)? {
+            Address::Disk(path) => {
+                let (file, size) = open_file(&path)?;
+                read_exactly(file, size)?
+            }
+            Address::Object(store, path) => block_on(store.get(&path))?,
+        })
+    }
+
+    /// Exactly these bytes of a file.
+    pub(crate) fn read_range(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
+        Ok(match self.address(path)? {
+            Address::Disk(path) => {
+                let (mut file, size) = open_file(&path)?;
+                if range.start > range.end || range.end > size {
+                    return Err(Error::invalid(format!("it has {size} bytes, not {range:?}")));
+                }
+                file.seek(SeekFrom::Start(range.start))?;
+                read_exactly(file, range.end - range.start)?
+            }
+            Address::Object(store, path) => block_on(store.get_range(&path, range))?,
+        })
+    }
+
+    /// A small text file in any usual encoding, with `\n` for each line end.
+    pub(crate) fn read_text(&self, path: &str) -> Result<String> {
+        if self.size(path)? > MAX_TEXT_BYTES {
+            return Err(Error::invalid("it is over 256 MiB, too large for a file of its kind"));
+        }
+        Ok(text::decode(&self.read(path)?))
+    }
+
+    /// A file as a buffered stream that can seek.
+    pub(crate) fn reader(&self, path: &str) -> Result<Reader> {
+        Ok(match self.address(path)? {
+            Address::Disk(path) => Reader::of_file(open_file(&path)?.0),
+            Address::Object(store, object) => Reader::of_object(store, object, self.size(path)?),
+        })
+    }
+
+    fn address(&self, path: &str) -> Result<Address> {
+        let Inner { root, file, odd_names, .. } = &*self.0;
+        if !paths::stays_inside(path) {
+            return self.address_outside(path);
+        }
+        Ok(match (odd_names.get(path), root.local_path(), file) {
+            (Some(real), ..) => Address::Disk(real.clone()),
+            (_, Some(root), _) => Address::Disk(root.join(path)),
+            (_, _, Some(file)) if self.files().get(path).is_some() => {
+                Address::Object(file.clone(), String::new())
+            }
+            _ => Address::Object(root.clone(), path.to_owned()),
+        })
+    }
+
+    fn address_outside(&self, path: &str) -> Result<Address> {
+        let Inner { root, bounds, .. } = &*self.0;
+        let mut places = std::iter::once(root).chain(&bounds.allowed);
+        let found = match root.local_path() {
+            Some(folder) if !path.contains("://") => {
+                let path = folder.join(path);
+                let real = real_folder(&path);
+                let holds =
+                    |place: &Path| place.canonicalize().is_ok_and(|at| real.starts_with(at));
+                places
+                    .any(|place| place.local_path().is_some_and(holds))
+                    .then_some(Address::Disk(real))
+            }
+            _ => {
+                let url = match root.location().split_once("://") {
+                    Some((scheme, folder)) if !paths::is_absolute(path) => {
+                        format!("{scheme}://{}", paths::resolve(folder, path))
+                    }
+                    _ => path.to_owned(),
+                };
+                places.filter(|place| place.local_path().is_none()).find_map(|place| {
+                    let path = paths::below(place.location(), &url)?;
+                    paths::stays_inside(path).then(|| Address::Object(place.clone(), path.into()))
+                })
+            }
+        };
+        found.ok_or_else(|| {
+            Error::invalid(format!(
+                "the path leads outside {}; to read it, name its folder with --allow",
+                root.location()
+            ))
+        })
+    }
+}
+
+/// `path` with `..` and the links among its folders resolved, as far as those folders exist.
+fn real_folder(path: &Path) -> PathBuf {
+    let existing = path.ancestors().skip(1).find_map(|folder| {
+        let rest = path.strip_prefix(folder).ok()?;
+        let is_plain =
+            rest.components().all(|part| matches!(part, std::path::Component::Normal(_)));
+        Some(folder.canonicalize().ok().filter(|_| is_plain)?.join(rest))
+    });
+    existing.unwrap_or_default()
+}
+
+fn open_file(path: &Path) -> io::Result<(File, u64)> {
+    // Checked first, since opening a pipe waits for its writer.
+    let metadata = path.metadata()?;
+    if !metadata.is_file() {
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a file"));
+    }
+    Ok((File::open(path)?, metadata.len()))
+}
+
+fn read_exactly(file: File, length: u64) -> io::Result<Bytes> {
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(length as usize)?;
+    // `Take<File>` would read a small first piece and then double it; this asks for all at once.
+    bytes.resize(length as usize, 0);
+    (&file).read_exact(&mut bytes)?;
+    Ok(bytes.into())
+}

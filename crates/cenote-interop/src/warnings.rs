@@ -1,0 +1,53 @@
+//! Warnings, with repeats folded into one line.
+
+use std::{collections::HashMap, fmt::Display};
+
+/// Past this many different warnings, nobody reads on.
+const MAX_LINES: usize = 100;
+
+/// Warnings in the order of their first occurrence.
+#[derive(Default)]
+pub(crate) struct Warnings {
+    lines: Vec<Line>,
+    by_text: HashMap<String, usize>,
+    left_out: u64,
+}
+
+struct Line {
+    text: String,
+    first: Option<String>,
+    count: u64,
+}
+
+impl Warnings {
+    /// A warning about the whole job.
+    pub(crate) fn add(&mut self, text: &str) {
+        self.note(text, || None);
+    }
+
+    /// A warning about one place. `text` must not name the place, so that repeats fold.
+    pub(crate) fn add_at(&mut self, text: &str, place: impl Display) {
+        self.note(text, || Some(place.to_string()));
+    }
+
+    fn note(&mut self, text: &str, first: impl FnOnce() -> Option<String>) {
+        if let Some(&line) = self.by_text.get(text) {
+            self.lines[line].count += 1;
+        } else if self.lines.len() < MAX_LINES {
+            self.by_text.insert(text.to_owned(), self.lines.len());
+            self.lines.push(Line { text: text.to_owned(), first: first(), count: 1 });
+        } else {
+            self.left_out += 1;
+        }
+    }
+
+    pub(crate) fn lines(&self) -> Vec<String> {
+        let word = |Line { text, first, count }: &Line| match (first, count) {
+            (None, _) => text.clone(),
+            (Some(first), 1) => format!("{text} ({first})"),
+            (Some(first), _) => format!("{text} ({first}, and {} more)", count - 1),
+        };
+        let rest = (self.left_out > 0).then(|| format!("and {} more warnings", self.left_out));
+        self.lines.iter().map(word).chain(rest).collect()
+    }
+}
