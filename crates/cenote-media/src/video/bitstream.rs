@@ -46,6 +46,8 @@ pub(super) struct Picture {
     pub(super) shown: bool,
     /// If the container agrees, decoding can start here and is exact from this frame on.
     pub(super) start: bool,
+    /// It needs an earlier packet, whatever the container says.
+    pub(super) predicted: bool,
     /// No later packet refers to an earlier one.
     pub(super) closed: bool,
     /// It may be shown before the key frame that it follows, and refer to frames before that.
@@ -121,7 +123,9 @@ impl<'a> Scanner<'a> {
             match (self.coding, kind) {
                 (Coding::H264, 1 | 2 | 5) => {
                     let mut bits = Bits::new(&body[..body.len().min(16)]);
-                    let is_b = bits.golomb().and(bits.golomb()).is_some_and(|kind| kind % 5 == 1);
+                    let slice = bits.golomb().and(bits.golomb()).map(|slice| slice % 5);
+                    let is_b = slice == Some(1);
+                    picture.predicted |= is_b || slice == Some(0);
                     picture.shown = true;
                     picture.closed |= kind == 5;
                     picture.start |= kind == 5;
@@ -155,6 +159,7 @@ fn scan_mpeg4(packet: &[u8]) -> Result<Picture> {
         (Some(kind), None) => Ok(Picture {
             shown: true,
             start: kind == 0,
+            predicted: kind != 0,
             closed: false,
             may_look_back: kind == 2,
             may_be_reordered: kind == 2,

@@ -61,6 +61,8 @@ struct Job {
     format: &'static str,
     input: Vec<u8>,
     filters: String,
+    /// Whether the filters tell which frames are sound, so that the decoder need not.
+    shows_all: bool,
     /// The width and height of the frames that it must give.
     size: (usize, usize),
     count: usize,
@@ -108,7 +110,8 @@ impl Job {
         if !is_start {
             filters += &format!(",scale={}:{}:flags=bicubic", size.0, size.1);
         }
-        Self { coding: stream.coding, format, input, filters, size, count: pass.orders.len() }
+        let (count, shows_all) = (pass.orders.len(), !(stream.counted && is_start));
+        Self { coding: stream.coding, format, input, filters, shows_all, size, count }
     }
 
     fn command(&self, program: &OsString, needs_vsync: bool) -> Command {
@@ -118,6 +121,8 @@ impl Job {
         if self.coding == Coding::H264 {
             // Otherwise the decoder guesses how far frames are reordered, and drops one if wrong.
             command.args(["-strict", "strict"]);
+            // It also holds back the frames just after an open group's key if the input ends there.
+            command.args(["-flags2", if self.shows_all { "+showall" } else { "-showall" }]);
         }
         command.args(["-probesize", "32", "-noautorotate", "-f", self.format, "-i", "pipe:0"]);
         command.args(["-vf", &self.filters]);

@@ -79,13 +79,18 @@ impl Track {
 
         // A decoder gives nothing before the first key frame, nor for frames that lean on those.
         let first = (self.entries.iter().zip(&pictures))
-            .position(|(entry, picture)| picture.shown && (entry.key || picture.closed))
+            .position(|(entry, picture)| {
+                picture.shown && (picture.closed || entry.key && !picture.predicted)
+            })
             .ok_or_else(|| Error::invalid("the video has no key frame, so no frame to show"))?;
         let (entries, pictures) = (&self.entries[first..], &mut pictures[first..]);
         let reordered = !entries.is_sorted_by_key(|entry| entry.time);
         if !pictures[0].closed {
             let leading = entries.iter().zip(pictures.iter_mut()).skip(1);
-            for (_, picture) in leading.take_while(|(entry, _)| entry.time < entries[0].time) {
+            let leads = |(entry, picture): &(&Entry, &mut Picture)| {
+                if reordered { entry.time < entries[0].time } else { picture.may_look_back }
+            };
+            for (_, picture) in leading.take_while(leads) {
                 picture.shown &= !picture.may_look_back;
             }
         }

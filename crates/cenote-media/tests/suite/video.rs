@@ -14,7 +14,7 @@ use crate::references::{ffmpeg, output, read, real_files};
 const SOURCE: &str = "-f lavfi -i testsrc2=s=66x50:r=30000/1001:d=2";
 const SOUND: &str = "-f lavfi -i sine=d=2";
 const H264: &str = "-c:v libx264 -g 12 -bf 3 -b_strategy 0 -sc_threshold 0";
-const OPEN: &str = "-x264-params open-gop=1:keyint=14";
+const OPEN: &str = "-x264-params open-gop=1:keyint=14:repeat-headers=1";
 const HEVC: &str = "-c:v libx265 -preset ultrafast -x265-params log-level=0:keyint=14:bframes=3";
 
 struct Studio(TempDir);
@@ -137,7 +137,15 @@ fn open_groups_and_gradual_refresh_match() {
     assert_eq!(index.ranges(13..14).unwrap()[0].start, index.ranges(0..1).unwrap()[0].start);
     assert!(index.ranges(14..15).unwrap()[0].start > index.ranges(0..1).unwrap()[0].end);
 
-    studio.check("a cut at an open group", &studio.run("-ss 0.6 -i open.mp4 -c copy cut.mkv"));
+    // These clips end while the decoder still holds the key frame.
+    let file = read(studio.0.path().join("open.mp4"));
+    assert!(clip(&index, &file, 16..17) == part(&clip(&index, &file, 0..17), 16..17));
+    let file = studio.run("-ss 0.6 -i open.mp4 -c copy cut.mkv");
+    let index = studio.check("a cut at an open group", &file);
+    assert!(clip(&index, &file, 2..3) == part(&clip(&index, &file, 0..30), 2..3));
+    studio.run("-i cut.mkv -c copy cut.h264");
+    studio.check("that cut without times", &studio.run("-i cut.h264 -c copy cut.mp4"));
+
     studio.check_encoding(&format!("{H264} -x264-params intra-refresh=1 a.mkv"));
     studio.check_encoding(&format!("{HEVC} hevc.mp4"));
     studio.check("a cut of HEVC", &studio.run("-ss 0.6 -i hevc.mp4 -c copy cut.mkv"));
