@@ -26,9 +26,9 @@ pub enum Collate {
 pub enum Decode {
     /// 8-bit RGB, which is the default for images.
     Rgb,
-    /// The file's own channels and dtype, which is the default for other kinds.
+    /// The file's own channels and dtype, which is the default for kinds but images and video.
     Native,
-    /// The files themselves, in a list.
+    /// The files themselves, in a list, which is the default for video.
     Skip,
 }
 
@@ -75,7 +75,12 @@ impl ColumnPlan {
         fast_dct: bool,
     ) -> Result<Self> {
         let kind = column.kind();
-        let usual = if kind == Kind::Image { Decode::Rgb } else { Decode::Native };
+        let usual = match kind {
+            Kind::Image => Decode::Rgb,
+            // A batch of whole videos would seldom fit in memory.
+            Kind::Video => Decode::Skip,
+            _ => Decode::Native,
+        };
         let decode = request.decode.unwrap_or(usual);
         let holds_arrays = column.nesting() == 0
             && matches!(kind.content(), Content::Array | Content::Media)

@@ -48,6 +48,7 @@ impl Converter {
         let converted = match self.pixels {
             _ if images.kind() != Kind::Uint8 => images.shallow_clone(),
             Pixels::Bytes => images.shallow_clone(),
+            _ if images.numel() == 0 => self.floats(images)?,
             Pixels::Float => self.floats(images)?.f_div_scalar_(255.0).map_err(error)?,
             Pixels::Normalized { mean, std } => self.normalized(images, mean, std)?,
         };

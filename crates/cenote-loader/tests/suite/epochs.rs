@@ -117,6 +117,14 @@ fn a_kept_batch_is_not_overwritten_by_later_ones() {
 }
 
 #[test]
+fn an_epoch_outlives_its_loader_and_moves_between_threads() {
+    let mut epoch = augmented(20).build().unwrap().epoch(0);
+    let first = epoch.next().unwrap().unwrap();
+    let rest = std::thread::spawn(move || (first.step(), epoch.map(Result::unwrap).count()));
+    assert_eq!(rest.join().unwrap(), (0, 3));
+}
+
+#[test]
 fn it_iterates_inside_any_runtime() {
     let builder = augmented(20).shuffle_with(Shuffle::Blocks, 0);
     let expected = content(builder.clone(), 0, 0);
