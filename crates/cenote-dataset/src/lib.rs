@@ -43,6 +43,6 @@ pub use source::{IntoRowSource, RowSource};
 pub mod engine {
     pub use crate::{
         storage::{Storage, concurrently},
-        writer::Writer,
+        writer::{Writer, admit_row},
     };
 }

@@ -227,7 +227,7 @@ impl Writer {
 }
 
 /// A row's values as they will be stored, in the order of the columns.
-fn admit_row(
+pub fn admit_row(
     schema: &Schema,
     row: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
 ) -> Result<Vec<Option<Value>>> {

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, fmt, sync::Arc};
 
+use cenote_dataset::{Cell, fetch};
 use cenote_format::{Column, ColumnId, Error, Result, RowId, Value, layout::Stamp};
 
 use crate::reconcile::Sides;
@@ -84,19 +85,25 @@ impl Conflict {
         if let Subject::Row { deleted_by, .. } = self.subject { Some(deleted_by) } else { None }
     }
 
-    /// For a cell: its value in the merge base, in ours and in theirs. Labels have the numbers of
-    /// [`Conflict::column`].
-    pub async fn values(&self) -> Result<Option<[Value; 3]>> {
+    /// For a cell: the cell in the merge base, in ours and in theirs, with no payload read. Labels
+    /// have the numbers of [`Conflict::column`].
+    pub async fn cells(&self) -> Result<Option<[Cell; 3]>> {
         let Some((row, column)) = self.row().zip(self.column()) else { return Ok(None) };
-        let mut values = [Value::Null, Value::Null, Value::Null];
-        for (value, side) in
-            values.iter_mut().zip([&self.sides.bases[0], &self.sides.ours, &self.sides.theirs])
+        let mut cells: [Cell; 3] = Default::default();
+        for (cell, side) in
+            cells.iter_mut().zip([&self.sides.bases[0], &self.sides.ours, &self.sides.theirs])
         {
             if !side.fragment(&(row.0..row.0 + 1).into()).await?.ids.is_empty() {
-                *value = side.get(column.name(), row).await?;
+                *cell = side.cells(column.name(), &[row]).await?.pop().unwrap_or_default();
             }
         }
-        Ok(Some(values))
+        Ok(Some(cells))
+    }
+
+    /// The values of [`Conflict::cells`].
+    pub async fn values(&self) -> Result<Option<[Value; 3]>> {
+        let Some(cells) = self.cells().await? else { return Ok(None) };
+        Ok(fetch(&cells).await?.try_into().ok())
     }
 }
 
