@@ -1,10 +1,10 @@
 //! A reference to one cell.
 
-use std::{fmt, ops::Range, sync::Arc};
+use std::{fmt, sync::Arc};
 
-use cenote_format::{Form, Result, Value};
+use cenote_format::{Form, Result, Value, layout::Placement};
 
-use crate::chunk::{Chunk, read_many};
+use crate::chunk::{Chunk, read_samples};
 
 /// A cell whose form and size are known, and whose payload need not have been read.
 ///
@@ -37,14 +37,47 @@ impl Cell {
     /// The bytes that reading it gives, without decoding.
     pub fn size(&self) -> u64 {
         match &self.0 {
+            Content::Null => 0,
             Content::Ready(ready) => ready.0.size() as u64,
-            _ => self.payload().map_or(0, |(_, payload)| payload.end - payload.start),
+            Content::Stored(chunk, row) => chunk.index.size(*row),
         }
     }
 
-    pub(crate) fn payload(&self) -> Option<(&Arc<Chunk>, Range<u64>)> {
+    /// The bytes that copying it as it is stored reads: none of its tiles or its link's target.
+    #[doc(hidden)]
+    pub fn read_size(&self) -> u64 {
+        let payload = self.row().map(|(chunk, row)| chunk.index.payload(row..row + 1));
+        payload.map_or_else(|| self.size(), |payload| payload.end - payload.start)
+    }
+
+    /// Whether its sample is in a file outside the dataset.
+    pub fn is_link(&self) -> bool {
+        matches!(self.placement(), Placement::Linked(_))
+    }
+
+    /// Whether its sample is cut into tiles, so that a region costs far less than the whole.
+    pub fn is_tiled(&self) -> bool {
+        self.row().is_some_and(|(chunk, _)| chunk.index.tiles().is_some())
+    }
+
+    /// The path or URL that it links to, if it is a link. The link is not followed.
+    pub async fn link_location(&self) -> Result<Option<String>> {
+        let Some((chunk, row)) = self.row().filter(|_| self.is_link()) else { return Ok(None) };
+        Ok(Some(chunk.target(row).await?.location))
+    }
+
+    pub(crate) fn placement(&self) -> Placement {
+        self.row().map(|(chunk, row)| chunk.index.placement(row)).unwrap_or_default()
+    }
+
+    pub(crate) fn row(&self) -> Option<(&Arc<Chunk>, u32)> {
         let Content::Stored(chunk, row) = &self.0 else { return None };
-        Some((chunk, chunk.index.payload(*row..*row + 1)))
+        Some((chunk, *row))
+    }
+
+    /// Its value if that is in memory, and otherwise null.
+    pub(crate) fn in_memory(&self) -> Value {
+        if let Content::Ready(ready) = &self.0 { ready.0.clone() } else { Value::Null }
     }
 
     /// Its value. Encoded media stay encoded. To read many cells, [`fetch`] is faster.
@@ -56,6 +89,7 @@ impl Cell {
 /// A cell that holds a value in memory.
 impl From<Value> for Cell {
     fn from(value: Value) -> Self {
+        let value = if let Value::Link(link) = value { link.sample().clone() } else { value };
         Self(value.form().map_or(Content::Null, |form| Content::Ready(Arc::new((value, form)))))
     }
 }
@@ -69,16 +103,16 @@ impl fmt::Debug for Cell {
     }
 }
 
-/// Reads the values of some cells at once, with at most one ranged read for each.
+/// Reads the values of some cells at once, with at most one ranged read for each that is stored whole.
 ///
-/// Neighbours in a chunk share a read, and small columns come from a cache.
+/// Neighbours in a chunk share a read, and small columns come from a cache. Tiles are put together
+/// and links are followed, so every value is an ordinary one.
 pub async fn fetch(cells: &[Cell]) -> Result<Vec<Value>> {
-    let wanted: Vec<_> = cells.iter().filter_map(Cell::payload).collect();
-    let mut payloads = read_many(&wanted).await?.into_iter();
-    let value = |cell: &Cell| match &cell.0 {
-        Content::Null => Ok(Value::Null),
-        Content::Ready(ready) => Ok(ready.0.clone()),
-        Content::Stored(chunk, row) => chunk.value(*row, payloads.next().unwrap_or_default()),
+    let wanted: Vec<_> = cells.iter().filter_map(Cell::row).collect();
+    let mut payloads = read_samples(&wanted).await?.into_iter();
+    let value = |cell: &Cell| match cell.row() {
+        None => Ok(cell.in_memory()),
+        Some((chunk, row)) => chunk.value(row, payloads.next().unwrap_or_default()),
     };
     cells.iter().map(value).collect()
 }

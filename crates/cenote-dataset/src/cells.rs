@@ -5,14 +5,17 @@ use std::{ops::Range, sync::Arc};
 use bytes::Bytes;
 use cenote_format::{Form, Result, Value, layout::decode_value};
 
-use crate::chunk::{Chunk, read_many};
+use crate::chunk::{Chunk, read_many, read_samples};
 
 /// Consecutive rows of one chunk, or with no chunk, that many nulls.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Run {
     pub(crate) chunk: Option<Arc<Chunk>>,
     pub(crate) rows: Range<u32>,
 }
+
+/// A chunk's row with its form, and where its sample is in the bytes of its run.
+type Row<'a> = (&'a Chunk, u32, &'a Form, &'a Bytes, Range<usize>);
 
 /// The payloads of consecutive cells of one column.
 #[derive(Debug)]
@@ -20,18 +23,34 @@ pub struct Cells(Vec<(Run, Bytes)>);
 
 impl Cells {
     pub(crate) async fn read(runs: Vec<Run>) -> Result<Self> {
-        let wanted: Vec<_> = (runs.iter())
-            .filter_map(|run| {
-                run.chunk.as_ref().map(|chunk| (chunk, chunk.index.payload(run.rows.clone())))
-            })
-            .collect();
-        let mut payloads = read_many(&wanted).await?.into_iter();
-        let with_payload = |run: Run| {
-            let payload =
-                run.chunk.as_ref().map(|chunk| chunk.renumber(payloads.next().unwrap_or_default()));
-            Ok((run, payload.transpose()?.unwrap_or_default()))
+        let (mut pieces, mut plain, mut others) = (Vec::new(), Vec::new(), Vec::new());
+        for run in &runs {
+            match &run.chunk {
+                // These samples do not lie end to end, so each is a run of its own.
+                Some(chunk) if !chunk.index.is_plain() => {
+                    for row in run.rows.clone() {
+                        others.push((chunk, row));
+                        pieces.push(Run { chunk: Some(chunk.clone()), rows: row..row + 1 });
+                    }
+                }
+                chunk => {
+                    let rows = run.rows.clone();
+                    plain.extend(chunk.as_ref().map(|chunk| (chunk, chunk.index.payload(rows))));
+                    pieces.push(run.clone());
+                }
+            }
+        }
+        let mut plain = read_many(&plain).await?.into_iter();
+        let mut others = read_samples(&others).await?.into_iter();
+        let with_bytes = |run: Run| {
+            let bytes = match &run.chunk {
+                None => None,
+                Some(chunk) if !chunk.index.is_plain() => others.next(),
+                Some(chunk) => plain.next().map(|codes| chunk.renumber(codes)).transpose()?,
+            };
+            Ok((run, bytes.unwrap_or_default()))
         };
-        runs.into_iter().map(with_payload).collect::<Result<_>>().map(Self)
+        pieces.into_iter().map(with_bytes).collect::<Result<_>>().map(Self)
     }
 
     /// How many cells there are.
@@ -47,7 +66,9 @@ impl Cells {
     /// All payloads end to end, if it is cheap to see that none is null and that all have one form
     /// and size. The bytes may be unaligned.
     pub fn dense(&self) -> Option<(&Form, Bytes)> {
-        let mut layouts = self.0.iter().map(|(run, _)| run.chunk.as_ref()?.index.uniform());
+        let mut layouts = self.0.iter().map(|(run, _)| {
+            run.chunk.as_ref().filter(|chunk| chunk.column.nesting() == 0)?.index.uniform()
+        });
         let first = layouts.next()??;
         layouts.all(|layout| layout == Some(first)).then(|| match &self.0[..] {
             [(_, payload)] => (first.0, payload.clone()),
@@ -58,13 +79,12 @@ impl Cells {
         })
     }
 
-    fn rows(&self) -> impl Iterator<Item = Option<(&Chunk, u32, &Form, &Bytes, Range<usize>)>> {
+    fn rows(&self) -> impl Iterator<Item = Option<Row<'_>>> {
         self.0.iter().flat_map(|(run, payloads)| {
             let mut start = 0;
             run.rows.clone().map(move |row| {
                 let chunk = run.chunk.as_deref()?;
-                let payload = chunk.index.payload(row..row + 1);
-                let end = start + (payload.end - payload.start) as usize;
+                let end = start + chunk.index.size(row) as usize;
                 let range = std::mem::replace(&mut start, end)..end;
                 Some((chunk, row, chunk.index.form(row)?, payloads, range))
             })
@@ -79,13 +99,14 @@ impl Cells {
 
     /// Each cell's value.
     pub fn values(&self) -> Result<Vec<Value>> {
-        let value = |cell: Option<(&Chunk, u32, &Form, &Bytes, Range<usize>)>| match cell {
+        let value = |cell: Option<Row<'_>>| match cell {
             None => Ok(Value::Null),
             Some((chunk, row, _, payloads, range)) if chunk.column.nesting() > 0 => {
                 chunk.value(row, payloads.slice(range))
             }
             Some((chunk, _, form, payloads, range)) => {
                 decode_value(&chunk.column, form, payloads.slice(range), None)
+                    .map_err(|error| chunk.blame(error))
             }
         };
         self.rows().map(value).collect()

@@ -8,8 +8,8 @@ use std::{
 
 use bytes::Bytes;
 use cenote_format::{
-    Column, Content, Context, Kind, Result, Schema, Value,
-    layout::{CHUNK_TARGET, ChunkIndex, ChunkRef, ClassMap, decode_value},
+    Column, Content, Context, Error, Kind, Result, Schema, Value,
+    layout::{CHUNK_TARGET, ChunkIndex, ChunkRef, ClassMap, Placement, Target, decode_value},
 };
 
 use crate::{
@@ -38,8 +38,8 @@ impl Deref for SharedColumn {
 /// A chunk with its index read.
 #[derive(Debug)]
 pub(crate) struct Chunk {
-    storage: Storage,
-    stored: Arc<ChunkRef>,
+    pub(crate) storage: Storage,
+    pub(crate) stored: Arc<ChunkRef>,
     pub(crate) index: Arc<ChunkIndex>,
     pub(crate) column: SharedColumn,
     classes: OnceLock<ClassMap>,
@@ -79,7 +79,7 @@ impl Chunk {
         let index = storage.index(stored, column).await?;
         // If the column does not fit the cache, a shuffled reader would fetch a chunk for each row.
         let row = stored.stats.bytes.div_ceil(stored.stats.rows.into());
-        let cached = column.kind().content() != Content::Media
+        let cached = (column.kind().content() != Content::Media || stored.stats.outside > 0)
             && row <= SMALL_ROW
             && row.saturating_mul(snapshot.len()) <= PAYLOAD_CACHE / 2;
         let (stored, column) = (stored.clone(), column.clone());
@@ -94,9 +94,9 @@ impl Chunk {
             _ if self.cached => {
                 self.storage.whole_payload(&self.stored, &self.index).await.map(|whole| vec![whole])
             }
-            _ => self.storage.payloads(&self.stored, &self.index, &reads).await,
+            _ => self.storage.payloads(&self.stored.home, &self.index, &reads).await,
         };
-        let payloads = payloads.within(|| format!("column {:?}", self.column.name()))?;
+        let payloads = payloads.within(|| self.place())?;
         let cut = |range: &Range<u64>| {
             if range.is_empty() {
                 return Bytes::new();
@@ -129,27 +129,94 @@ impl Chunk {
         reads
     }
 
+    /// Reads ranges of a row's sample, which is not tiled.
+    pub(crate) async fn parts(&self, row: u32, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        if let Placement::Linked(size) = self.index.placement(row) {
+            let target = self.target(row).await?;
+            return self.storage.links().read(&target, size, ranges).await.within(|| self.place());
+        }
+        let start = self.index.payload(row..row + 1).start;
+        let in_payload = |range: &Range<u64>| start + range.start..start + range.end;
+        self.read(&ranges.iter().map(in_payload).collect::<Vec<_>>()).await
+    }
+
+    /// The target of a row that is a link.
+    pub(crate) async fn target(&self, row: u32) -> Result<Target> {
+        let payload = self.read(&[self.index.payload(row..row + 1)]).await?.concat();
+        Target::from_payload(&payload, self.index.size(row)).map_err(|error| self.blame(error))
+    }
+
+    /// The index of a row's frames, if it has one.
+    pub(crate) async fn frame_index(&self, row: u32) -> Result<Option<Bytes>> {
+        match self.index.placement(row) {
+            Placement::Whole => Ok(None),
+            Placement::Linked(_) => Ok(self.target(row).await?.index),
+            Placement::Indexed(file) => {
+                let payload = self.index.payload(row..row + 1);
+                let index = payload.start + file..payload.end;
+                Ok(self.read(&[index]).await?.pop())
+            }
+        }
+    }
+
+    /// The sample of a row that is tiled or a link, from its payload.
+    async fn follow(&self, row: u32, payload: Bytes) -> Result<Bytes> {
+        if let Some(tiles) = self.index.tiles() {
+            return self.storage.tiled_region(tiles, &[]).await.within(|| self.place());
+        }
+        let all = 0..self.index.size(row);
+        let target = Target::from_payload(&payload, all.end).map_err(|error| self.blame(error))?;
+        let read = self.storage.links().read(&target, all.end, &[all]).await;
+        Ok(read.within(|| self.place())?.pop().unwrap_or_default())
+    }
+
+    fn place(&self) -> String {
+        format!("column {:?}", self.column.name())
+    }
+
+    pub(crate) fn blame(&self, error: Error) -> Error {
+        self.storage.blame_chunk(&self.stored.home, error).within(self.place())
+    }
+
     fn classes(&self) -> Option<&ClassMap> {
         (self.column.kind() == Kind::Label)
             .then(|| self.classes.get_or_init(|| self.index.class_map(&self.column)))
     }
 
-    /// The value of a row, from its payload as stored.
+    /// The value of a row, from its sample's bytes.
     pub(crate) fn value(&self, row: u32, payload: Bytes) -> Result<Value> {
         let Some(form) = self.index.form(row) else { return Ok(Value::Null) };
-        decode_value(&self.column, form, payload, self.classes())
-            .map_err(|error| self.storage.blame_chunk(&self.stored, error))
+        decode_value(&self.column, form, payload, self.classes()).map_err(|error| self.blame(error))
     }
 
     /// Payloads as stored, with any labels outside sequences as the column's class numbers.
     pub(crate) fn renumber(&self, payloads: Bytes) -> Result<Bytes> {
         match self.classes().filter(|_| self.column.nesting() == 0) {
-            Some(classes) => classes
-                .apply(&payloads)
-                .map_err(|error| self.storage.blame_chunk(&self.stored, error)),
+            Some(classes) => classes.apply(&payloads).map_err(|error| self.blame(error)),
             None => Ok(payloads),
         }
     }
+}
+
+/// Reads the bytes of each row's sample, wherever they are.
+pub(crate) async fn read_samples(rows: &[(&Arc<Chunk>, u32)]) -> Result<Vec<Bytes>> {
+    let (mut wanted, mut elsewhere) = (Vec::with_capacity(rows.len()), Vec::new());
+    for (place, &(chunk, row)) in rows.iter().enumerate() {
+        let mut payload = chunk.index.payload(row..row + 1);
+        match chunk.index.placement(row) {
+            Placement::Whole if chunk.index.tiles().is_none() => {}
+            Placement::Indexed(file) => payload.end = payload.start + file,
+            Placement::Whole | Placement::Linked(_) => elsewhere.push(place),
+        }
+        wanted.push((chunk, payload));
+    }
+    let mut samples = read_many(&wanted).await?;
+    if !elsewhere.is_empty() {
+        let follow = |at: &usize| rows[*at].0.follow(rows[*at].1, samples[*at].clone());
+        let followed = concurrently(elsewhere.iter().map(follow).collect()).await?;
+        elsewhere.into_iter().zip(followed).for_each(|(at, sample)| samples[at] = sample);
+    }
+    Ok(samples)
 }
 
 /// Reads a range of the payload of each chunk, with one plan for each distinct chunk.

@@ -24,16 +24,25 @@
 mod cell;
 mod cells;
 mod chunk;
+mod compare;
+mod draft;
+mod link;
+mod place;
 mod region;
+mod sample;
 mod segment;
 mod snapshot;
 mod source;
 mod storage;
+mod tile_writer;
+mod tiles;
 mod tree;
+mod upload;
 mod writer;
 
 pub use cell::{Cell, fetch};
 pub use cells::Cells;
+pub use link::{link_to, link_to_range};
 pub use segment::{Bounds, Segment};
 pub use snapshot::{Snapshot, Summary};
 pub use source::{IntoRowSource, RowSource};
@@ -42,7 +51,9 @@ pub use source::{IntoRowSource, RowSource};
 #[doc(hidden)]
 pub mod engine {
     pub use crate::{
+        compare::same_cells,
+        sample::{Sample, admit_row},
         storage::{Storage, concurrently},
-        writer::{Writer, admit_row},
+        writer::Writer,
     };
 }

@@ -2,39 +2,88 @@
 
 use std::ops::Range;
 
-use cenote_format::{Codec, Error, Kind, Media, Result, Tensor, Value, region_shape};
-use cenote_media::Rect;
+use cenote_format::{
+    Codec, Context, Error, Form, Kind, Media, Result, Tensor, Value, region_shape,
+};
+use cenote_media::VideoIndex;
 
-use crate::Cell;
+use crate::{Cell, chunk::Chunk, storage::blocking};
 
 impl Cell {
     /// The decoded part in these ranges of its leading axes; with no ranges, all of it.
     ///
-    /// Of an array, only the blocks that hold the first range are read. Of a JPEG, only the region
-    /// is decoded.
+    /// Of a tiled array only the tiles that it touches are read, and of another array the blocks
+    /// that hold the first range. Of a video, the index and the bytes of those frames are read. Of
+    /// a JPEG or of audio, the file is read and little more than the region is decoded.
     pub async fn read_region(&self, region: &[Range<usize>]) -> Result<Tensor> {
         let form = self.form().ok_or_else(|| Error::invalid("a null cell has no region"))?;
-        if let Some(((chunk, payload), first)) = self.payload().zip(region.first())
-            && form.codec == Codec::Raw
-            && chunk.column.nesting() == 0
+        if let Some((chunk, row)) = self.row().filter(|(chunk, _)| chunk.column.nesting() == 0)
+            && let Some(first) = region.first()
         {
-            region_shape(&form.shape, region)?;
-            let stride = (payload.end - payload.start) / form.shape[0].max(1) as u64;
-            let slab = payload.start + first.start as u64 * stride
-                ..payload.start + first.end as u64 * stride;
-            let data = chunk.renumber(chunk.read(&[slab]).await?.pop().unwrap_or_default())?;
-            let slab = Tensor::new(form.dtype, region_shape(&form.shape, &region[..1])?, data)?;
-            return slab.slice(&after_cutting(region, 1));
+            let place = || format!("column {:?}", chunk.column.name());
+            let shape = region_shape(&form.shape, region).within(place)?;
+            if shape.contains(&0) {
+                return Tensor::new(form.dtype, shape, Vec::new());
+            }
+            if let Some(tiles) = chunk.index.tiles() {
+                let elements = chunk.storage.tiled_region(tiles, region).await.within(place)?;
+                return Tensor::new(form.dtype, shape, elements);
+            }
+            let part = match form.codec {
+                Codec::Raw => Some(slab(chunk, row, form, first).await?),
+                _ if chunk.column.kind() == Kind::Video => clip(chunk, row, form, first).await?,
+                _ => None,
+            };
+            if let Some(part) = part {
+                let mut rest = region.to_vec();
+                rest[0] = 0..first.len();
+                return part.slice(&rest);
+            }
         }
         match self.read().await? {
             Value::Tensor(tensor) => tensor.slice(region),
             Value::Media(media) => {
-                let kind = self.payload().map(|(chunk, _)| chunk.column.kind());
-                decode_part(kind.unwrap_or_else(|| kind_of(&media)), &media, region)
+                let kind = self.row().map_or_else(|| kind_of(&media), |row| row.0.column.kind());
+                let region = region.to_vec();
+                let decode = move || cenote_media::decode_slice(kind, &media, &region);
+                // An image takes milliseconds, and anything else may take seconds.
+                match kind {
+                    Kind::Image | Kind::Mask => decode(),
+                    _ => blocking(decode).await,
+                }
             }
             _ => Err(Error::invalid("only an array or encoded media has regions")),
         }
     }
+}
+
+/// A range, which is not empty, of the first axis of an array that is not tiled.
+async fn slab(chunk: &Chunk, row: u32, form: &Form, range: &Range<usize>) -> Result<Tensor> {
+    let stride = chunk.index.size(row) / form.shape[0] as u64;
+    let bytes = range.start as u64 * stride..range.end as u64 * stride;
+    let data = chunk.renumber(chunk.parts(row, &[bytes]).await?.pop().unwrap_or_default())?;
+    let mut shape = form.shape.clone();
+    shape[0] = range.len();
+    Tensor::new(form.dtype, shape, data)
+}
+
+/// Some frames of a video, if it has an index.
+async fn clip(
+    chunk: &Chunk,
+    row: u32,
+    form: &Form,
+    frames: &Range<usize>,
+) -> Result<Option<Tensor>> {
+    let Some(index) = chunk.frame_index(row).await? else { return Ok(None) };
+    let index = VideoIndex::from_bytes(&index).map_err(|error| chunk.blame(error))?;
+    let misfit = || chunk.blame(Error::corrupt("a video's index does not fit its file"));
+    let ranges =
+        (index.form() == *form).then(|| index.ranges(frames.clone())).ok_or_else(misfit)??;
+    if ranges.iter().any(|range| range.end > chunk.index.size(row)) {
+        return Err(misfit());
+    }
+    let (parts, frames) = (chunk.parts(row, &ranges).await?, frames.clone());
+    blocking(move || cenote_media::decode_frames(&index, frames, &parts)).await.map(Some)
 }
 
 /// The kind that decodes a file that is in no column.
@@ -42,27 +91,4 @@ fn kind_of(media: &Media) -> Kind {
     let image = if media.form().shape.len() == 2 { Kind::Mask } else { Kind::Image };
     let kinds = [image, Kind::Video, Kind::Audio, Kind::Volume, Kind::PointCloud];
     kinds.into_iter().find(|kind| kind.codecs().contains(&media.form().codec)).unwrap_or(image)
-}
-
-fn decode_part(kind: Kind, media: &Media, region: &[Range<usize>]) -> Result<Tensor> {
-    let shape = region_shape(&media.form().shape, region)?;
-    if shape.contains(&0) {
-        return Tensor::new(media.form().dtype, shape, Vec::new());
-    }
-    match (kind, &shape[..]) {
-        (Kind::Image | Kind::Mask, &[height, width, ..]) => {
-            let start = |axis: usize| region.get(axis).map_or(0, |range| range.start);
-            let rect = Rect { top: start(0), left: start(1), height, width };
-            cenote_media::decode_region(kind, media, rect)?.slice(&after_cutting(region, 2))
-        }
-        _ => cenote_media::decode(kind, media)?.slice(region),
-    }
-}
-
-/// What is left to do of a region once its first `axes` have been cut.
-fn after_cutting(region: &[Range<usize>], axes: usize) -> Vec<Range<usize>> {
-    let rest = |(axis, range): (usize, &Range<usize>)| {
-        if axis < axes { 0..range.len() } else { range.clone() }
-    };
-    region.iter().enumerate().map(rest).collect()
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use cenote_format::{
     Codec, DType, Form, IdSet, Result, Value,
-    layout::{CHUNK_ROWS, Spans, decode_value},
+    layout::{CHUNK_ROWS, Spans, Stats, decode_value},
 };
 
 use crate::{
@@ -86,6 +86,7 @@ impl Segment {
         let all = || spans.as_slice().iter().map(|span| &span.chunk.stats);
         let form = Form::new(Codec::Raw, column.dtype().unwrap_or(DType::U8), []);
         let extreme = |pick: fn(&_) -> &Option<Bytes>, beats: fn(&Value, &Value) -> bool| {
+            Stats::bounds_apply_to(&column).then_some(())?;
             let known = all()
                 .filter(|stats| stats.nulls < stats.rows)
                 .map(|stats| decode_value(&column, &form, pick(stats).clone()?, None).ok());
@@ -107,7 +108,9 @@ impl Segment {
         Ok(spans
             .as_slice()
             .iter()
-            .map(|span| span.share_of(span.chunk.stats.bytes))
+            .map(|span| {
+                span.share_of(span.chunk.stats.bytes.saturating_add(span.chunk.stats.outside))
+            })
             .sum::<f64>()
             .ceil() as u64)
     }

@@ -88,6 +88,20 @@ impl Snapshot {
         self.storage.store()
     }
 
+    /// Lets links be followed into a folder or a URL prefix, and all below it.
+    ///
+    /// No link is followed otherwise, unless the variable `CENOTE_ALLOW_LINKS` names its place. The
+    /// permission holds for every snapshot and cell of this open dataset, and is not stored.
+    pub fn allow_links(&self, place: &str) -> Result<()> {
+        self.allow_links_with(place, &[])
+    }
+
+    /// Like [`allow_links`](Self::allow_links), with settings for that place's bucket, as
+    /// [`Store::open_with`] takes them.
+    pub fn allow_links_with(&self, place: &str, settings: &[(String, String)]) -> Result<()> {
+        self.storage.links().allow(place, settings)
+    }
+
     /// The ids of all its rows.
     pub async fn row_ids(&self) -> Result<IdSet> {
         let leaves = self.storage.leaves(&self.tree, |_, _| true).await?;

@@ -11,6 +11,8 @@ use cenote_store::Store;
 use futures::{StreamExt, TryStreamExt, stream};
 use quick_cache::{OptionsBuilder, Weighter, sync::Cache};
 
+use crate::link::Links;
+
 const NODE_CACHE: u64 = 128 << 20;
 const SCHEMA_CACHE: u64 = 16 << 20;
 const INDEX_CACHE: u64 = 256 << 20;
@@ -25,16 +27,28 @@ pub async fn concurrently<T>(reads: Vec<impl Future<Output = Result<T>>>) -> Res
     stream::iter(reads).buffered(128).try_collect().await
 }
 
+/// Runs work that waits for a disk or a program, or computes for long.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let done = cenote_store::runtime().spawn_blocking(work).await;
+    done.map_err(|stopped| Error::unavailable(format!("a read stopped: {stopped}")))?
+}
+
 /// A store with the caches that all snapshots of one open dataset share.
 #[derive(Clone)]
 pub struct Storage(Arc<Inner>);
 
 struct Inner {
     store: Store,
+    links: Links,
     nodes: Weighed<Extent, Arc<Node>>,
     schemas: Weighed<Extent, Arc<Schema>>,
-    indexes: Weighed<(Home, ColumnId), Arc<ChunkIndex>>,
+    /// By the column that each was checked against.
+    indexes: Weighed<(Home, Option<ColumnId>), Arc<ChunkIndex>>,
     payloads: Weighed<Home, Bytes>,
+    /// The versions of a tiled sample share most of their chunks.
+    verified: Weighed<Extent, ()>,
 }
 
 impl Storage {
@@ -42,16 +56,22 @@ impl Storage {
     pub fn new(store: Store) -> Self {
         Self(Arc::new(Inner {
             store,
+            links: Links::default(),
             nodes: Weighed::new(NODE_CACHE),
             schemas: Weighed::new(SCHEMA_CACHE),
             indexes: Weighed::new(INDEX_CACHE),
             payloads: Weighed::new(PAYLOAD_CACHE),
+            verified: Weighed::new(INDEX_CACHE),
         }))
     }
 
     /// The store.
     pub fn store(&self) -> &Store {
         &self.0.store
+    }
+
+    pub(crate) fn links(&self) -> &Links {
+        &self.0.links
     }
 
     /// Names the object in an error from parsing it.
@@ -73,8 +93,8 @@ impl Storage {
         self.blame(path, Error::corrupt(cause))
     }
 
-    pub(crate) fn blame_chunk(&self, chunk: &ChunkRef, error: Error) -> Error {
-        match &chunk.home {
+    pub(crate) fn blame_chunk(&self, home: &Home, error: Error) -> Error {
+        match home {
             Home::Object(index) => self.blame(index.object, error),
             Home::Inline { .. } => self.blame("data (a chunk inside a manifest)", error),
         }
@@ -121,18 +141,30 @@ impl Storage {
                 Home::Object(extent) => self.record(extent).await?,
                 Home::Inline { bytes, index } => {
                     ChunkIndex::from_record(bytes.get(*index as usize..).unwrap_or_default())
-                        .map_err(|error| self.blame_chunk(chunk, error))?
+                        .map_err(|error| self.blame_chunk(&chunk.home, error))?
                 }
             };
-            index.check_against(chunk, column).map_err(|error| self.blame_chunk(chunk, error))?;
+            index
+                .check_against(chunk, column)
+                .map_err(|error| self.blame_chunk(&chunk.home, error))?;
             let memory = index.memory() as u64;
             Ok((Arc::new(index), memory))
         };
-        self.0.indexes.get_or_load(&(chunk.home.clone(), column.id()), load).await
+        self.0.indexes.get_or_load(&(chunk.home.clone(), Some(column.id())), load).await
     }
 
-    async fn stored(&self, chunk: &ChunkRef, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        match &chunk.home {
+    /// The index of a chunk of tiles, which its readers check tile by tile.
+    pub(crate) async fn tile_index(&self, chunk: Extent) -> Result<Arc<ChunkIndex>> {
+        let load = async {
+            let index: ChunkIndex = self.record(&chunk).await?;
+            let memory = index.memory() as u64;
+            Ok((Arc::new(index), memory))
+        };
+        self.0.indexes.get_or_load(&(Home::Object(chunk), None), load).await
+    }
+
+    async fn stored(&self, home: &Home, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        match home {
             Home::Object(index) => {
                 (self.store().get_ranges(&index.object.to_string(), ranges).await)
                     .map_err(|error| self.read_failed(index.object, error))
@@ -150,15 +182,15 @@ impl Storage {
     /// Reads and checks some ranges of a chunk's payload, none of them empty.
     pub(crate) async fn payloads(
         &self,
-        chunk: &ChunkRef,
+        home: &Home,
         index: &ChunkIndex,
         ranges: &[Range<u64>],
     ) -> Result<Vec<Bytes>> {
         let located: Vec<_> = ranges.iter().map(|range| index.locate(range)).collect();
         let unpack = |(range, stored)| {
-            index.unpack(range, stored).map_err(|error| self.blame_chunk(chunk, error))
+            index.unpack(range, stored).map_err(|error| self.blame_chunk(home, error))
         };
-        ranges.iter().zip(self.stored(chunk, &located).await?).map(unpack).collect()
+        ranges.iter().zip(self.stored(home, &located).await?).map(unpack).collect()
     }
 
     /// A chunk's whole payload, which is not empty, from the cache.
@@ -169,13 +201,14 @@ impl Storage {
     ) -> Result<Bytes> {
         let load = async {
             let whole = 0..chunk.stats.bytes;
-            let payload = self.payloads(chunk, index, &[whole]).await?.pop().unwrap_or_default();
+            let payload =
+                self.payloads(&chunk.home, index, &[whole]).await?.pop().unwrap_or_default();
             Ok((payload, chunk.stats.bytes))
         };
         self.0.payloads.get_or_load(&chunk.home, load).await
     }
 
-    /// Checks every byte of a chunk.
+    /// Checks every byte of a chunk and of its tiles. It follows no link.
     pub async fn verify_chunk(&self, chunk: &ChunkRef, column: &Column) -> Result<()> {
         for (object, size) in chunk.objects() {
             let found = self.store().size(&object.to_string()).await;
@@ -187,12 +220,29 @@ impl Storage {
             }
         }
         let index = self.index(chunk, column).await?;
+        if let Some(tiles) = index.tiles() {
+            self.verify_tiles(tiles).await?;
+        }
+        self.verify_blocks(&chunk.home, &index).await
+    }
+
+    /// Checks every byte of the object that ends with this index, once.
+    pub async fn verify_object(&self, index: Extent) -> Result<()> {
+        let check = async {
+            self.verify_blocks(&Home::Object(index), &*self.tile_index(index).await?).await?;
+            Ok(((), 0))
+        };
+        self.0.verified.get_or_load(&index, check).await
+    }
+
+    async fn verify_blocks(&self, home: &Home, index: &ChunkIndex) -> Result<()> {
         let header = 0..index.locate(&(0..0)).start;
-        let header = self.stored(chunk, &[header]).await?.concat();
-        ChunkIndex::check_header(&header).map_err(|error| self.blame_chunk(chunk, error))?;
-        for start in (0..chunk.stats.bytes).step_by(VERIFY_STEP as usize) {
-            let step = start..chunk.stats.bytes.min(start + VERIFY_STEP);
-            self.payloads(chunk, &index, &[step]).await?;
+        let header = self.stored(home, &[header]).await?.concat();
+        ChunkIndex::check_header(&header).map_err(|error| self.blame_chunk(home, error))?;
+        let size = index.payload(0..index.rows()).end;
+        for start in (0..size).step_by(VERIFY_STEP as usize) {
+            let step = start..size.min(start + VERIFY_STEP);
+            self.payloads(home, index, &[step]).await?;
         }
         Ok(())
     }

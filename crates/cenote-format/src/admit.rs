@@ -16,6 +16,9 @@ impl Column {
     fn admit_nested(&self, value: Value, nesting: usize) -> Result<Value> {
         let value = match (value, self.kind().content()) {
             (Value::Null, _) => return Ok(Value::Null),
+            (Value::Link(link), _) => {
+                return link.admitted(self, |sample| self.admit_nested(sample, 0)).map(Value::from);
+            }
             (Value::Sequence(items), _) if nesting > 0 => {
                 let admit = |(at, item)| {
                     self.admit_nested(item, nesting - 1).within(|| format!("item {at}"))
@@ -86,6 +89,17 @@ impl Column {
         Err(Error::invalid(format!("it takes {wanted}")))
     }
 
+    /// Whether any elements make a valid sample, so that a part can be written without the rest.
+    #[doc(hidden)]
+    pub fn takes_any_elements(&self) -> bool {
+        let checked = matches!(
+            self.kind(),
+            Kind::Label | Kind::Boxes { .. } | Kind::Boxes3d | Kind::Keypoints
+        );
+        let arrays = matches!(self.kind().content(), Content::Array | Content::Media);
+        arrays && !checked && self.nesting() == 0
+    }
+
     fn check_elements(&self, value: &Value) -> Result<()> {
         let fault = match (self.kind(), value) {
             (Kind::Json, Value::Text(text)) => serde_json::from_str::<serde_json::Value>(text)
@@ -141,6 +155,7 @@ impl Column {
             Value::Bytes(_) => "bytes".to_owned(),
             Value::Media(media) => format!("a {} file", media.form().codec),
             Value::Sequence(_) => "a sequence".to_owned(),
+            Value::Link(_) => "a link".to_owned(),
         };
         Error::invalid(format!("it takes {}, not {given}", self.type_name()))
     }

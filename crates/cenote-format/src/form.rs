@@ -78,16 +78,6 @@ impl fmt::Display for Codec {
     }
 }
 
-/// Where a sample's bytes are.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Placement {
-    /// In its cell.
-    #[default]
-    Whole,
-}
-
 /// Audio samples or video frames a second, as a fraction. It is stored as `[count, seconds]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Rate(NonZeroU32, NonZeroU32);
@@ -148,17 +138,13 @@ pub struct Form {
     /// of the turned frames.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rotation: u16,
-    /// Where the bytes are. Readers of values never see anything but [`Placement::Whole`].
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub placement: Placement,
 }
 
 impl Form {
     /// The form of an upright sample.
     pub fn new(codec: Codec, dtype: DType, shape: impl AsRef<[usize]>) -> Self {
         let shape = shape.as_ref().into();
-        let placement = Placement::Whole;
-        Self { dtype, shape, codec, orientation: 0, rate: None, rotation: 0, placement }
+        Self { dtype, shape, codec, orientation: 0, rate: None, rotation: 0 }
     }
 
     /// Bytes in the decoded sample, saturating.

@@ -42,6 +42,13 @@ pub(crate) fn byte_size(dtype: DType, shape: &[usize]) -> Option<usize> {
     })
 }
 
+/// Bytes in an array, or the error that names the limits.
+pub fn array_size(dtype: DType, shape: &[usize]) -> Result<usize> {
+    byte_size(dtype, shape).ok_or_else(|| {
+        Error::invalid(format!("shape {shape:?} has more than {MAX_RANK} axes or 2^63 bytes"))
+    })
+}
+
 /// The shape of the part in these ranges of the leading axes, unless one is out of bounds.
 pub fn region_shape(shape: &[usize], region: &[Range<usize>]) -> Result<Shape> {
     let fits =
@@ -58,19 +65,11 @@ impl Tensor {
     /// Wraps little-endian bytes, which need no alignment.
     pub fn new(dtype: DType, shape: impl AsRef<[usize]>, data: impl Into<Bytes>) -> Result<Self> {
         let (shape, data) = (shape.as_ref(), data.into());
-        match byte_size(dtype, shape) {
-            Some(size) if size == data.len() => {}
-            Some(size) => {
-                let given = data.len();
-                return Err(Error::invalid(format!(
-                    "a {dtype} tensor of shape {shape:?} has {size} bytes, not {given}"
-                )));
-            }
-            None => {
-                return Err(Error::invalid(format!(
-                    "shape {shape:?} has more than {MAX_RANK} axes or 2^63 bytes"
-                )));
-            }
+        let (size, given) = (array_size(dtype, shape)?, data.len());
+        if size != given {
+            return Err(Error::invalid(format!(
+                "a {dtype} tensor of shape {shape:?} has {size} bytes, not {given}"
+            )));
         }
         if dtype == DType::Bool && data.iter().any(|&byte| byte > 1) {
             return Err(Error::invalid("a bool tensor has a byte that is neither 0 nor 1"));

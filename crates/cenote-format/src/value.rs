@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::{Codec, DType, Element, Form, Media, Number, Tensor};
+use crate::{Codec, DType, Element, Form, Link, Media, Number, Tensor};
 
 /// The content of one cell. Numbers, strings, vectors and options convert into it.
 ///
@@ -24,6 +24,8 @@ pub enum Value {
     Media(Media),
     /// Any number of values of the column's kind.
     Sequence(Vec<Value>),
+    /// A sample to be left where it is. It is only written: a read gives the sample itself.
+    Link(Box<Link>),
 }
 
 impl Value {
@@ -65,6 +67,7 @@ impl Value {
             Self::Text(_) | Self::Bytes(_) => Some(Form::new(Codec::Raw, DType::U8, [])),
             Self::Media(media) => Some(media.form().clone()),
             Self::Sequence(items) => Some(Form::new(Codec::Raw, DType::U8, [items.len()])),
+            Self::Link(link) => link.sample().form(),
         }
     }
 
@@ -77,6 +80,7 @@ impl Value {
             Self::Bytes(bytes) => bytes.len(),
             Self::Media(media) => media.bytes().len(),
             Self::Sequence(items) => items.iter().map(Self::size).sum(),
+            Self::Link(link) => link.sample().size(),
         }
     }
 }
@@ -97,6 +101,7 @@ conversions! {
     &str => |text: &str| Self::Text(text.to_owned()),
     Bytes => Self::Bytes,
     Media => Self::Media,
+    Link => |link| Self::Link(Box::new(link)),
     Vec<Value> => Self::Sequence,
     serde_json::Value => |json: serde_json::Value| Self::Text(json.to_string()),
 }

@@ -10,6 +10,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use object_store::ObjectStore;
 
+use crate::cloud::Redirects;
 use crate::local::Local;
 use crate::location::{Location, check_path, invalid, shown};
 use crate::objects::{MAX_REQUESTS, MULTIPART_ABOVE, Objects};
@@ -66,6 +67,23 @@ impl Store {
     ///
     /// The keys are `object_store`'s, with `anonymous` and `profile`. An unknown key is an error.
     pub fn open_with(location: &str, settings: &[(String, String)]) -> io::Result<Self> {
+        Self::open_as(location, settings, Redirects::Followed)
+    }
+
+    /// Like [`open_with`](Self::open_with), but a web server's redirect is an error, so that
+    /// nothing outside the location is asked for. A web address then takes no settings.
+    pub fn open_without_redirects(
+        location: &str,
+        settings: &[(String, String)],
+    ) -> io::Result<Self> {
+        Self::open_as(location, settings, Redirects::Refused)
+    }
+
+    fn open_as(
+        location: &str,
+        settings: &[(String, String)],
+        redirects: Redirects,
+    ) -> io::Result<Self> {
         let name = shown(location);
         let backend = Location::parse(location).and_then(|location| match location {
             Location::Folder(root) => {
@@ -74,7 +92,7 @@ impl Store {
             Location::Memory { name, prefix } => cloud::check_unused(settings)
                 .map(|()| Backend::Objects(Objects::memory(&name, prefix))),
             Location::Bucket(bucket) => cloud::bucket(bucket, settings).map(Backend::Objects),
-            Location::Http(url) => cloud::http(url, settings).map(Backend::Objects),
+            Location::Http(url) => cloud::http(url, settings, redirects).map(Backend::Objects),
         });
         match backend {
             Ok(backend) => Ok(Self::new(name, backend)),

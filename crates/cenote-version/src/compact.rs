@@ -1,6 +1,9 @@
 //! Rewriting small, patched and partly deleted chunks as whole ones.
 
-use cenote_dataset::{Snapshot, engine::Writer, fetch};
+use cenote_dataset::{
+    Snapshot,
+    engine::{Sample, Writer},
+};
 use cenote_format::{
     Column, IdSet, Result, RowId, Schema,
     layout::{CHUNK_ROWS, CHUNK_TARGET, Fragment, Span, Spans, Tree},
@@ -105,7 +108,8 @@ fn untidy_runs(spans: &Spans) -> Vec<IdSet> {
             == Some(uses[0].chunk.stats.rows)
     };
     let large = |span: &Span| {
-        span.chunk.stats.bytes >= LOWER_BOUND.0 || span.chunk.stats.rows >= LOWER_BOUND.1
+        let stats = &span.chunk.stats;
+        stats.bytes >= LOWER_BOUND.0 || stats.rows >= LOWER_BOUND.1 || span.chunk.is_tiled()
     };
     let chunks: Vec<&[Span]> =
         spans.as_slice().chunk_by(|a, b| a.chunk.home == b.chunk.home).collect();
@@ -126,10 +130,10 @@ async fn rewrite(
         let ids: Vec<RowId> = ids.slice(start..start + ROWS_AT_ONCE).iter().collect();
         let cells = snapshot.cells(column.name(), &ids).await?;
         for run in runs_to_read(&cells) {
-            for (&id, value) in ids[run.clone()].iter().zip(fetch(&cells[run]).await?) {
+            for (&id, sample) in ids[run.clone()].iter().zip(Sample::of_cells(&cells[run]).await?) {
                 if let Some(span) = spans.find(id) {
                     writer.ready().await?;
-                    writer.put(column, id, span.stamp, &value)?;
+                    writer.put_sample(column, id, span.stamp, sample)?;
                 }
             }
         }

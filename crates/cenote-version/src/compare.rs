@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use cenote_dataset::{Cell, Snapshot, fetch};
+use cenote_dataset::{Cell, Snapshot, engine::same_cells};
 use cenote_format::{IdSet, Result, RowId};
 
 /// How many cells are located at once.
@@ -14,12 +14,12 @@ const BYTES_AT_ONCE: u64 = 32 << 20;
 pub(crate) fn runs_to_read(cells: &[Cell]) -> Vec<Range<usize>> {
     let (mut runs, mut size) = (Vec::<Range<usize>>::new(), 0);
     for (at, cell) in cells.iter().enumerate() {
-        size += cell.size();
+        size += cell.read_size();
         match runs.last_mut() {
             Some(run) if size <= BYTES_AT_ONCE => run.end += 1,
             _ => {
                 runs.push(at..at + 1);
-                size = cell.size();
+                size = cell.read_size();
             }
         }
     }
@@ -27,7 +27,7 @@ pub(crate) fn runs_to_read(cells: &[Cell]) -> Vec<Range<usize>> {
 }
 
 /// Those of `ids` whose cells in a column are equal in two snapshots that have one schema. A
-/// payload is read only if the forms and sizes agree.
+/// payload is read only if the forms and sizes agree, and no link is followed.
 pub(crate) async fn equal_cells(
     a: &Snapshot,
     b: &Snapshot,
@@ -38,16 +38,8 @@ pub(crate) async fn equal_cells(
     for start in (0..ids.len()).step_by(ROWS_AT_ONCE as usize) {
         let ids: Vec<RowId> = ids.slice(start..start + ROWS_AT_ONCE).iter().collect();
         let (in_a, in_b) = (a.cells(column, &ids).await?, b.cells(column, &ids).await?);
-        let alike =
-            |(_, (a, b)): &(RowId, (Cell, Cell))| a.form() == b.form() && a.size() == b.size();
-        let (ids, (in_a, in_b)): (Vec<_>, (Vec<_>, Vec<_>)) =
-            ids.into_iter().zip(in_a.into_iter().zip(in_b)).filter(alike).unzip();
-        let mut found = Vec::new();
-        for run in runs_to_read(&in_a) {
-            let (in_a, in_b) = (fetch(&in_a[run.clone()]).await?, fetch(&in_b[run.clone()]).await?);
-            let pairs = ids[run].iter().zip(in_a.iter().zip(&in_b));
-            found.extend(pairs.filter(|(_, (a, b))| a == b).map(|(id, _)| *id));
-        }
+        let same = same_cells(&in_a, &in_b).await?;
+        let found = ids.into_iter().zip(same).filter_map(|(id, same)| same.then_some(id));
         equal.extend_from_slice(IdSet::from_iter(found).runs());
     }
     Ok(IdSet::from_runs(equal))

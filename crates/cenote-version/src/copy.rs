@@ -6,7 +6,7 @@ use bytes::Bytes;
 use cenote_dataset::engine::{Storage, concurrently};
 use cenote_format::{
     Column, Error, Result,
-    layout::{ChunkRef, DATA_FOLDER, Entry, Hint, ObjectName, Record},
+    layout::{ChunkRef, DATA_FOLDER, Entry, Extent, Hint, ObjectName, Record},
 };
 use cenote_store::Store;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -57,12 +57,13 @@ impl Dataset {
                 wanted.remove(&name);
             }
         }
-        let alone = reach.chunks.values().filter(|(chunk, _)| chunk.objects().count() == 1);
-        let checks: HashMap<_, _> = alone
-            .flat_map(|(chunk, column)| {
-                chunk.objects().map(move |(name, _)| (name, (&**chunk, &**column)))
-            })
-            .collect();
+        let mut checks = HashMap::new();
+        for (chunk, column) in reach.chunks.values() {
+            checks.extend(chunk.indexes().map(|index| match chunk.tiles.is_empty() {
+                true => (index.object, Check::Chunk(chunk, column)),
+                false => (index.object, Check::Alone(*index)),
+            }));
+        }
         let copies: Vec<_> =
             wanted.keys().map(|name| copier.object(*name, checks.get(name).copied())).collect();
         let sizes: Vec<u64> =
@@ -73,6 +74,14 @@ impl Dataset {
         let objects = sizes.len() as u64;
         Ok(Copied { objects, bytes: sizes.iter().sum(), skipped: total - objects, entries })
     }
+}
+
+/// How an object is checked on its way.
+#[derive(Clone, Copy)]
+enum Check<'a> {
+    Chunk(&'a ChunkRef, &'a Column),
+    /// One of the several objects of a tiled sample, by its index.
+    Alone(Extent),
 }
 
 struct Copier<'a> {
@@ -92,16 +101,21 @@ impl Copier<'_> {
         self.source.store().get(path).await.map_err(|error| self.source.read_failed(path, error))
     }
 
-    async fn object(&self, name: ObjectName, chunk: Option<(&ChunkRef, &Column)>) -> Result<u64> {
+    async fn object(&self, name: ObjectName, check: Option<Check<'_>>) -> Result<u64> {
         let path = name.to_string();
         let bytes = self.read(&path).await?;
-        if let Some((chunk, column)) = chunk {
+        if let Some(check) = check {
             let held = Store::from_object_store(
                 std::sync::Arc::new(cenote_store::object_store::memory::InMemory::new()),
                 self.source.store().location(),
             );
             held.put(&path, vec![bytes.clone()]).await?;
-            Storage::new(held).verify_chunk(chunk, column).await?;
+            match check {
+                Check::Chunk(chunk, column) => {
+                    Storage::new(held).verify_chunk(chunk, column).await?
+                }
+                Check::Alone(index) => Storage::new(held).verify_object(index).await?,
+            }
         }
         let size = bytes.len() as u64;
         self.target.put(&path, vec![bytes]).await?;

@@ -5,7 +5,7 @@ use std::{
     ops::Range,
 };
 
-use cenote_dataset::{Snapshot, engine::Writer};
+use cenote_dataset::{Cell, Snapshot, engine::Writer};
 use cenote_format::{
     Column, Error, IdSet, Metadata, Result, RowId, Schema, Value,
     layout::{Fragment, Patch},
@@ -254,8 +254,22 @@ impl Transaction {
         Ok(self.working.with_schema(self.schema.clone()))
     }
 
+    /// A cell that has no draft, as this transaction has left it. Other drafts stay open.
+    pub(crate) async fn present_cell(&mut self, column: &Column, id: RowId) -> Result<Cell> {
+        if self.unflushed.contains(&id.0) || self.writer.may_have_written(column.id(), id) {
+            let written = self.writer.flush_all_but_drafts().await?;
+            self.apply(written).await?;
+        }
+        let snapshot = self.working.with_schema(self.schema.clone());
+        Ok(snapshot.cells(column.name(), &[id]).await?.pop().unwrap_or_default())
+    }
+
     async fn flush(&mut self) -> Result<()> {
         let written = self.writer.flush().await?;
+        self.apply(written).await
+    }
+
+    async fn apply(&mut self, written: Fragment) -> Result<()> {
         let delete = IdSet::from_runs(
             std::mem::take(&mut self.doomed).into_iter().map(|(start, end)| start..end),
         );

@@ -57,10 +57,12 @@ impl Dataset {
             stream::iter(checks).buffer_unordered(CHUNKS_AT_ONCE).try_collect().await?;
         let mut broken_chunks = HashSet::new();
         for (chunk, result) in checked {
-            let object = chunk
-                .objects()
-                .next()
-                .map_or("a chunk inside a manifest".to_owned(), |(name, _)| name.to_string());
+            // A tiled sample has many objects, and the error names the damaged one.
+            let named = |name: &String| {
+                result.as_ref().is_err_and(|error| error.to_string().contains(name))
+            };
+            let object = chunk.objects().map(|(name, _)| name.to_string()).find(named);
+            let object = object.unwrap_or_else(|| "a chunk inside a manifest".to_owned());
             if note_damage(&mut damage, object, result)?.is_none() {
                 broken_chunks.insert(&chunk.home);
             }

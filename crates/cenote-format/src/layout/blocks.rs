@@ -14,6 +14,12 @@ const SHARED_BLOCK: usize = 16 << 10;
 const OWN_BLOCK: usize = 4 << 10;
 const MAX_BLOCK: usize = 256 << 10;
 
+/// The size of the blocks of a file that is read in parts. Small blocks waste little at the ends
+/// of a read, and large ones keep the checksums of a long file few.
+pub(super) fn part_size(file: usize) -> usize {
+    (file / 1024).next_power_of_two().clamp(16 << 10, MAX_BLOCK)
+}
+
 /// Cuts a payload into blocks, without copying large samples.
 #[derive(Debug, Default)]
 pub(super) struct BlockWriter {
@@ -27,9 +33,18 @@ impl BlockWriter {
         if !encoded && bytes.len() < OWN_BLOCK {
             return self.push_small(bytes);
         }
+        self.push_blocks(bytes, MAX_BLOCK, !encoded);
+    }
+
+    /// Adds an encoded file that is read in parts.
+    pub(super) fn push_seekable(&mut self, file: &Bytes) {
+        self.push_blocks(file, part_size(file.len()), false);
+    }
+
+    fn push_blocks(&mut self, bytes: &Bytes, size: usize, compressible: bool) {
         self.cut();
-        for start in (0..bytes.len()).step_by(MAX_BLOCK) {
-            self.blocks.push((bytes.slice(start..bytes.len().min(start + MAX_BLOCK)), !encoded));
+        for start in (0..bytes.len()).step_by(size) {
+            self.blocks.push((bytes.slice(start..bytes.len().min(start + size)), compressible));
         }
     }
 

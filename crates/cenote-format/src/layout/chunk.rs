@@ -6,11 +6,11 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CHUNK_ROWS, ClassMap, Extent, ObjectName, Record, Stats,
+    CHUNK_ROWS, ClassMap, Extent, ObjectName, Placement, Record, Stats, TileMap,
     blocks::BlockTable,
     record::{self, malformed},
 };
-use crate::{Codec, Column, Content, Error, Form, Result, tensor::byte_size};
+use crate::{Codec, Column, Content, Error, Form, Kind, Result, tensor::byte_size};
 
 /// Where a chunk is, which also tells one chunk from another.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -34,24 +34,35 @@ pub struct ChunkRef {
     pub home: Home,
     /// What is in it.
     pub stats: Stats,
+    /// The index of each chunk that holds some of its tiles.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tiles: Vec<Extent>,
 }
 
 impl ChunkRef {
     /// The objects that its samples need, each with its size.
     pub fn objects(&self) -> impl Iterator<Item = (ObjectName, u64)> {
-        match &self.home {
-            Home::Object(index) => Some((index.object, index.range().end)),
-            Home::Inline { .. } => None,
-        }
-        .into_iter()
+        self.indexes().map(|index| (index.object, index.range().end))
+    }
+
+    /// The index that ends each of those objects.
+    pub fn indexes(&self) -> impl Iterator<Item = &Extent> {
+        let own = if let Home::Object(index) = &self.home { Some(index) } else { None };
+        own.into_iter().chain(&self.tiles)
+    }
+
+    /// Whether it is one tiled sample.
+    pub fn is_tiled(&self) -> bool {
+        self.stats.bytes == 0 && self.stats.outside > 0
     }
 
     /// The bytes that it takes in storage.
     pub fn stored_size(&self) -> u64 {
-        match &self.home {
-            Home::Object(_) => self.objects().fold(0, |sum, (_, size)| sum.saturating_add(size)),
+        let inline = match &self.home {
+            Home::Object(_) => 0,
             Home::Inline { bytes, .. } => bytes.len() as u64,
-        }
+        };
+        self.objects().fold(inline, |sum, (_, size)| sum.saturating_add(size))
     }
 }
 
@@ -75,6 +86,12 @@ pub struct ChunkIndex {
     /// The key of the class that each code stands for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) classes: Vec<String>,
+    /// What each row's payload is; empty if each is its sample.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) placements: Vec<Placement>,
+    /// The tiles of its one sample, which then has no payload.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) tiles: Option<TileMap>,
 }
 
 impl ChunkIndex {
@@ -86,9 +103,43 @@ impl ChunkIndex {
         self.forms.get(code.checked_sub(1)? as usize)
     }
 
-    /// The one form and size of all rows, if none is null or differs.
+    /// How many rows it has.
+    pub fn rows(&self) -> u32 {
+        self.rows
+    }
+
+    /// What a row's payload is.
+    pub fn placement(&self, row: u32) -> Placement {
+        self.placements.get(row as usize).copied().unwrap_or_default()
+    }
+
+    /// The form and the tiles of its one sample, if that is tiled.
+    pub fn tiles(&self) -> Option<(&Form, &TileMap)> {
+        self.form(0).zip(self.tiles.as_ref())
+    }
+
+    /// Whether each row's payload is its sample.
+    pub fn is_plain(&self) -> bool {
+        self.placements.is_empty() && self.tiles.is_none()
+    }
+
+    /// The bytes in a row's sample, wherever they are.
+    pub fn size(&self, row: u32) -> u64 {
+        match (self.placement(row), self.tiles()) {
+            (_, Some((form, _))) => form.decoded_size() as u64,
+            (Placement::Whole, None) => self.payload_size(row),
+            (Placement::Indexed(size) | Placement::Linked(size), None) => size,
+        }
+    }
+
+    fn payload_size(&self, row: u32) -> u64 {
+        self.start(row + 1) - self.start(row)
+    }
+
+    /// The one form and size of all rows, if it is plain and none is null or differs.
     pub fn uniform(&self) -> Option<(&Form, u64)> {
-        let form = self.form(0).filter(|_| self.row_forms.is_empty() && self.ends.is_empty())?;
+        let alike = self.row_forms.is_empty() && self.ends.is_empty() && self.is_plain();
+        let form = self.form(0).filter(|_| alike)?;
         Some((form, self.start(1)))
     }
 
@@ -136,6 +187,12 @@ impl ChunkIndex {
         if self.rows != chunk.stats.rows || self.blocks.size() != chunk.stats.bytes {
             return Err(malformed("its size is not the one in its manifest"));
         }
+        if self.tiles.as_ref().map_or(&[][..], TileMap::chunks) != chunk.tiles {
+            return Err(malformed("its tiles are not the ones in its manifest"));
+        }
+        if !self.is_plain() && (column.nesting() > 0 || column.kind() == Kind::Label) {
+            return Err(malformed("a label or a sequence is not stored whole"));
+        }
         if column.nesting() > 0 {
             return Ok(());
         }
@@ -143,7 +200,7 @@ impl ChunkIndex {
         let arrays = matches!(column.kind().content(), Content::Array | Content::Media);
         let rows = if self.uniform().is_some() { 1 } else { self.rows };
         let misfit = (0..rows).any(|row| {
-            let size = (self.start(row + 1) - self.start(row)) as usize;
+            let size = self.size(row) as usize;
             match self.form(row) {
                 None => size != 0,
                 Some(form) if arrays && form.codec == Codec::Raw => {
@@ -161,6 +218,8 @@ impl ChunkIndex {
             + size_of_val(&self.forms[..])
             + size_of_val(&self.row_forms[..])
             + size_of_val(&self.ends[..])
+            + size_of_val(&self.placements[..])
+            + self.tiles.as_ref().map_or(0, TileMap::memory)
             + self.blocks.memory()
             + self.classes.iter().map(|key| key.len() + size_of::<String>()).sum::<usize>()
     }
@@ -175,8 +234,19 @@ impl Record for ChunkIndex {
             && one_a_row(self.row_forms.len())
             && one_a_row(self.ends.len())
             && self.row_forms.iter().all(|code| *code as usize <= self.forms.len())
-            && self.start(self.rows) == self.blocks.size();
-        if sound { Ok(()) } else { Err(malformed("its index contradicts itself")) }
+            && self.start(self.rows) == self.blocks.size()
+            && one_a_row(self.placements.len())
+            && self.placements.iter().zip(0..).all(|(placement, row)| match placement {
+                Placement::Indexed(file) => *file <= self.payload_size(row),
+                Placement::Whole | Placement::Linked(_) => true,
+            })
+            && (self.tiles.is_none()
+                || ((self.rows, self.blocks.size(), self.placements.len()) == (1, 0, 0)
+                    && self.form(0).is_some_and(|form| form.codec == Codec::Raw)));
+        if !sound {
+            return Err(malformed("its index contradicts itself"));
+        }
+        self.tiles().map_or(Ok(()), |(form, tiles)| tiles.check(form))
     }
 }
 

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use bytes::Bytes;
 
 use super::{
-    ChunkIndex, ChunkRef, Extent, Forms, Home, ObjectName, Record, Stats, blocks::BlockWriter,
-    payload::outline, record::malformed, stats::Extremes,
+    ChunkIndex, ChunkRef, Extent, Forms, Home, ObjectName, Placement, Record, Stats, TileMap,
+    blocks::BlockWriter, payload::outline, record::malformed, stats::Extremes,
 };
 use crate::{Column, Compression, Element, Error, Form, Kind, Result, Value};
 
@@ -17,7 +17,7 @@ pub const CHUNK_UPPER: u64 = 16 << 20;
 /// The most rows in a chunk.
 pub const CHUNK_ROWS: u32 = 1 << 18;
 /// A chunk up to this size is kept in the manifest.
-const MAX_INLINE: usize = 400;
+const MAX_INLINE: u64 = 400;
 
 /// Gathers admitted values of one column.
 #[derive(Debug)]
@@ -32,6 +32,10 @@ pub struct ChunkBuilder {
     classes: Vec<String>,
     class_codes: HashMap<String, u32>,
     extremes: Extremes,
+    /// It ends with the last row that is not whole.
+    placements: Vec<Placement>,
+    outside: u64,
+    tiles: Option<TileMap>,
 }
 
 /// A finished chunk.
@@ -57,7 +61,18 @@ impl ChunkBuilder {
             classes: Vec::new(),
             class_codes: HashMap::new(),
             extremes: Extremes::new(column),
+            placements: Vec::new(),
+            outside: 0,
+            tiles: None,
         }
+    }
+
+    /// The chunk of one tiled sample, to be sealed as it is.
+    pub fn tiled(column: &Column, form: Form, tiles: TileMap) -> Self {
+        let outside = form.decoded_size() as u64;
+        let mut builder = Self { outside, tiles: Some(tiles), ..Self::new(column) };
+        builder.end_row(Some(form));
+        builder
     }
 
     /// Rows so far.
@@ -75,12 +90,13 @@ impl ChunkBuilder {
         self.size >= CHUNK_TARGET || self.rows() >= CHUNK_ROWS
     }
 
-    /// Whether a value can join it without passing the upper bound.
-    pub fn has_room_for(&self, value: &Value) -> bool {
-        self.rows() == 0 || self.size + value.size() as u64 <= CHUNK_UPPER
+    /// Whether a payload of this size can join it without passing the upper bound.
+    pub fn has_room_for(&self, size: usize) -> bool {
+        self.rows() == 0 || self.size + size as u64 <= CHUNK_UPPER
     }
 
-    /// Adds a value that [`Column::admit`] gave. `column` may have gained classes since `new`.
+    /// Adds a value that [`Column::admit`] gave, but no link. `column` may have gained classes
+    /// since `new`.
     pub fn push(&mut self, column: &Column, value: &Value) -> Result<()> {
         match value {
             Value::Null => {}
@@ -94,10 +110,37 @@ impl ChunkBuilder {
                 self.extremes.add(leaf);
             }
         }
-        let code = value.form().map_or(0, |form| self.form_code(form));
+        self.end_row(value.form());
+        Ok(())
+    }
+
+    /// Adds a video, with the index of its frames.
+    pub fn push_indexed(&mut self, form: Form, file: &Bytes, index: &[u8]) {
+        self.place(Placement::Indexed(file.len() as u64));
+        self.blocks.push_seekable(file);
+        self.size += file.len() as u64;
+        self.push_slice(index);
+        self.end_row(Some(form));
+    }
+
+    /// Adds a link to `size` bytes, as the payload of its [`Target`](super::Target).
+    pub fn push_link(&mut self, form: Form, size: u64, target: &[u8]) {
+        self.place(Placement::Linked(size));
+        self.outside = self.outside.saturating_add(size);
+        self.extremes = Extremes::Unordered;
+        self.push_slice(target);
+        self.end_row(Some(form));
+    }
+
+    fn place(&mut self, placement: Placement) {
+        self.placements.resize(self.ends.len(), Placement::Whole);
+        self.placements.push(placement);
+    }
+
+    fn end_row(&mut self, form: Option<Form>) {
+        let code = form.map_or(0, |form| self.form_code(form));
         self.row_forms.push(code);
         self.ends.push(self.size);
-        Ok(())
     }
 
     fn form_code(&mut self, form: Form) -> u32 {
@@ -125,6 +168,7 @@ impl ChunkBuilder {
             Value::Text(text) => self.push_slice(text.as_bytes()),
             Value::Bytes(bytes) => self.push_bytes(bytes, false),
             Value::Media(media) => self.push_bytes(media.bytes(), true),
+            Value::Link(_) => return Err(Error::invalid("a link is stored as its target")),
             Value::Null | Value::Sequence(_) => {}
         }
         Ok(())
@@ -151,13 +195,24 @@ impl ChunkBuilder {
     }
 
     /// Compresses and checksums the chunk, which must have a row, as the object `name`.
-    pub fn seal(mut self, name: ObjectName) -> Result<SealedChunk> {
+    pub fn seal(self, name: ObjectName) -> Result<SealedChunk> {
+        let (index, SealedChunk { mut chunk, mut parts }) = self.seal_apart(name)?;
+        if index.range().end <= MAX_INLINE {
+            let bytes = std::mem::take(&mut parts).concat().into();
+            chunk.home = Home::Inline { bytes, index: index.offset };
+        }
+        Ok(SealedChunk { chunk, parts })
+    }
+
+    /// Like [`seal`](Self::seal), but never inline. It also says where the index is.
+    pub fn seal_apart(mut self, name: ObjectName) -> Result<(Extent, SealedChunk)> {
         let rows = self.rows();
         let (min, max) = self.extremes.finish();
         let stats = Stats {
             rows,
             nulls: self.row_forms.iter().filter(|code| **code == 0).count() as u32,
             bytes: self.size,
+            outside: self.outside,
             min,
             max,
             forms: (self.forms.iter().map(Forms::of).reduce(Forms::join))
@@ -170,6 +225,10 @@ impl ChunkBuilder {
         if self.ends.iter().zip(1..).all(|(end, count)| *end == self.ends[0] * count) {
             self.ends.clear();
         }
+        if !self.placements.is_empty() {
+            self.placements.resize(rows as usize, Placement::Whole);
+        }
+        let tiles = self.tiles.iter().flat_map(TileMap::chunks).copied().collect();
         let (blocks, table) = self.blocks.finish(self.compress)?;
         let index = ChunkIndex {
             rows,
@@ -178,20 +237,16 @@ impl ChunkBuilder {
             ends: self.ends,
             blocks: table.try_into().map_err(malformed)?,
             classes: self.classes,
+            placements: self.placements,
+            tiles: self.tiles,
         };
         let index = index.to_record()?;
         let mut parts = vec![Bytes::from_static(&ChunkIndex::CHUNK_HEADER)];
         parts.extend(blocks);
         let offset: usize = parts.iter().map(Bytes::len).sum();
-        let mut home = Home::Object(Extent::of(&index, name, offset as u64));
-        let inline = offset + index.len() <= MAX_INLINE;
+        let extent = Extent::of(&index, name, offset as u64);
         parts.push(index.into());
-        if inline {
-            home = Home::Inline {
-                bytes: std::mem::take(&mut parts).concat().into(),
-                index: offset as u64,
-            };
-        }
-        Ok(SealedChunk { chunk: ChunkRef { home, stats }, parts })
+        let chunk = ChunkRef { home: Home::Object(extent), stats, tiles };
+        Ok((extent, SealedChunk { chunk, parts }))
     }
 }

@@ -11,11 +11,13 @@ mod log;
 mod node;
 mod object;
 mod payload;
+mod placement;
 mod record;
 mod span;
 mod stats;
 #[cfg(test)]
 mod tests;
+mod tiles;
 
 pub use chunk::{ChunkIndex, ChunkRef, Home};
 pub use chunk_builder::{CHUNK_ROWS, CHUNK_TARGET, CHUNK_UPPER, ChunkBuilder, SealedChunk};
@@ -24,6 +26,10 @@ pub use log::{CommitId, CommitRecord, Entry, Hint, Refs};
 pub use node::{Child, FANOUT, Link, ManifestBuilder, Node, Tree};
 pub use object::{DATA_FOLDER, Extent, ObjectName, ObjectType};
 pub use payload::{ClassMap, decode_value};
+pub use placement::{Placement, Target};
 pub use record::Record;
 pub use span::{Span, Spans, Stamp};
 pub use stats::{Forms, Stats};
+pub use tiles::{Grid, TileMap, copy_overlap};
+
+pub use crate::tensor::array_size;

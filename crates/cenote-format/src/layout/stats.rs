@@ -18,6 +18,9 @@ pub struct Stats {
     pub nulls: u32,
     /// Bytes in its payload, before compression.
     pub bytes: u64,
+    /// Bytes of its samples that are in tiles or behind links.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outside: u64,
     /// The payload of its least number or text, if that is known.
     #[serde(default, skip_serializing_if = "is_default")]
     pub min: Option<Bytes>,
@@ -27,6 +30,16 @@ pub struct Stats {
     /// Its forms, unless every sample has rank 0.
     #[serde(default, skip_serializing_if = "is_default")]
     pub forms: Option<Forms>,
+}
+
+impl Stats {
+    /// Whether `min` and `max` mean anything in a column. Equal inline chunks of two columns are
+    /// stored once, with the statistics of either.
+    pub fn bounds_apply_to(column: &Column) -> bool {
+        // A label's number depends on who reads it.
+        (column.is_scalar() && column.kind() != Kind::Label)
+            || (column.kind() == Kind::Text && column.nesting() == 0)
+    }
 }
 
 /// The range of forms among some samples.
@@ -71,7 +84,7 @@ impl Forms {
 /// Tracks the least and the greatest value of a column whose values have an order.
 #[derive(Debug)]
 pub(super) enum Extremes {
-    /// The column has no order, or a NaN has come.
+    /// The column has no order, or a NaN or a link has come.
     Unordered,
     Empty,
     Between(Value, Value),
@@ -79,10 +92,7 @@ pub(super) enum Extremes {
 
 impl Extremes {
     pub(super) fn new(column: &Column) -> Self {
-        // A label's number depends on who reads it.
-        let ordered = (column.is_scalar() && column.kind() != Kind::Label)
-            || (column.kind() == Kind::Text && column.nesting() == 0);
-        if ordered { Self::Empty } else { Self::Unordered }
+        if Stats::bounds_apply_to(column) { Self::Empty } else { Self::Unordered }
     }
 
     pub(super) fn add(&mut self, value: &Value) {

@@ -105,8 +105,11 @@ fn patches_and_splits_agree_with_a_map() {
     let (mut fragment, mut model) = (Fragment::default(), BTreeMap::new());
     for step in 0..300u64 {
         let stats = Stats { rows: 2000, ..Stats::default() };
-        let chunk =
-            Arc::new(ChunkRef { home: Home::Object(Extent::of(b"", name(step.into()), 0)), stats });
+        let chunk = Arc::new(ChunkRef {
+            home: Home::Object(Extent::of(b"", name(step.into()), 0)),
+            stats,
+            tiles: Vec::new(),
+        });
         let (delete, clear, insert, write) = (ids(2, 9), ids(1, 9), ids(2, 30), ids(6, 7));
         let span = |ids: &std::ops::Range<u64>| Span {
             ids: ids.clone(),

@@ -16,7 +16,7 @@ use object_store::azure::AzureConfigKey;
 use object_store::gcp::GoogleConfigKey;
 
 use self::settings::{Settings, canonical, unknown};
-pub(crate) use self::web::open as http;
+pub(crate) use self::web::{Redirects, open as http};
 use crate::explain::Explainer;
 use crate::location::{Bucket, Cloud, invalid};
 use crate::objects::{Connect, Objects, Service};

@@ -41,6 +41,10 @@ impl Transport {
         outage: Duration::from_secs(15),
     };
 
+    pub(super) fn over(self, client: HttpClient) -> HttpClient {
+        HttpClient::new(Watched { client, limits: self, health: Mutex::default() })
+    }
+
     pub(super) fn options() -> ClientOptions {
         ClientOptions::new()
             .with_allow_http(true)
@@ -62,8 +66,7 @@ impl Transport {
 
 impl HttpConnector for Transport {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        let client = ReqwestConnector::default().connect(options)?;
-        Ok(HttpClient::new(Watched { client, limits: *self, health: Mutex::default() }))
+        Ok(self.over(ReqwestConnector::default().connect(options)?))
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use base64::Engine;
 use futures::StreamExt;
-use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_RANGE, RANGE};
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_RANGE, LOCATION, RANGE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse,
@@ -20,11 +20,25 @@ use url::Url;
 
 use super::transport::{Transport, body_from};
 use super::{Settings, bad_settings};
-use crate::explain::Explainer;
+use crate::explain::{Explainer, Worded};
 use crate::location::invalid;
 use crate::objects::{Connect, Objects, Service};
 
-pub(crate) fn open(mut url: Url, given: &[(String, String)]) -> io::Result<Arc<Objects>> {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Redirects {
+    Followed,
+    Refused,
+}
+
+pub(crate) fn open(
+    mut url: Url,
+    given: &[(String, String)],
+    redirects: Redirects,
+) -> io::Result<Arc<Objects>> {
+    if redirects == Redirects::Refused && !given.is_empty() {
+        return Err(invalid("a web address that refuses redirects takes no settings"));
+    }
+    let mut headers = HeaderMap::new();
     let settings = Settings::<ClientConfigKey>::read(None, given)?;
     let mut options = settings
         .all()
@@ -36,7 +50,8 @@ pub(crate) fn open(mut url: Url, given: &[(String, String)]) -> io::Result<Arc<O
         let mut value =
             HeaderValue::try_from(format!("Basic {encoded}")).map_err(io::Error::other)?;
         value.set_sensitive(true);
-        options = options.with_default_headers(HeaderMap::from_iter([(AUTHORIZATION, value)]));
+        headers.insert(AUTHORIZATION, value);
+        options = options.with_default_headers(headers.clone());
         // These fail only for a URL with no host, which an HTTP URL never is.
         let _ = (url.set_username(""), url.set_password(None));
     }
@@ -56,7 +71,7 @@ pub(crate) fn open(mut url: Url, given: &[(String, String)]) -> io::Result<Arc<O
     Ok(Objects::new(
         Service::Web,
         String::new(),
-        Box::new(builder.with_http_connector(Lenient)),
+        Box::new(builder.with_http_connector(Lenient { redirects, headers })),
         explainer,
     ))
 }
@@ -69,11 +84,31 @@ impl Connect for HttpBuilder {
 }
 
 #[derive(Debug)]
-struct Lenient;
+struct Lenient {
+    redirects: Redirects,
+    headers: HeaderMap,
+}
 
 impl HttpConnector for Lenient {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(Mended(Transport::STANDARD.connect(options)?)))
+        if self.redirects == Redirects::Followed {
+            return Ok(HttpClient::new(Mended(Transport::STANDARD.connect(options)?)));
+        }
+        // `object_store` has no setting for this, so the client is our own.
+        let client = reqwest::Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .default_headers(self.headers.clone())
+            .user_agent("cenote")
+            .no_gzip()
+            .no_brotli()
+            .no_zstd()
+            .no_deflate()
+            .build()
+            .map_err(|error| object_store::Error::Generic {
+                store: "HTTP",
+                source: error.into(),
+            })?;
+        Ok(HttpClient::new(Mended(Transport::STANDARD.over(HttpClient::new(client)))))
     }
 }
 
@@ -86,6 +121,12 @@ impl HttpService for Mended {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let wanted = request.headers().get(RANGE).and_then(parse_range);
         let (mut head, mut body) = self.0.execute(request).await?.into_parts();
+        // A client that follows redirects never gives one that names a place.
+        if head.status.is_redirection() && head.headers.contains_key(LOCATION) {
+            let cause = "the server redirects it, which is not followed; use the final URL";
+            let cause = Worded(io::ErrorKind::InvalidInput, cause.into());
+            return Err(HttpError::new(HttpErrorKind::Unknown, cause));
+        }
         if !head.status.is_success() {
             return Ok(HttpResponse::from_parts(head, body));
         }
