@@ -57,6 +57,11 @@ impl Classes {
         Some(&self.0.entries[*self.0.firsts.get(number)?].1)
     }
 
+    /// The number of a class, if there is one of this name.
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.0.by_name.get(name).copied()
+    }
+
     /// The number of a class. The error lists the nearest names.
     pub fn number(&self, name: &str) -> Result<usize> {
         let unknown =
