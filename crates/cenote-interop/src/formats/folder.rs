@@ -61,7 +61,7 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
     for file in source.files().iter().filter(|file| is_wanted(&file.path)) {
         let place = Place::new(file.path.as_str());
         let kind = kind_of_name(&file.path);
-        let Some(&(_, slot)) = media.iter().find(|(own, _)| Some(*own) == kind) else {
+        let Some(&(kind, slot)) = media.iter().find(|(own, _)| Some(*own) == kind) else {
             let extension = paths::extension(&file.path);
             let cause = format!("{extension} files cannot be decoded; convert it first");
             sink.reject(place, Error::unsupported(cause))?;
@@ -83,7 +83,7 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
         row.set(split, own_split);
         let source = source.clone();
         sink.push_read(place, file.size, move || {
-            row.set(slot, source.read(&file.path)?);
+            row.set(slot, source.read_media(kind, &file.path)?);
             Ok(row)
         })?;
     }

@@ -30,8 +30,6 @@ const MASKS: [(&str, &str); 2] =
 const FLAGS: [&str; 3] = ["difficult", "truncated", "occluded"];
 /// An image that is in several lists belongs to the first.
 const LISTS: [&str; 4] = ["train", "val", "test", "trainval"];
-/// Far more than a file of boxes has, and few enough for the parser's stack.
-const MAX_DEPTH: usize = 64;
 
 pub(super) fn has_layout(input: &Input) -> bool {
     let documents = input.documents();
@@ -103,9 +101,7 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
                 slots.fill(&mut row, annotation, size)?;
             }
             for (slot, Entry { path, .. }) in masks {
-                let mask =
-                    source.read(&path).and_then(|file| cenote_media::inspect(Kind::Mask, file));
-                row.set(slot, mask.within(|| path)?);
+                row.set(slot, source.read_media(Kind::Mask, &path).within(|| &path)?);
             }
             Ok(row)
         })?;
@@ -218,7 +214,6 @@ struct Object {
 impl Annotation {
     fn read(source: &Source, path: &str) -> Result<Self> {
         let text = source.read_text(path)?;
-        check_depth(&text)?;
         let document = Document::parse(text.trim_start_matches(char::is_whitespace))
             .map_err(|error| Error::invalid(format!("it is not well-formed XML: {error}")))?;
         let root = document.root_element();
@@ -256,22 +251,6 @@ impl Object {
             pose: text_of(node, "pose").map(str::to_owned),
         })
     }
-}
-
-/// The parser recurses, so nesting is counted first. Any tag that does not close itself opens one.
-fn check_depth(text: &str) -> Result<()> {
-    let mut depth = 0usize;
-    for tag in text.split('<').skip(1).filter(|tag| !tag.starts_with(['?', '!'])) {
-        if tag.starts_with('/') {
-            depth = depth.saturating_sub(1);
-        } else if !tag.trim_end().ends_with("/>") {
-            depth += 1;
-        }
-        if depth > MAX_DEPTH {
-            return Err(Error::invalid(format!("its elements nest more than {MAX_DEPTH} deep")));
-        }
-    }
-    Ok(())
 }
 
 fn child<'a, 'i>(node: Node<'a, 'i>, name: &str) -> Option<Node<'a, 'i>> {

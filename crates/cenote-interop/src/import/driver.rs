@@ -119,6 +119,12 @@ impl Driver {
         if let Some(keys) = self.keys.as_ref().filter(|_| row.is_ok()) {
             self.check_has_key(keys.name())?;
         }
+        let is_stored = |(_, value): &(_, Value)| value.as_media().is_some();
+        if self.options.link && row.as_ref().is_ok_and(|row| row.cells.iter().any(is_stored)) {
+            let cause =
+                "its media are not files of their own, so they cannot be linked; leave out --link";
+            return Err(Error::unsupported(cause).within(place));
+        }
         self.progress.rows += 1;
         let (error, is_this_rows) = match row {
             // An outage must not pass for a run of bad files.

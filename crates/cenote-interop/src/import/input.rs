@@ -31,7 +31,11 @@ impl Input {
     ) -> Result<Self> {
         let include = (!options.include.is_empty()).then(|| globs(&options.include)).transpose()?;
         let allowed = options.allowed.iter().map(|place| Store::open(place));
-        let bounds = Bounds { allowed: allowed.collect::<Result<_, _>>()?, dataset: Some(dataset) };
+        let bounds = Bounds {
+            allowed: allowed.collect::<Result<_, _>>()?,
+            dataset: Some(dataset),
+            link: options.link,
+        };
         let annotations = options.annotations.as_ref().map(|place| Source::open(place, &bounds));
         let annotations = annotations.transpose()?;
         let (source, size_limit) = (Source::open(source, &bounds)?, cenote_media::size_limit()?);

@@ -34,7 +34,7 @@ mod row;
 mod sink;
 mod tally;
 
-use cenote_format::{Context, Error, Result};
+use cenote_format::{Context, Result};
 use cenote_store::Store;
 use cenote_version::Dataset;
 
@@ -69,9 +69,6 @@ async fn run(
     dataset: &Dataset,
     options: ImportOptions,
 ) -> Result<ImportReport> {
-    if options.link {
-        return Err(Error::unsupported("this build cannot store links; leave out --link"));
-    }
     let (store, schema) = (dataset.store().clone(), dataset.snapshot().schema().clone());
     let (source, given) = (source.to_owned(), options.clone());
     let (input, support, remark) = thread::run(move || {
@@ -87,7 +84,8 @@ async fn run(
         Some(key) => Some(read_keys(key, dataset, &mut destination).await.within(|| "--on")?),
         None => None,
     };
-    let is_remote = input.is_remote();
+    let (is_remote, root) = (input.is_remote(), input.source.location().to_owned());
+    let is_linked = options.link;
     let (events, notes) = sink::start(support.import, input)?;
     let mut driver = Driver::new(destination, support.format, options, is_remote, keys);
     if let Err(error) = driver.run(events).await {
@@ -96,6 +94,9 @@ async fn run(
     }
     let mut notes = std::mem::take(&mut *thread::lock(&notes));
     remark.inspect(|remark| notes.warnings.add(remark));
+    if is_linked {
+        notes.warnings.add(&format!("to read the linked files, name {root} in CENOTE_ALLOW_LINKS"));
+    }
     driver.finish(notes).await
 }
 

@@ -13,7 +13,8 @@ pub(crate) struct Slot {
 
 /// One row's cells. A column that it leaves out is NULL, or with `--on` stays as it was.
 ///
-/// - A media cell may be `Value::Bytes`: a worker inspects it.
+/// - A media cell may be `Value::Bytes`: a worker inspects it. For a file of its own, use
+///   `Source::read_media`, which follows `--link`.
 /// - A label cell is a name (`Value::Text`), a `Value::Sequence` of names, or numbers that count
 ///   the *declared* column's classes. A name that is new becomes a class.
 #[derive(Debug, Default)]

@@ -23,7 +23,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use cenote_format::{Error, Result};
+use cenote_format::{Error, Kind, Link, Result, Value};
 use cenote_store::{Store, block_on};
 
 pub(crate) use listing::{Entry, Ignored, Listing, is_junk};
@@ -55,6 +55,8 @@ pub(crate) struct Bounds {
     pub(crate) allowed: Vec<Store>,
     /// The dataset being written, which is never listed.
     pub(crate) dataset: Option<Store>,
+    /// Whether media stay in the source, and cells link to them.
+    pub(crate) link: bool,
 }
 
 enum Address {
@@ -108,6 +110,21 @@ impl Source {
             }
             Address::Object(store, path) => block_on(store.get(&path))?,
         })
+    }
+
+    /// A media file as a cell: the inspected file itself, or with `--link` a link to it.
+    pub(crate) fn read_media(&self, kind: Kind, path: &str) -> Result<Value> {
+        let media = cenote_media::inspect(kind, self.read(path)?)?;
+        if !self.0.bounds.link {
+            return Ok(media.into());
+        }
+        let location = match self.address(path)? {
+            Address::Disk(path) => path.into_os_string().into_string().map_err(|_| {
+                Error::invalid("a link cannot name a file whose path is not UTF-8; rename it")
+            })?,
+            Address::Object(store, path) => paths::join(store.location(), &path),
+        };
+        Ok(Link::new(location, media).into())
     }
 
     /// Exactly these bytes of a file.

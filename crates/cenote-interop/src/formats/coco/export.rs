@@ -207,12 +207,14 @@ impl Writer<'_> {
 
     fn finish(&self, split: Split) -> Result<()> {
         let mut images = split.images.out.into_inner().map_err(io::IntoInnerError::into_error)?;
-        for (list, categories) in [(split.instances, &self.categories[..]), (split.captions, &[])] {
+        // pycocotools looks for a category in every annotation if the file has even an empty list.
+        let categories = format!(",\n\"categories\":{}", Json::from(&self.categories[..]));
+        for (list, categories) in [(split.instances, &*categories), (split.captions, "")] {
             let Some(List { out: mut file, .. }) = list else { continue };
             file.write_all(b"],\n\"images\":[")?;
             images.rewind()?;
             io::copy(&mut images, &mut file)?;
-            writeln!(file, "],\n\"categories\":{}}}", Json::from(categories))?;
+            writeln!(file, "]{categories}}}")?;
             file.finish()?;
         }
         Ok(())
@@ -242,7 +244,7 @@ fn segmentation(object: &Object) -> Json {
     let Some(mask) = object.mask else { return json!(object.polygons) };
     let mut drawn = Masks::new(1, mask.size);
     let is_drawn = object.polygons.iter().all(|part| drawn.draw_polygon(0, part).is_ok());
-    if is_drawn && drawn.get(0) == mask {
+    if is_drawn && !object.polygons.is_empty() && drawn.get(0) == mask {
         return json!(object.polygons);
     }
     let counts = mask.counts();

@@ -40,10 +40,14 @@ pub(super) fn image_folders(source: &Source) -> BTreeSet<String> {
     folders
 }
 
+fn is_inside(path: &str) -> bool {
+    paths::stays_inside(path) && !paths::is_absolute(path)
+}
+
 /// The image's path in the source, and whether it was found only by its last name.
 pub(super) fn path_of(source: &Source, folder: &str, file_name: &str) -> (String, bool) {
     let path = paths::resolve(folder, file_name);
-    if paths::stays_inside(&path) || source.size(&path).is_ok() {
+    if is_inside(&path) || source.size(&path).is_ok() {
         return (path, false);
     }
     // Labelling tools often write the path that the image had on their own machine.
@@ -68,7 +72,7 @@ pub(super) fn base_folder(
         let is_there = |name: &str| {
             let (path, _) = path_of(source, folder, name);
             source.files().get(&path).is_some()
-                || (Some(folder) == home.or(Some("")) && !paths::stays_inside(&path))
+                || (Some(folder) == home.or(Some("")) && !is_inside(&path))
         };
         let found = sample.clone().filter(|image| is_there(&image.file_name)).count();
         let is_same_split = match (split_of_folder(folder), &split) {

@@ -36,8 +36,8 @@ impl ImageSlots {
 
     /// Begins a row with its image, and gives that image's upright size.
     pub(super) fn read(self, source: &Source, path: &str) -> Result<(Row, Size)> {
-        let image = cenote_media::inspect(Kind::Image, source.read(path)?)?;
-        let size = Size::of(image.form());
+        let image = source.read_media(Kind::Image, path)?;
+        let size = image.form().as_ref().map(Size::of).unwrap_or_default();
         let mut row = Row::new();
         row.set(self.image, image);
         row.set(self.path, path);

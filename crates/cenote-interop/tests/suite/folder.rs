@@ -1,0 +1,225 @@
+//! Folders of media, in and out.
+
+use std::{ffi::OsStr, fs, os::unix::ffi::OsStrExt, os::unix::fs::symlink, path::Path};
+
+use cenote_format::{Column, Kind, Schema, Tensor, Value};
+use cenote_interop::{Format, OnError};
+use cenote_store::block_on;
+use cenote_version::Dataset;
+use serde_json::json;
+
+use crate::scratch::*;
+
+#[test]
+fn splits_share_one_numbering_and_rows_are_sorted_by_path() {
+    let scratch = Scratch::new();
+    scratch.images(&[
+        "val/dog/1.png",
+        "train/dog/b.png",
+        "train/dog/a/deep.png",
+        "train/cat/1.png",
+    ]);
+    fs::create_dir_all(scratch.path("train/bird")).unwrap();
+    let (dataset, report) = imported(&scratch.path(""), options());
+
+    assert_eq!(column_names(&dataset), ["image", "path", "label", "split"]);
+    let paths = ["train/cat/1.png", "train/dog/a/deep.png", "train/dog/b.png", "val/dog/1.png"];
+    assert_eq!(json(&dataset, "path"), json!(paths));
+    assert_eq!(values(&dataset, "label"), [1, 2, 2, 2].map(Value::from));
+    assert_eq!(json(&dataset, "split"), json!(["train", "train", "train", "val"]));
+    for (image, path) in values(&dataset, "image").iter().zip(paths) {
+        assert_eq!(image.as_media().unwrap().bytes(), &fs::read(scratch.path(path)).unwrap());
+    }
+    assert_eq!(json!(report.classes), json!([["bird", 0], ["cat", 1], ["dog", 3]]));
+    assert_eq!(json!(report.splits), json!([["train", 3], ["val", 1]]));
+    assert_eq!((report.format, report.rows_added, report.warnings.len()), (Format::Folder, 4, 0));
+    assert_eq!(report.commit.unwrap().rows, 4);
+}
+
+#[test]
+fn junk_gives_neither_rows_nor_classes() {
+    let scratch = Scratch::new();
+    scratch.images(&["cat/1.png", "__MACOSX/cat/._1.png", ".ipynb_checkpoints/1.png"]);
+    for junk in [".DS_Store", "cat/Thumbs.db", "cat/._1.png", "README.md", "docs/LICENSE"] {
+        scratch.write(junk, "junk");
+    }
+    let (dataset, report) = imported(&scratch.path(""), options());
+    assert_eq!(json(&dataset, "path"), json!(["cat/1.png"]));
+    assert_eq!(classes(&dataset, "label"), ["cat"]);
+    assert_eq!((report.ignored, report.ignored_examples.len()), (7, 7));
+}
+
+#[test]
+fn any_name_is_imported_and_exported_as_it_is() {
+    let scratch = Scratch::new();
+    let paths = ["50% off #1/a b.JPG", "a-b/x.png", "a/v1.2.png", "café/猫.jpeg"];
+    let (dataset, _) = imported(&scratch.images(&paths).path(""), options());
+    assert_eq!(json(&dataset, "path"), json!(paths));
+    assert_eq!(classes(&dataset, "label"), ["50% off #1", "a", "a-b", "café"]);
+    assert_eq!(json(&dataset, "image")[0], "png 20×40×3");
+    assert_eq!(assert_comes_back(&dataset, Format::Folder).list("out"), paths);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_name_that_is_not_utf8_is_escaped_and_meets_no_other() {
+    let scratch = Scratch::new();
+    let (odd, root) = (png(2, 2), scratch.images(&["caf%E9.png"]).path(""));
+    fs::write(Path::new(&root).join(OsStr::from_bytes(b"caf\xe9.png")), &odd).unwrap();
+    let (dataset, report) = imported(&root, options());
+    assert_eq!(json(&dataset, "path"), json!(["%caf%E9.png", "caf%E9.png"]));
+    assert_eq!(values(&dataset, "image")[0].as_media().unwrap().bytes(), &odd);
+    assert_warns(&report.warnings, "not UTF-8");
+}
+
+#[test]
+fn links_are_followed_and_loops_are_not() {
+    let scratch = Scratch::new();
+    scratch.images(&["in/cat/1.png", "elsewhere/dog/1.png", "elsewhere/2.png"]);
+    symlink("../elsewhere/dog", scratch.path("in/dog")).unwrap();
+    symlink("../../elsewhere/2.png", scratch.path("in/cat/2.png")).unwrap();
+    symlink("..", scratch.path("in/cat/up")).unwrap();
+    symlink("..", scratch.path("in/above")).unwrap();
+    symlink("self", scratch.path("in/self")).unwrap();
+    let (dataset, report) = imported(&scratch.path("in"), options());
+    assert_eq!(json(&dataset, "path"), json!(["cat/1.png", "cat/2.png", "dog/1.png"]));
+    assert_eq!(classes(&dataset, "label"), ["cat", "dog"]);
+    assert_warns(&report.warnings, "not followed (above, and 1 more)");
+}
+
+#[test]
+fn the_folders_decide_the_columns() {
+    let null = serde_json::Value::Null;
+    for (paths, labels, splits) in [
+        (&["1.png"][..], None, None),
+        (&["train/1.png", "Test/1.png"], None, Some(json!(["Test", "train"]))),
+        (&["1.png", "cat/1.png"], Some(json!([null, "cat"])), None),
+        (
+            &["test/1.png", "train/a/1.png"],
+            Some(json!([null, "a"])),
+            Some(json!(["test", "train"])),
+        ),
+        (&["bus/1.png", "train/1.png"], Some(json!(["bus", "train"])), None),
+        (
+            &["extra/a/1.png", "train2017/a/1.png", "val2017/b/1.png"],
+            Some(json!(["a", "a", "b"])),
+            Some(json!(["extra", "train2017", "val2017"])),
+        ),
+    ] {
+        let scratch = Scratch::new();
+        let (dataset, _) = imported(&scratch.images(paths).path(""), options());
+        let column = |name| dataset.snapshot().schema().get(name).map(|_| json(&dataset, name));
+        assert_eq!((column("label"), column("split")), (labels, splits), "{paths:?}");
+        assert_comes_back(&dataset, Format::Folder);
+    }
+}
+
+#[test]
+fn a_bad_file_is_named_or_skipped() {
+    let scratch = Scratch::new();
+    let whole = png(20, 40);
+    scratch.images(&["a/good.png"]).write("a/cut.png", &whole[..whole.len() / 2]);
+    scratch.write("a/empty.jpg", "").write("a/page.jpg", "<html>").write("a/phone.heic", "?");
+    symlink("nowhere", scratch.path("a/lost.png")).unwrap();
+    assert_refused(&unborn(), &scratch.path(""), options(), &["a/cut.png", "--on-error skip"]);
+
+    let (dataset, report) = imported(&scratch.path(""), options().on_error(OnError::Skip));
+    assert_eq!(json(&dataset, "path"), json!(["a/good.png"]));
+    assert_eq!(json!(report.classes), json!([["a", 1]]));
+    let causes = [
+        ("a/cut.png", "truncated"),
+        ("a/empty.jpg", "empty"),
+        ("a/lost.png", "No such file"),
+        ("a/page.jpg", "HTML"),
+        ("a/phone.heic", "convert"),
+    ];
+    assert_eq!(report.rows_skipped, 5);
+    for (skipped, (place, cause)) in report.skipped.iter().zip(causes) {
+        assert!(skipped.place == place && skipped.cause.contains(cause), "{skipped:?}");
+    }
+}
+
+#[test]
+fn a_dataset_inside_its_source_is_left_out() {
+    let scratch = Scratch::new();
+    scratch.images(&["cat/1.png"]);
+    fs::create_dir_all(scratch.path("out/dataset")).unwrap();
+    let dataset = block_on(Dataset::open_or_new(scratch.path("out/dataset"))).unwrap();
+    for _ in 0..2 {
+        let report = add(&dataset, &scratch.path(""), options());
+        assert_eq!((report.rows_added, report.ignored), (1, 0));
+    }
+    assert_eq!(classes(&dataset, "label"), ["cat"]);
+    assert_refused(&dataset, &scratch.path("out/dataset"), options(), &["the dataset itself"]);
+}
+
+#[test]
+fn an_export_follows_the_rows_and_stays_in_its_target() {
+    let columns =
+        [Column::image("photo"), Column::text("path"), Column::label("kind", ["a", "../b"])];
+    let dataset =
+        block_on(Dataset::create(cenote_store::Store::memory(), Schema::new(columns).unwrap()));
+    let (dataset, pixels) =
+        (dataset.unwrap(), Tensor::from_vec([1, 2, 1], vec![1u16, 999]).unwrap());
+    block_on(async {
+        let mut rows = dataset.transaction("rows").await?;
+        for (path, kind) in
+            [(Some("old/1.png"), 0), (Some("a/1.png"), 0), (Some("../../x"), 1), (None, 0)]
+        {
+            rows.append([
+                ("photo", pixels.clone().into()),
+                ("path", path.into()),
+                ("kind", kind.into()),
+            ])
+            .await?;
+        }
+        rows.append([("kind", Value::from(0))]).await?;
+        rows.commit().await
+    })
+    .unwrap();
+    let scratch = Scratch::new();
+    let report = exported(&dataset, &scratch.path("out"), Format::Folder);
+    let files = ["out/_.._b/x.png", "out/a/000000003.png", "out/a/1-2.png", "out/a/1.png"];
+    assert_eq!((scratch.list(""), report.rows, report.files), (files.map(Into::into).into(), 4, 4));
+    assert_warns(&report.warnings, "no media was left out (row 4)");
+    let file = cenote_media::inspect(Kind::Image, fs::read(scratch.path(files[0])).unwrap().into());
+    assert_eq!(cenote_media::decode(Kind::Image, &file.unwrap()).unwrap(), pixels);
+}
+
+#[test]
+#[ignore = "needs CENOTE_TEST_DATA and CENOTE_TEST_PYTHON"]
+fn real_photos_have_the_shapes_and_classes_that_python_finds() {
+    const SCRIPT: &str = "
+import json, pathlib, sys
+from PIL import Image, ImageOps
+root = pathlib.Path(sys.argv[1])
+paths = sorted(str(path.relative_to(root)) for path in root.glob('*/*/*.jpg'))
+classes = sorted({path.split('/')[1] for path in paths})
+def form(path):
+    image = ImageOps.exif_transpose(Image.open(root / path))
+    return f'jpeg {image.height}×{image.width}×{len(image.getbands())}'
+print(json.dumps([paths, [form(p) for p in paths], [classes.index(p.split('/')[1]) for p in paths]]))";
+    let (dataset, report) = imported(&real("clothing"), options());
+    let labels: Vec<_> = values(&dataset, "label").iter().map(Value::as_i64).collect();
+    let ours = json!([json(&dataset, "path"), json(&dataset, "image"), labels]);
+    assert_eq!((report.rows_added, ours), (380, python(SCRIPT, &[&real("clothing")])));
+    assert_comes_back(&dataset, Format::Folder);
+}
+
+#[test]
+#[ignore = "needs CENOTE_TEST_DATA"]
+fn real_folders_of_every_kind_come_back() {
+    for (folder, column) in [
+        ("images/pngsuite", "image"),
+        ("images/exif", "image"),
+        ("images/zune", "image"),
+        ("video", "video"),
+        ("audio", "audio"),
+        ("medical", "volume"),
+    ] {
+        let (dataset, _) = imported(&real(folder), options());
+        assert_eq!(column_names(&dataset)[0], column);
+        assert_comes_back(&dataset, Format::Folder);
+    }
+    assert_refused(&unborn(), &real("images/mozjpeg"), options(), &["testorig12.jpg", "12"]);
+}
