@@ -35,7 +35,7 @@
 pub use cenote_dataset::*;
 pub use cenote_format::{
     BoxFormat, BoxUnit, Classes, Codec, Column, ColumnId, Compression, Content, DType, Element,
-    Error, ErrorKind, Form, IdSet, Kind, Media, Metadata, Number, Result, RowId, Schema, Shape,
+    Error, ErrorKind, Form, IdSet, Kind, Link, Media, Metadata, Number, Result, RowId, Schema, Shape,
     Tensor, Value, bf16, f16,
 };
 pub use cenote_interop as interop;
