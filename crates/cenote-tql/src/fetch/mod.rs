@@ -1,0 +1,9 @@
+//! Reads stored cells for the rows that need them, and computes on them at once.
+
+mod exec;
+mod node;
+mod program;
+mod read;
+
+pub(crate) use node::{Fetch, FetchPlanner};
+pub(crate) use program::Program;

@@ -1,0 +1,167 @@
+//! One read of a column of cells: located first, so that its size is known, and then fetched.
+
+use arrow::array::ArrayRef;
+use cenote_dataset::{Cell, Segment, fetch};
+use cenote_format::{Codec, Content, Error, Kind, Result, Tensor, Value};
+use datafusion::common::runtime::SpawnedTask;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::{
+    functions::{Call, Read, Selection, items},
+    sources::Sources,
+    types::{self, packed, packed::Entry},
+};
+
+/// Cells that are being read and decoded at once.
+const IN_FLIGHT: usize = 32;
+/// An array up to this size is read whole, with its neighbours, whatever part is wanted.
+const SMALL_BYTES: u64 = 64 << 10;
+
+pub(super) struct Request<'a> {
+    call: &'a Call,
+    args: Vec<ArrayRef>,
+    target: Target<'a>,
+}
+
+enum Target<'a> {
+    /// Neighbouring arrays of one column, which are read without a [`Cell`] for each.
+    Run(&'a str, Segment),
+    Cells(Vec<Cell>),
+}
+
+impl<'a> Request<'a> {
+    pub(super) async fn new(
+        call: &'a Call,
+        args: Vec<ArrayRef>,
+        sources: &'a Sources,
+    ) -> Result<Self> {
+        let entries = match *args[0].data_type() == packed::data_type() {
+            true => packed::unpack(&args[0])?,
+            false => {
+                types::to_values(&args[0], &call.args[0])?.into_iter().map(Entry::Value).collect()
+            }
+        };
+        let is_array =
+            call.args[0].kind().content() == Content::Array && call.args[0].nesting() == 0;
+        let run = match call.reads {
+            Some(Read::Payload | Read::Decoded) if is_array => sources.run_of(&entries).await?,
+            _ => None,
+        };
+        let target = match run {
+            Some((column, segment)) => Target::Run(column.name(), segment),
+            None => Target::Cells(sources.cells(entries).await?),
+        };
+        Ok(Self { call, args, target })
+    }
+
+    /// About how many bytes it will hold.
+    pub(super) fn bytes(&self) -> Result<u64> {
+        let size = |cell: &Cell| match self.call.reads {
+            Some(Read::Payload) => cell.size(),
+            Some(Read::Decoded | Read::Region) => {
+                cell.size().max(cell.form().map_or(0, |form| form.decoded_size() as u64))
+            }
+            _ => 0,
+        };
+        match &self.target {
+            Target::Run(column, segment) => segment.size(column),
+            Target::Cells(cells) => Ok(cells.iter().map(size).fold(0, u64::saturating_add)),
+        }
+    }
+
+    pub(super) async fn read(self) -> Result<ArrayRef> {
+        let cells = match &self.target {
+            Target::Cells(cells) => cells,
+            Target::Run(column, segment) => {
+                let cells = segment.read(column).await?;
+                return match cells.dense() {
+                    Some((form, data)) => packed::dense(form, data, cells.len()),
+                    None => packed::pack(&cells.values()?),
+                };
+            }
+        };
+        let shape = |cell: &Cell| {
+            cell.form()
+                .map(|form| form.shape.iter().map(|&axis| axis as i64).collect::<Vec<_>>())
+                .into()
+        };
+        let values = match self.call.reads {
+            Some(Read::Presence) | None => {
+                let is_null = cells.iter().map(|cell| Some(cell.form().is_none())).collect();
+                return crate::error::Plainly::plainly(arrow::compute::nullif(
+                    &self.args[0],
+                    &is_null,
+                ));
+            }
+            Some(Read::Shape) => cells.iter().map(shape).collect(),
+            Some(Read::Size) => {
+                cells.iter().map(|cell| cell.form().map(|_| cell.size() as i64).into()).collect()
+            }
+            Some(Read::Payload) => fetch(cells).await?,
+            Some(Read::Decoded) => decoded(fetch(cells).await?, self.call.args[0].kind()).await?,
+            Some(Read::Region) => self.regions(cells).await?,
+        };
+        types::to_array(&values, &self.call.data_type)
+    }
+
+    async fn regions(&self, cells: &[Cell]) -> Result<Vec<Value>> {
+        let mut rows = vec![vec![Value::Null]; cells.len()];
+        for (array, column) in self.args.iter().zip(&self.call.args).skip(1) {
+            rows.iter_mut()
+                .zip(types::to_values(array, column)?)
+                .for_each(|(row, value)| row.push(value));
+        }
+        let (mut whole, mut parts) = (Vec::new(), Vec::new());
+        for (at, (cell, row)) in cells.iter().zip(&rows).enumerate() {
+            let Some(form) = cell.form().filter(|_| !row[1..].iter().any(Value::is_null)) else {
+                continue;
+            };
+            if self.call.args[0].nesting() > 0
+                || (form.codec == Codec::Raw && cell.size() <= SMALL_BYTES)
+            {
+                whole.push(at);
+            } else if let Some(selection) = Selection::new(&items(&row[1..])?, &form.shape)? {
+                parts.push((at, cell.clone(), selection, form.dtype));
+            }
+        }
+        let mut results = vec![Value::Null; cells.len()];
+        let wanted: Vec<Cell> = whole.iter().map(|&at| cells[at].clone()).collect();
+        for (at, value) in whole.into_iter().zip(fetch(&wanted).await?) {
+            rows[at][0] = value;
+            results[at] = self.call.apply(&rows[at])?;
+        }
+        let reads = parts.into_iter().map(|(at, cell, selection, dtype)| async move {
+            let tensor = match selection.region() {
+                Some(region) => selection.gather(&cell.read_region(&region).await?, &region)?,
+                None => Tensor::new(dtype, selection.shape(), Vec::new())?,
+            };
+            Ok((at, tensor))
+        });
+        for (at, tensor) in in_parallel(reads.collect()).await? {
+            results[at] = self.call.conformed(tensor.into())?;
+        }
+        Ok(results)
+    }
+}
+
+async fn decoded(mut values: Vec<Value>, kind: Kind) -> Result<Vec<Value>> {
+    let files =
+        values.iter().enumerate().filter_map(|(at, value)| Some((at, value.as_media()?.clone())));
+    let decodes =
+        files.map(|(at, media)| async move { Ok((at, cenote_media::decode(kind, &media)?)) });
+    for (at, tensor) in in_parallel(decodes.collect()).await? {
+        values[at] = tensor.into();
+    }
+    Ok(values)
+}
+
+/// Runs each job as a task of its own, so that decoding uses every core.
+async fn in_parallel<T: Send + 'static>(
+    jobs: Vec<impl Future<Output = Result<T>> + Send + 'static>,
+) -> Result<Vec<T>> {
+    let spawn = |job| async {
+        SpawnedTask::spawn(job).await.map_err(|error| Error::unavailable(error.to_string()))?
+    };
+    let jobs: Vec<_> = jobs.into_iter().map(spawn).collect();
+    stream::iter(jobs).buffer_unordered(IN_FLIGHT).try_collect().await
+}

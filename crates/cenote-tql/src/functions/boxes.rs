@@ -1,0 +1,135 @@
+//! Bounding boxes, each argument in its own format.
+
+use cenote_format::{BoxFormat, BoxUnit, Column, DType, Error, Kind, Result, Tensor, Value};
+
+use super::{
+    Function,
+    call::{Call, call},
+    lanes,
+};
+use crate::types::{self, Typed};
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    Function("iou", 2..=2, |name, args| bind(name, args, types::scalar(DType::F64), iou)),
+    Function("iou_matrix", 2..=2, |name, args| {
+        bind(name, args, types::tensor(DType::F64, Some(vec![None; 2])), iou_matrix)
+    }),
+    Function("box_area", 1..=1, |name, args| {
+        let is_one = lanes::axes(&args[0]).is_some_and(|axes| axes == [Some(4)]);
+        bind(
+            name,
+            args,
+            types::tensor(DType::F64, Some(if is_one { Vec::new() } else { vec![None] })),
+            area,
+        )
+    }),
+    Function("normalize", 2..=2, |name, args| {
+        let returns = Column::boxes("", style(&args[0].column).0, BoxUnit::Fractions);
+        bind(name, args, returns, normalize)
+    }),
+];
+
+/// Left, top, right and bottom.
+type Corners = [f64; 4];
+
+/// A tensor that is no column of boxes is in pixels, as left, top, width and height.
+fn style(column: &Column) -> (BoxFormat, BoxUnit) {
+    match column.kind() {
+        Kind::Boxes { format, unit } => (format, unit),
+        _ => (BoxFormat::Ltwh, BoxUnit::Pixels),
+    }
+}
+
+fn bind(
+    name: &'static str,
+    args: Vec<Typed>,
+    returns: Column,
+    kernel: super::call::Kernel,
+) -> Result<Typed> {
+    args.iter().try_for_each(|arg| lanes::numeric(arg).map(drop))?;
+    if args.iter().any(|arg| style(&arg.column).1 != style(&args[0].column).1) {
+        return Err(Error::invalid(
+            "one side is in pixels, as every literal is, and the other in fractions of the image",
+        ));
+    }
+    Ok(call(name, args, returns, kernel))
+}
+
+fn corners(args: &[Value], call: &Call, at: usize) -> Result<Vec<Corners>> {
+    let tensor = call.tensor(args, at)?;
+    if !matches!(tensor.shape(), [0 | 4] | [_, 4]) {
+        return Err(Error::invalid(format!(
+            "boxes have the shape [n, 4] or [4], not {:?}",
+            tensor.shape()
+        )));
+    }
+    let convert = |&[a, b, c, d]: &[f64; 4]| match style(&call.args[at]).0 {
+        BoxFormat::Ltwh => [a, b, a + c, b + d],
+        BoxFormat::Ltrb => [a, b, c, d],
+        BoxFormat::Ccwh => [a - c / 2.0, b - d / 2.0, a + c / 2.0, b + d / 2.0],
+    };
+    Ok(lanes::floats(&tensor).as_chunks().0.iter().map(convert).collect())
+}
+
+fn size(&[left, top, right, bottom]: &Corners) -> f64 {
+    (right - left).max(0.0) * (bottom - top).max(0.0)
+}
+
+/// The IoU of each box of the first argument with each of the second, and the two counts.
+fn overlaps(args: &[Value], call: &Call) -> Result<(Vec<f64>, [usize; 2])> {
+    let (first, second) = (corners(args, call, 0)?, corners(args, call, 1)?);
+    lanes::count(&[first.len(), second.len()])?;
+    let overlap = |a: &Corners, b: &Corners| {
+        let shared = size(&[a[0].max(b[0]), a[1].max(b[1]), a[2].min(b[2]), a[3].min(b[3])]);
+        if shared > 0.0 { shared / (size(a) + size(b) - shared) } else { 0.0 }
+    };
+    let all = first.iter().flat_map(|a| second.iter().map(move |b| overlap(a, b))).collect();
+    Ok((all, [first.len(), second.len()]))
+}
+
+fn iou_matrix(args: &[Value], call: &Call) -> Result<Value> {
+    let (all, shape) = overlaps(args, call)?;
+    Tensor::from_vec(shape, all).map(Value::Tensor)
+}
+
+fn iou(args: &[Value], call: &Call) -> Result<Value> {
+    let (all, [rows, columns]) = overlaps(args, call)?;
+    let mut pairs: Vec<usize> = (0..all.len()).filter(|&pair| all[pair] > 0.0).collect();
+    pairs.sort_by(|&a, &b| all[b].total_cmp(&all[a]));
+    let (mut is_paired, mut sum) = (vec![false; rows + columns], 0.0);
+    for pair in pairs {
+        let (first, second) = (pair / columns, rows + pair % columns);
+        if !is_paired[first] && !is_paired[second] {
+            (is_paired[first], is_paired[second]) = (true, true);
+            sum += all[pair];
+        }
+    }
+    Ok(if rows + columns == 0 { 1.0 } else { sum / rows.max(columns) as f64 }.into())
+}
+
+fn area(args: &[Value], call: &Call) -> Result<Value> {
+    let areas: Vec<f64> = corners(args, call, 0)?.iter().map(size).collect();
+    Ok(if call.returns.is_scalar() { areas.first().copied().into() } else { areas.into() })
+}
+
+fn normalize(args: &[Value], call: &Call) -> Result<Value> {
+    let window = corners(args, call, 1)?;
+    let &[window @ [left, top, right, bottom]] = window.as_slice() else {
+        return Err(Error::invalid("the window is one box: [left, top, width, height]"));
+    };
+    if size(&window) == 0.0 {
+        return Err(Error::invalid("the window has no area"));
+    }
+    let x = |x: f64| ((x - left) / (right - left)).clamp(0.0, 1.0);
+    let y = |y: f64| ((y - top) / (bottom - top)).clamp(0.0, 1.0);
+    let boxes = corners(args, call, 0)?;
+    let moved =
+        boxes.iter().map(|&[a, b, c, d]| [x(a), y(b), x(c), y(d)]).flat_map(|[a, b, c, d]| {
+            match style(&call.returns).0 {
+                BoxFormat::Ltwh => [a, b, c - a, d - b],
+                BoxFormat::Ltrb => [a, b, c, d],
+                BoxFormat::Ccwh => [(a + c) / 2.0, (b + d) / 2.0, c - a, d - b],
+            }
+        });
+    lanes::from_floats(&[boxes.len(), 4], moved.collect(), call.returns.dtype()).map(Value::Tensor)
+}

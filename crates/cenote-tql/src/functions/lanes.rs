@@ -1,0 +1,124 @@
+//! Elements widened for arithmetic, and NumPy's broadcasting.
+
+use cenote_format::{DType, Element, Error, Result, Tensor, bf16, f16};
+
+use crate::types::{self, Axes, Typed};
+
+/// Broadcasting lets small arguments ask for a result of any size.
+const MAX_ELEMENTS: usize = 1 << 30;
+
+fn widen<T: Element, W>(tensor: &Tensor, widen: impl Fn(T) -> W) -> Vec<W> {
+    tensor.data().chunks_exact(size_of::<T>()).map(|bytes| widen(T::read(bytes))).collect()
+}
+
+pub(super) fn floats(tensor: &Tensor) -> Vec<f64> {
+    match tensor.dtype() {
+        DType::Bool | DType::U8 => widen::<u8, _>(tensor, f64::from),
+        DType::F16 => widen::<f16, _>(tensor, f64::from),
+        DType::BF16 => widen::<bf16, _>(tensor, f64::from),
+        DType::F32 => widen::<f32, _>(tensor, f64::from),
+        DType::F64 => widen::<f64, _>(tensor, f64::from),
+        _ => tensor.numbers().map(|number| number.as_f64()).collect(),
+    }
+}
+
+pub(super) fn ints(tensor: &Tensor) -> Result<Vec<i64>> {
+    match tensor.dtype() {
+        DType::Bool | DType::U8 => Ok(widen::<u8, _>(tensor, i64::from)),
+        DType::I32 => Ok(widen::<i32, _>(tensor, i64::from)),
+        _ => tensor.cast(DType::I64)?.to_vec(),
+    }
+}
+
+/// Whether each element is other than zero.
+pub(super) fn truths(tensor: &Tensor) -> Vec<bool> {
+    match tensor.dtype() {
+        DType::Bool | DType::U8 => widen(tensor, |byte: u8| byte != 0),
+        _ => floats(tensor).into_iter().map(|float| float != 0.0).collect(),
+    }
+}
+
+/// Floats as `float32` if that is the dtype, where too large a number is infinite, or else `float64`.
+pub(super) fn from_floats(
+    shape: &[usize],
+    floats: Vec<f64>,
+    dtype: Option<DType>,
+) -> Result<Tensor> {
+    match dtype {
+        Some(DType::F32) => {
+            Tensor::from_vec(shape, floats.into_iter().map(|float| float as f32).collect())
+        }
+        _ => Tensor::from_vec(shape, floats),
+    }
+}
+
+/// The number of elements in a result of this shape.
+pub(super) fn count(shape: &[usize]) -> Result<usize> {
+    let count = shape.iter().fold(1usize, |count, &axis| count.saturating_mul(axis));
+    if count > MAX_ELEMENTS {
+        return Err(Error::invalid(format!(
+            "a result of shape {shape:?} has more than 2^30 elements, which is the limit"
+        )));
+    }
+    Ok(count)
+}
+
+pub(super) fn broadcast(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
+    let known = |shape: &[usize]| Some(shape.iter().copied().map(Some).collect());
+    let shape = broadcast_axes(known(a), known(b))
+        .ok()
+        .flatten()
+        .and_then(|axes| axes.into_iter().collect());
+    shape.ok_or_else(|| Error::invalid(format!("the shapes {a:?} and {b:?} do not broadcast")))
+}
+
+/// What is known of the broadcast of two shapes.
+pub(super) fn broadcast_axes(a: Axes, b: Axes) -> Result<Axes> {
+    let Some((a, b)) = a.zip(b) else { return Ok(None) };
+    let rank = a.len().max(b.len());
+    let axis = |axes: &[Option<usize>], at: usize| {
+        (at + axes.len()).checked_sub(rank).map_or(Some(1), |at| axes[at])
+    };
+    let merged = (0..rank).map(|at| match (axis(&a, at), axis(&b, at)) {
+        (Some(1), other) | (other, Some(1)) => Ok(other),
+        (Some(a), Some(b)) if a != b => {
+            Err(Error::invalid(format!("axes of lengths {a} and {b} do not broadcast")))
+        }
+        (a, b) => Ok(a.or(b)),
+    });
+    merged.collect::<Result<_>>().map(Some)
+}
+
+/// The elements of an array of shape `from`, repeated to fill the shape `to` that it broadcasts to.
+pub(super) fn spread<T: Clone>(
+    mut elements: Vec<T>,
+    from: &[usize],
+    to: &[usize],
+) -> Result<Vec<T>> {
+    if count(to)? == 0 {
+        return Ok(Vec::new());
+    }
+    let mut block = 1;
+    for (&length, own) in
+        to.iter().rev().zip(from.iter().rev().copied().chain(std::iter::repeat(1)))
+    {
+        if own != length {
+            let repeated =
+                elements.chunks(block).flat_map(|block| std::iter::repeat_n(block, length));
+            elements = repeated.flatten().cloned().collect();
+        }
+        block *= length;
+    }
+    Ok(elements)
+}
+
+/// The dtype of an argument that must hold numbers. NULL counts as `bool`, which widens nothing.
+pub(super) fn numeric(value: &Typed) -> Result<DType> {
+    let not_numbers = || Error::invalid(format!("expected numbers, found {}", value.describe()));
+    value.dtype().or(value.is_null().then_some(DType::Bool)).ok_or_else(not_numbers)
+}
+
+/// The axes of an argument as one array.
+pub(super) fn axes(value: &Typed) -> Axes {
+    types::stacked_axes(&value.column)
+}

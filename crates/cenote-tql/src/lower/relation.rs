@@ -1,0 +1,268 @@
+//! A lowered plan with its columns and order, and the nodes that compute what has been put off.
+
+use cenote_format::Result;
+use datafusion::{
+    common::{
+        Column,
+        tree_node::{Transformed, TreeNode, TreeNodeRecursion},
+    },
+    logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, SortExpr},
+};
+
+use super::Lowering;
+use crate::{
+    error::{DfResult, Plainly, not_yet},
+    fetch::Fetch,
+    functions::Call,
+    types::Typed,
+};
+
+/// Each use of a column that waits repeats its expression, so large ones do not wait.
+const MAX_WAITING_NODES: usize = 200;
+
+/// Nodes only add to the plan's own columns. DataFusion's optimiser drops those that go unused.
+#[derive(Clone)]
+pub(crate) struct Relation {
+    pub(crate) plan: LogicalPlan,
+    /// What the query sees, as expressions on the plan's own columns.
+    pub(crate) columns: Vec<Typed>,
+    /// Columns of the plan by which the rows are to be sorted. Only equal rows tie.
+    pub(super) order: Vec<Key>,
+    /// The `_id` of the stored row that each row comes from.
+    pub(crate) id: Option<Expr>,
+    /// Expressions that read cells, with the columns that already hold them.
+    pub(super) fetched: Vec<(Expr, Expr)>,
+}
+
+#[derive(Clone)]
+pub(super) struct Key {
+    pub(super) value: Typed,
+    pub(super) ascending: bool,
+    pub(super) nulls_first: bool,
+}
+
+impl Key {
+    pub(super) fn ascending(value: Typed) -> Self {
+        Self { value, ascending: true, nulls_first: false }
+    }
+}
+
+/// Keys as DataFusion takes them, each column once.
+pub(super) fn sorts<'a>(keys: impl IntoIterator<Item = &'a Key>) -> Vec<SortExpr> {
+    let mut sorts: Vec<SortExpr> = Vec::new();
+    for key in keys {
+        if sorts.iter().all(|sort| sort.expr != key.value.expr) {
+            sorts.push(key.value.expr.clone().sort(key.ascending, key.nulls_first));
+        }
+    }
+    sorts
+}
+
+impl Relation {
+    pub(super) fn new(plan: LogicalPlan, columns: Vec<Typed>) -> Self {
+        Self { plan, columns, order: Vec::new(), id: None, fetched: Vec::new() }
+    }
+
+    /// Puts a node on top of the plan.
+    pub(super) fn extend(
+        &mut self,
+        node: impl FnOnce(LogicalPlanBuilder) -> DfResult<LogicalPlanBuilder>,
+    ) -> Result<()> {
+        self.plan = node(std::mem::take(&mut self.plan).into())
+            .and_then(LogicalPlanBuilder::build)
+            .plainly()?;
+        Ok(())
+    }
+
+    pub(super) fn sort(&mut self) -> Result<()> {
+        let sorts = sorts(&self.order);
+        if sorts.is_empty() { Ok(()) } else { self.extend(|plan| plan.sort(sorts)) }
+    }
+
+    pub(super) fn add_columns(&mut self, columns: Vec<(String, Expr)>) -> Result<()> {
+        if columns.is_empty() {
+            return Ok(());
+        }
+        let own = self.plan.schema().columns().into_iter().map(Expr::Column);
+        let exprs: Vec<Expr> =
+            own.chain(columns.into_iter().map(|(name, expr)| expr.alias(name))).collect();
+        self.project(exprs)
+    }
+
+    /// The builder would check each column against all others, which lowering has made needless.
+    pub(super) fn project(&mut self, exprs: Vec<Expr>) -> Result<()> {
+        let input = std::mem::take(&mut self.plan).into();
+        self.plan = LogicalPlan::Projection(
+            datafusion::logical_expr::Projection::try_new(exprs, input).plainly()?,
+        );
+        Ok(())
+    }
+}
+
+/// What an expression reads of stored cells.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Cost {
+    Nothing,
+    Forms,
+    Payloads,
+}
+
+fn visit(expr: &Expr, mut each: impl FnMut(&Expr)) {
+    let _ = expr.apply(|node| {
+        each(node);
+        Ok(TreeNodeRecursion::Continue)
+    });
+}
+
+pub(super) fn cost(expr: &Expr) -> Cost {
+    let mut cost = Cost::Nothing;
+    visit(expr, |node| {
+        if let Some(read) = Call::of(node).and_then(|call| call.reads) {
+            cost = cost.max(if read.needs_payload() { Cost::Payloads } else { Cost::Forms });
+        }
+    });
+    cost
+}
+
+/// Whether an expression must run in a [`Fetch`] or a [`Program`](crate::fetch::Program).
+pub(crate) fn reads(expr: &Expr) -> bool {
+    cost(expr) != Cost::Nothing
+}
+
+fn is_subquery(expr: &Expr) -> bool {
+    matches!(
+        expr,
+        Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_) | Expr::SetComparison(_)
+    )
+}
+
+/// Whether a selected expression may be computed later, and more than once.
+pub(super) fn can_wait(expr: &Expr) -> bool {
+    let (mut nodes, mut is_fixed) = (0, true);
+    visit(expr, |node| {
+        nodes += 1;
+        is_fixed &= !is_subquery(node) && !node.is_volatile_node();
+    });
+    matches!(expr, Expr::Literal(..)) || (reads(expr) && is_fixed && nodes <= MAX_WAITING_NODES)
+}
+
+/// Whether an expression is NULL where all its columns are, as they are on an outer join's empty side.
+pub(super) fn keeps_null(expr: &Expr) -> bool {
+    match expr {
+        Expr::Column(_) => true,
+        Expr::ScalarFunction(function) => {
+            Call::of(expr).is_some_and(Call::is_strict) && function.args.iter().any(keeps_null)
+        }
+        _ => false,
+    }
+}
+
+pub(super) fn column(name: &str) -> Expr {
+    Expr::Column(Column::from_name(name))
+}
+
+impl Lowering {
+    /// A name that no other column of the plan has.
+    pub(super) fn fresh(&mut self, stem: &str) -> String {
+        self.names += 1;
+        format!("{stem}#{}", self.names)
+    }
+
+    /// Names an expression, adds it to a list, and gives the column that will hold it.
+    pub(super) fn name(&mut self, expr: Expr, list: &mut Vec<(String, Expr)>) -> Expr {
+        let name = self.fresh(match &expr {
+            Expr::ScalarFunction(function) if function.name().len() > 2 => function.name(),
+            Expr::Column(column) => column.name.split('#').next().unwrap_or_default(),
+            _ => "value",
+        });
+        list.push((name.clone(), expr));
+        column(&name)
+    }
+
+    /// Moves all reading out of these expressions, into a node on top of the relation.
+    pub(super) fn force(&mut self, relation: &mut Relation, exprs: Vec<&mut Expr>) -> Result<()> {
+        let (mut subqueries, mut fetches, earlier) =
+            (Vec::new(), Vec::new(), relation.fetched.len());
+        let replaced = |expr| Ok(Transformed::new(expr, true, TreeNodeRecursion::Jump));
+        let held = |fetched: &[(Expr, Expr)], expr: &Expr| {
+            fetched.iter().find(|(own, _)| own == expr).map(|(_, column)| column.clone())
+        };
+        for expr in exprs {
+            let forced = std::mem::take(expr).transform_down(|expr| {
+                if !reads(&expr) {
+                    return Ok(Transformed::new(expr, false, TreeNodeRecursion::Jump));
+                }
+                if let Some(column) = held(&relation.fetched, &expr) {
+                    return replaced(column);
+                }
+                // A call is fetched whole, so that its payloads stay in the node. So is a CASE, which
+                // keeps its branches from the rows that they would fail on.
+                if Call::of(&expr).is_none() && !matches!(expr, Expr::Case(_)) {
+                    return Ok(Transformed::no(expr));
+                }
+                let inside = expr.clone().transform_down(|part| {
+                    match held(&relation.fetched[..earlier], &part) {
+                        Some(column) => replaced(column),
+                        None if is_subquery(&part) => replaced(self.name(part, &mut subqueries)),
+                        None => Ok(Transformed::no(part)),
+                    }
+                })?;
+                let column = self.name(inside.data, &mut fetches);
+                relation.fetched.push((expr, column.clone()));
+                replaced(column)
+            });
+            *expr = forced.plainly()?.data;
+        }
+        if fetches.iter().any(|(_, expr)| expr.contains_outer())
+            || subqueries.iter().any(|(_, expr)| reads(expr))
+        {
+            return Err(not_yet(
+                "computing on a tensor across the border of a correlated or IN subquery",
+            ));
+        }
+        relation.add_columns(subqueries)?;
+        if !fetches.is_empty() {
+            relation.plan =
+                Fetch::plan(std::mem::take(&mut relation.plan), fetches, self.sources.clone())
+                    .plainly()?;
+        }
+        Ok(())
+    }
+
+    /// Makes each of these expressions a column of the relation's plan.
+    pub(super) fn keep(
+        &mut self,
+        relation: &mut Relation,
+        mut exprs: Vec<&mut Expr>,
+    ) -> Result<()> {
+        self.force(relation, exprs.iter_mut().map(|expr| &mut **expr).collect())?;
+        let mut added = Vec::new();
+        for expr in exprs.into_iter().filter(|expr| !matches!(expr, Expr::Column(_))) {
+            *expr = self.name(std::mem::take(expr), &mut added);
+        }
+        relation.add_columns(added)
+    }
+
+    /// A plan of just these expressions, in any order of rows.
+    pub(super) fn plan_of(
+        &mut self,
+        mut relation: Relation,
+        mut exprs: Vec<Expr>,
+    ) -> Result<LogicalPlan> {
+        self.force(&mut relation, exprs.iter_mut().collect())?;
+        let mut named = Vec::new();
+        exprs.into_iter().for_each(|expr| drop(self.name(expr, &mut named)));
+        relation.project(named.into_iter().map(|(name, expr)| expr.alias(name)).collect())?;
+        Ok(relation.plan)
+    }
+
+    /// A plan of just these expressions, with the rows in the relation's order.
+    pub(crate) fn finish(
+        &mut self,
+        mut relation: Relation,
+        exprs: Vec<Expr>,
+    ) -> Result<LogicalPlan> {
+        relation.sort()?;
+        self.plan_of(relation, exprs)
+    }
+}

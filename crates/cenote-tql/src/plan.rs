@@ -1,0 +1,124 @@
+//! A query from its syntax tree to a stream of batches.
+
+use std::sync::Arc;
+
+use arrow::{array::ArrayRef, array::AsArray, datatypes::Int64Type};
+use cenote_dataset::{Cell, Snapshot};
+use cenote_format::{Column, Result, RowId, Value};
+use cenote_version::Dataset;
+use datafusion::{
+    execution::{SendableRecordBatchStream, SessionState},
+    logical_expr::Expr,
+    physical_plan::{ExecutionPlan, execute_stream},
+};
+use sqlparser::ast::Query;
+
+use crate::{
+    engine,
+    error::Plainly,
+    lower::{Findings, Lowering, Relation},
+    resolve::resolve,
+    sources::{Slot, Sources},
+    syntax::{Prepared, prepare, shown_name},
+    types::{self, Typed, packed, packed::Entry},
+};
+
+/// What one statement's queries run against.
+#[derive(Clone)]
+pub(crate) struct Context {
+    pub(crate) dataset: Dataset,
+    /// The table `dataset`.
+    pub(crate) snapshot: Snapshot,
+    pub(crate) seed: u64,
+    pub(crate) state: Arc<SessionState>,
+}
+
+/// A query whose names and types are checked. What it gives, and when, is still open.
+pub(crate) struct Planned {
+    /// The result's columns as the user sees them.
+    pub(crate) columns: Vec<Column>,
+    pub(crate) relation: Relation,
+    pub(crate) sources: Arc<Sources>,
+    pub(crate) state: Arc<SessionState>,
+    lowering: Lowering,
+}
+
+impl Context {
+    pub(crate) fn new(dataset: &Dataset, snapshot: Snapshot, seed: u64) -> Self {
+        Self { dataset: dataset.clone(), snapshot, seed, state: Arc::new(engine::state()) }
+    }
+
+    pub(crate) async fn plan(&self, query: Query) -> Result<Planned> {
+        let Prepared { query, references } = prepare(query)?;
+        let sources =
+            Arc::new(Sources::open(&self.dataset, self.snapshot.clone(), &references).await?);
+        let resolved = resolve(query, &sources, &self.state)?;
+        let mut lowering = Lowering::new(sources.clone(), self.seed);
+        let relation = lowering.relation(&resolved)?;
+        let column = |(value, field): (&Typed, &arrow::datatypes::FieldRef)| {
+            let stored = value.origin.as_ref().map(|origin| sources.column(origin.slot).clone());
+            stored
+                .unwrap_or_else(|| types::shown(&value.column))
+                .with_name(shown_name(field.name()))
+        };
+        let columns = relation.columns.iter().zip(resolved.schema().fields()).map(column).collect();
+        Ok(Planned { columns, relation, sources, state: self.state.clone(), lowering })
+    }
+}
+
+impl Planned {
+    pub(crate) fn findings(&self) -> &Findings {
+        &self.lowering.findings
+    }
+
+    /// The plan that computes these expressions for each row of the result, in order.
+    pub(crate) async fn physical(&mut self, exprs: Vec<Expr>) -> Result<Arc<dyn ExecutionPlan>> {
+        let plan = self.lowering.finish(self.relation.clone(), exprs)?;
+        self.state.create_physical_plan(&plan).await.plainly()
+    }
+
+    pub(crate) fn execute(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+    ) -> Result<SendableRecordBatchStream> {
+        execute_stream(plan, self.state.task_ctx()).plainly()
+    }
+}
+
+/// How an array of a plan's output becomes cells.
+#[derive(Clone, Debug)]
+pub(crate) enum Output {
+    /// It holds the ids of stored cells.
+    Ids(Slot),
+    /// It holds values of this type, or references.
+    Values(Column),
+}
+
+impl Output {
+    /// The output for a value and the expression to compute, which is an id if `by_id` and it is stored.
+    pub(crate) fn of(value: &Typed, by_id: bool) -> (Self, Expr) {
+        match value.origin.as_ref().filter(|_| by_id) {
+            Some(origin) => (Self::Ids(origin.slot), origin.id.clone()),
+            None => (Self::Values(value.column.clone()), value.expr.clone()),
+        }
+    }
+
+    /// It reads no payload.
+    pub(crate) async fn cells(&self, array: &ArrayRef, sources: &Sources) -> Result<Vec<Cell>> {
+        let entries = match self {
+            Self::Ids(slot) => {
+                let entry = |id: Option<i64>| {
+                    id.map_or(Entry::Value(Value::Null), |id| {
+                        Entry::Stored(*slot, RowId(id as u64))
+                    })
+                };
+                array.as_primitive::<Int64Type>().iter().map(entry).collect()
+            }
+            Self::Values(_) if *array.data_type() == packed::data_type() => packed::unpack(array)?,
+            Self::Values(column) => {
+                return Ok(types::to_values(array, column)?.into_iter().map(Cell::from).collect());
+            }
+        };
+        sources.cells(entries).await
+    }
+}

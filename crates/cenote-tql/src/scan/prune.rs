@@ -1,0 +1,98 @@
+//! Drops the segments whose bounds rule out a filter.
+
+use std::{collections::HashSet, sync::Arc};
+
+use arrow::array::{ArrayRef, BooleanArray, UInt64Array};
+use cenote_dataset::{Bounds, Segment};
+use cenote_format::{Content, Value};
+use datafusion::{
+    common::{Column, ScalarValue, pruning::PruningStatistics},
+    physical_optimizer::pruning::PruningPredicateBuilder,
+};
+
+use super::{Table, exec::Predicate};
+use crate::{error::DfResult, syntax::ID, types};
+
+pub(super) fn keep(
+    table: &Table,
+    mut segments: Vec<Segment>,
+    predicates: &[Predicate],
+) -> DfResult<Vec<Segment>> {
+    for predicate in predicates {
+        let builder = PruningPredicateBuilder::new().with_file_schema(predicate.schema.clone());
+        if let Some(pruning) = builder
+            .with_max_in_list_size(1000)
+            .build(predicate.expr.clone())
+            .filter(|_| !segments.is_empty())
+        {
+            let mut may_match =
+                pruning.prune(&Statistics { table, segments: &segments })?.into_iter();
+            segments.retain(|_| may_match.next().unwrap_or(true));
+        }
+    }
+    Ok(segments)
+}
+
+struct Statistics<'a> {
+    table: &'a Table,
+    segments: &'a [Segment],
+}
+
+impl Statistics<'_> {
+    fn extremes(
+        &self,
+        name: &str,
+        of_ids: fn(&Segment) -> u64,
+        pick: fn(Bounds) -> Option<Value>,
+    ) -> Option<ArrayRef> {
+        let value = |segment: &Segment| match name {
+            ID => Value::from(of_ids(segment) as i64),
+            _ => segment.bounds(name).ok().and_then(pick).into(),
+        };
+        let is_ordered = |column: &cenote_format::Column| {
+            types::is_light(column) && column.kind().content() != Content::Bytes
+        };
+        self.table.snapshot.schema().get(name).is_none_or(is_ordered).then_some(())?;
+        let values: Vec<Value> = self.segments.iter().map(value).collect();
+        types::to_array(&values, self.table.schema.field_with_name(name).ok()?.data_type()).ok()
+    }
+}
+
+impl PruningStatistics for Statistics<'_> {
+    fn min_values(&self, column: &Column) -> Option<ArrayRef> {
+        self.extremes(&column.name, |segment| segment.ids().hull().start, |bounds| bounds.min)
+    }
+
+    fn max_values(&self, column: &Column) -> Option<ArrayRef> {
+        self.extremes(
+            &column.name,
+            |segment| segment.ids().hull().end.saturating_sub(1),
+            |bounds| bounds.max,
+        )
+    }
+
+    fn num_containers(&self) -> usize {
+        self.segments.len()
+    }
+
+    fn null_counts(&self, column: &Column) -> Option<ArrayRef> {
+        let has_none = |segment: &Segment| {
+            column.name == ID
+                || segment.bounds(&column.name).is_ok_and(|bounds| !bounds.may_be_null)
+        };
+        Some(Arc::new(
+            self.segments
+                .iter()
+                .map(|segment| has_none(segment).then_some(0))
+                .collect::<UInt64Array>(),
+        ))
+    }
+
+    fn row_counts(&self) -> Option<ArrayRef> {
+        Some(Arc::new(UInt64Array::from_iter_values(self.segments.iter().map(Segment::len))))
+    }
+
+    fn contained(&self, _: &Column, _: &HashSet<ScalarValue>) -> Option<BooleanArray> {
+        None
+    }
+}

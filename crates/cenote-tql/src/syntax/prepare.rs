@@ -1,0 +1,373 @@
+//! Makes a parsed query plain SQL, and refuses what DataFusion would pass over in silence.
+
+use std::{collections::HashSet, ops::ControlFlow};
+
+use cenote_format::{Error, Result, suggest};
+use sqlparser::ast::{
+    AccessExpr, BinaryOperator, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr,
+    FunctionArgumentList, FunctionArguments, GroupByExpr, Ident, LimitClause, OrderByKind, Query,
+    Select, SelectItem, SetExpr, SetOperator, SetQuantifier, Subscript, TableAlias, TableFactor,
+    TableWithJoins, Value, VisitMut, VisitorMut,
+};
+
+use super::{DATASET, located, mistake, select, statement::single_name};
+use crate::{
+    error::{not_yet, refuse_any},
+    functions::{self, ARRAY, DIV, LIST, SUBSCRIPT, UNTYPED},
+};
+
+/// A query that DataFusion's SQL planner can resolve.
+pub(crate) struct Prepared {
+    pub(crate) query: Query,
+    /// What `AT` names. Table `dataset\0n` is the open snapshot for 0, and else reference n - 1.
+    pub(crate) references: Vec<String>,
+}
+
+impl Prepared {
+    /// The number of the snapshot that a table's name stands for.
+    pub(crate) fn snapshot_number(table: &str) -> Option<usize> {
+        table.strip_prefix(DATASET)?.strip_prefix('\0')?.parse().ok()
+    }
+}
+
+pub(crate) fn prepare(mut query: Query) -> Result<Prepared> {
+    let mut visitor = Preparer::default();
+    match query.visit(&mut visitor) {
+        ControlFlow::Break(error) => Err(error),
+        ControlFlow::Continue(()) => Ok(Prepared { query, references: visitor.references }),
+    }
+}
+
+#[derive(Default)]
+struct Preparer {
+    references: Vec<String>,
+    /// For each query and `SELECT` that is open, whether it speaks of rows or columns.
+    needs_table: Vec<bool>,
+    /// The names that `WITH` gives in each open query.
+    named: Vec<HashSet<String>>,
+}
+
+fn flow(result: Result<()>) -> ControlFlow<Error> {
+    result.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
+
+impl VisitorMut for Preparer {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        self.needs_table.push(false);
+        let named = query.with.iter().flat_map(|with| &with.cte_tables);
+        self.named.push(named.map(|table| table.alias.name.value.clone()).collect());
+        flow(check_query(query))
+    }
+
+    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        self.needs_table.pop();
+        self.named.pop();
+        flow(finish_body(&mut query.body))
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        let is_wildcard = |item: &SelectItem| {
+            matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..))
+        };
+        self.needs_table.push(select.projection.iter().any(is_wildcard));
+        select::name_items(select, self.named.len() == 1);
+        flow(check_select(select))
+    }
+
+    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        if self.needs_table.pop() == Some(true) && select.from.is_empty() {
+            select
+                .from
+                .push(TableWithJoins { relation: snapshot_table(0, None), joins: Vec::new() });
+        }
+        flow(select::hide_ids(select))
+    }
+
+    fn post_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Error> {
+        flow(self.table(table))
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        let speaks_of_rows = match expr {
+            Expr::Identifier(_) | Expr::CompoundIdentifier(_) => true,
+            Expr::Function(function) => {
+                function.over.is_some()
+                    || matches!(function_name(function).as_str(), "count" | "random")
+            }
+            _ => false,
+        };
+        if let Some(needs_table) = self.needs_table.last_mut() {
+            *needs_table |= speaks_of_rows;
+        }
+        let old = std::mem::replace(expr, Expr::value(Value::Null));
+        flow(rewrite(old).map(|new| *expr = new))
+    }
+}
+
+impl Preparer {
+    fn table(&mut self, table: &mut TableFactor) -> Result<()> {
+        match table {
+            TableFactor::Table {
+                name,
+                alias,
+                args,
+                sample: None,
+                version: None,
+                with_hints,
+                partitions,
+                ..
+            } if with_hints.is_empty() && partitions.is_empty() => {
+                let name = single_name(name)?;
+                if args.is_none() && self.named.iter().any(|names| names.contains(&name.value)) {
+                    alias.get_or_insert_with(|| table_alias(name));
+                    return Ok(());
+                }
+                if !name.value.eq_ignore_ascii_case(DATASET) {
+                    return Err(match args {
+                        Some(_) => {
+                            located(not_yet(format!("the table function {name}")), name.span.start)
+                        }
+                        None => no_table(&name, self.named.iter().flatten().map(String::as_str)),
+                    });
+                }
+                let number = match args.as_ref().map(|args| args.args.as_slice()) {
+                    None => 0,
+                    Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(reference)))]) => {
+                        let reference = reference.value.clone().into_string().unwrap_or_default();
+                        let known = self.references.iter().position(|known| *known == reference);
+                        1 + known.unwrap_or_else(|| {
+                            self.references.push(reference);
+                            self.references.len() - 1
+                        })
+                    }
+                    Some(_) => {
+                        return Err(mistake(
+                            name.span.start,
+                            "write a version as dataset AT 'name'",
+                        ));
+                    }
+                };
+                if alias.as_ref().is_some_and(|alias| !alias.columns.is_empty()) {
+                    return Err(not_yet("a list of new names for the dataset's columns"));
+                }
+                *table = snapshot_table(number, alias.take());
+            }
+            TableFactor::UNNEST { array_exprs, .. } => {
+                array_exprs.iter_mut().for_each(|list| wrap(LIST, list))
+            }
+            TableFactor::Derived { lateral: true, .. } => return Err(not_yet("LATERAL")),
+            TableFactor::Derived { sample: None, .. } | TableFactor::NestedJoin { .. } => {}
+            _ => return Err(not_yet("this kind of table")),
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn no_table<'a>(name: &Ident, named: impl IntoIterator<Item = &'a str>) -> Error {
+    let error = if name.value.contains(['/', '.']) {
+        not_yet(format!("reading another dataset or a file ({:?})", name.value))
+    } else {
+        let hint = suggest(&name.value, named.into_iter().chain([DATASET]));
+        Error::not_found(format!("no table {:?}{hint}", name.value))
+    };
+    located(error, name.span.start)
+}
+
+fn table_alias(name: Ident) -> TableAlias {
+    TableAlias { explicit: true, name, columns: Vec::new(), at: None }
+}
+
+fn snapshot_table(number: usize, alias: Option<TableAlias>) -> TableFactor {
+    TableFactor::Table {
+        name: Ident::with_quote('"', format!("{DATASET}\0{number}")).into(),
+        alias: alias.or_else(|| Some(table_alias(Ident::new(DATASET)))),
+        args: None,
+        with_hints: Vec::new(),
+        version: None,
+        with_ordinality: false,
+        partitions: Vec::new(),
+        json_path: None,
+        sample: None,
+        index_hints: Vec::new(),
+    }
+}
+
+/// Whether a prepared table is a snapshot of the dataset.
+pub(super) fn is_dataset(table: &TableFactor) -> bool {
+    let TableFactor::Table { name, .. } = table else { return false };
+    single_name(name).is_ok_and(|name| Prepared::snapshot_number(&name.value).is_some())
+}
+
+fn check_query(query: &mut Query) -> Result<()> {
+    let fills = query.order_by.as_ref().is_some_and(|order| {
+        order.interpolate.is_some()
+            || matches!(&order.kind, OrderByKind::Expressions(keys) if keys.iter().any(|key| key.with_fill.is_some()))
+    });
+    refuse_any([
+        (!query.locks.is_empty() || query.for_clause.is_some(), "FOR"),
+        (query.settings.is_some(), "SETTINGS"),
+        (query.format_clause.is_some(), "FORMAT"),
+        (!query.pipe_operators.is_empty(), "|>"),
+        (fills, "WITH FILL"),
+    ])?;
+    if let Some(fetch) = query.fetch.take() {
+        let offset = match query.limit_clause.take() {
+            None => None,
+            Some(LimitClause::LimitOffset { limit: None, offset, .. }) => offset,
+            Some(_) => return Err(Error::invalid("write LIMIT or FETCH, not both")),
+        };
+        refuse_any([(fetch.with_ties, "WITH TIES"), (fetch.percent, "PERCENT")])?;
+        let limit = fetch.quantity.or_else(|| Some(Expr::value(Value::Number("1".into(), false))));
+        query.limit_clause = Some(LimitClause::LimitOffset { limit, offset, limit_by: Vec::new() });
+    }
+    Ok(())
+}
+
+fn check_select(select: &Select) -> Result<()> {
+    if select.projection.is_empty() {
+        return Err(mistake(
+            select.select_token.0.span.start,
+            "SELECT needs a column, an expression or *",
+        ));
+    }
+    let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = &select.group_by;
+    refuse_any([
+        (select.into.is_some(), "SELECT INTO"),
+        (select.exclude.is_some(), "EXCLUDE apart from *"),
+        (select.prewhere.is_some(), "PREWHERE"),
+        (!select.connect_by.is_empty(), "CONNECT BY"),
+        (!select.distribute_by.is_empty(), "DISTRIBUTE BY"),
+        (!modifiers.is_empty(), "GROUP BY … WITH"),
+    ])
+}
+
+fn finish_body(body: &mut SetExpr) -> Result<()> {
+    match body {
+        SetExpr::Select(_) | SetExpr::Query(_) => Ok(()),
+        SetExpr::SetOperation { left, op, set_quantifier, right } => {
+            // DataFusion answers these without counting the copies of a row.
+            if *op != SetOperator::Union && *set_quantifier == SetQuantifier::All {
+                return Err(not_yet(format!("{op} ALL")));
+            }
+            finish_body(left).and_then(|()| finish_body(right))
+        }
+        SetExpr::Values(values) => {
+            // DataFusion would cast each column to a type that it guesses without TQL's rules.
+            values
+                .rows
+                .iter_mut()
+                .flat_map(|row| &mut row.content)
+                .for_each(|cell| wrap(UNTYPED, cell));
+            Ok(())
+        }
+        _ => Err(not_yet("a statement inside a query")),
+    }
+}
+
+fn rewrite(expr: Expr) -> Result<Expr> {
+    let quantified = |name, left, op, right| call(name, vec![Expr::BinaryOp { left, op, right }]);
+    Ok(match expr {
+        Expr::Array(array) => call(ARRAY, array.elem),
+        Expr::BinaryOp { left, op: BinaryOperator::DuckIntegerDivide, right } => {
+            call(DIV, vec![*left, *right])
+        }
+        Expr::AnyOp { left, compare_op, right, .. } if !matches!(*right, Expr::Subquery(_)) => {
+            quantified("any", left, compare_op, right)
+        }
+        Expr::AllOp { left, compare_op, right } if !matches!(*right, Expr::Subquery(_)) => {
+            quantified("all", left, compare_op, right)
+        }
+        Expr::CompoundFieldAccess { root, access_chain } => {
+            access_chain.into_iter().try_fold(*root, access)?
+        }
+        Expr::Function(mut function) => {
+            check_function(&mut function)?;
+            Expr::Function(function)
+        }
+        Expr::JsonAccess { .. } => {
+            return Err(Error::invalid("a colon belongs in a subscript, as in x[1:3]"));
+        }
+        other => other,
+    })
+}
+
+fn access(target: Expr, access: AccessExpr) -> Result<Expr> {
+    let text = |text: &str| Expr::value(Value::SingleQuotedString(text.to_owned()));
+    match (target, access) {
+        (Expr::Identifier(table), AccessExpr::Dot(Expr::Identifier(column))) => {
+            Ok(Expr::CompoundIdentifier(vec![table, column]))
+        }
+        (target, AccessExpr::Subscript(Subscript::Index { index }))
+            if subscript_parts(&index).is_some() =>
+        {
+            let (pattern, bounds) = subscript_parts(&index).unwrap_or_default();
+            Ok(call(SUBSCRIPT, [target, text(&pattern)].into_iter().chain(bounds).collect()))
+        }
+        (_, access) => Err(Error::invalid(format!(
+            "syntax error: expected a subscript such as [0] or ['key'], found {access}"
+        ))),
+    }
+}
+
+/// The pattern and the bounds, if this is what the tokens between a subscript's brackets became.
+pub(super) fn subscript_parts(expr: &Expr) -> Option<(String, Vec<Expr>)> {
+    let Expr::Function(function @ Function { args: FunctionArguments::List(list), .. }) = expr
+    else {
+        return None;
+    };
+    let mut args =
+        list.args.iter().filter(|_| function_name(function) == SUBSCRIPT).map(|arg| match arg {
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr.clone()),
+            _ => None,
+        });
+    let Expr::Value(pattern) = args.next()?? else { return None };
+    Some((pattern.value.into_string()?, args.collect::<Option<_>>()?))
+}
+
+fn function_name(function: &Function) -> String {
+    single_name(&function.name).map(|name| name.value.to_lowercase()).unwrap_or_default()
+}
+
+fn check_function(function: &mut Function) -> Result<()> {
+    let (name, at) = (function_name(function), single_name(&function.name)?.span.start);
+    let list = match &mut function.args {
+        FunctionArguments::List(list) => list,
+        FunctionArguments::None => return Ok(()),
+        FunctionArguments::Subquery(_) => return Err(located(not_yet("ARRAY(SELECT …)"), at)),
+    };
+    if name.starts_with("unnest") {
+        if let [FunctionArg::Unnamed(FunctionArgExpr::Expr(list))] = list.args.as_mut_slice() {
+            wrap(LIST, list);
+        }
+        return Ok(());
+    }
+    let aggregates = list.duplicate_treatment == Some(DuplicateTreatment::Distinct)
+        || !list.clauses.is_empty()
+        || function.filter.is_some();
+    functions::check_call(&name, list.args.len(), aggregates, function.over.is_some())
+        .map_err(|error| located(error, at))
+}
+
+fn wrap(name: &str, expr: &mut Expr) {
+    *expr = call(name, vec![std::mem::replace(expr, Expr::value(Value::Null))]);
+}
+
+fn call(name: &str, args: Vec<Expr>) -> Expr {
+    let args = args.into_iter().map(|arg| FunctionArg::Unnamed(arg.into())).collect();
+    Expr::Function(Function {
+        name: Ident::new(name).into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList {
+            duplicate_treatment: None,
+            args,
+            clauses: Vec::new(),
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}

@@ -1,0 +1,208 @@
+//! The Arrow type of tensors and sequences: a value, or a reference to a stored cell.
+//!
+//! It is a struct of a short `head` and a payload. The head's first byte is a dtype's place in
+//! [`DType::ALL`], followed by the shape, or one of the tags below. Equal values have equal bytes.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::{
+    array::{
+        Array, ArrayRef, AsArray, BinaryArray, BinaryBuilder, LargeBinaryArray, LargeBinaryBuilder,
+        StructArray,
+    },
+    buffer::{Buffer, NullBuffer, OffsetBuffer},
+    datatypes::{DataType, Field, Fields},
+};
+use bytes::Bytes;
+use cenote_format::{DType, Error, Form, Media, Result, RowId, Shape, Tensor, Value};
+
+use crate::{error::Plainly, sources::Slot};
+
+/// Followed by a slot and a row id.
+const STORED: u8 = 0x80;
+const NULL: u8 = 0x81;
+const TEXT: u8 = 0x82;
+const BYTES: u8 = 0x83;
+/// Followed by the form as JSON.
+const MEDIA: u8 = 0x84;
+/// Followed by each item's two lengths and head. The payloads lie end to end.
+const SEQUENCE: u8 = 0x85;
+
+static FIELDS: LazyLock<Fields> = LazyLock::new(|| {
+    vec![
+        Field::new("head", DataType::Binary, true),
+        Field::new("data", DataType::LargeBinary, true),
+    ]
+    .into()
+});
+
+pub(crate) fn data_type() -> DataType {
+    DataType::Struct(FIELDS.clone())
+}
+
+/// One row of a packed array.
+pub(crate) enum Entry {
+    Stored(Slot, RowId),
+    Value(Value),
+}
+
+fn assemble(
+    heads: BinaryArray,
+    data: LargeBinaryArray,
+    nulls: Option<NullBuffer>,
+) -> Result<ArrayRef> {
+    let columns: Vec<ArrayRef> = vec![Arc::new(heads), Arc::new(data)];
+    Ok(Arc::new(StructArray::try_new(FIELDS.clone(), columns, nulls).plainly()?))
+}
+
+/// References to stored cells, with NULL for `None`.
+pub(crate) fn references(cells: impl Iterator<Item = Option<(Slot, RowId)>>) -> Result<ArrayRef> {
+    let mut heads = BinaryBuilder::new();
+    for cell in cells {
+        heads.append_option(cell.map(|(slot, id)| {
+            let mut head = [STORED; 17];
+            head[1..9].copy_from_slice(&slot.to_bits().to_le_bytes());
+            head[9..].copy_from_slice(&id.0.to_le_bytes());
+            head
+        }));
+    }
+    let heads = heads.finish();
+    let (data, nulls) = (LargeBinaryArray::new_null(heads.len()), heads.nulls().cloned());
+    assemble(heads, data, nulls)
+}
+
+/// Arrays of one form, from their bytes end to end, which are not copied.
+pub(crate) fn dense(form: &Form, data: Bytes, rows: usize) -> Result<ArrayRef> {
+    let mut head = Vec::new();
+    write_tensor_head(form.dtype, &form.shape, &mut head);
+    let heads = BinaryArray::from_iter_values(std::iter::repeat_n(&head, rows));
+    let offsets = OffsetBuffer::from_lengths(std::iter::repeat_n(form.decoded_size(), rows));
+    assemble(heads, LargeBinaryArray::try_new(offsets, Buffer::from(data), None).plainly()?, None)
+}
+
+pub(crate) fn pack(values: &[Value]) -> Result<ArrayRef> {
+    let mut heads = BinaryBuilder::new();
+    let mut data =
+        LargeBinaryBuilder::with_capacity(values.len(), values.iter().map(Value::size).sum());
+    let mut head = Vec::new();
+    for value in values {
+        head.clear();
+        write(value, &mut head, &mut data)?;
+        heads.append_option((!value.is_null()).then_some(&head));
+        data.append_value([]);
+    }
+    let heads = heads.finish();
+    let nulls = heads.nulls().cloned();
+    assemble(heads, data.finish(), nulls)
+}
+
+fn write_tensor_head(dtype: DType, shape: &[usize], head: &mut Vec<u8>) {
+    head.push(dtype as u8);
+    head.extend(shape.iter().flat_map(|axis| axis.to_le_bytes()));
+}
+
+fn write(value: &Value, head: &mut Vec<u8>, data: &mut LargeBinaryBuilder) -> Result<()> {
+    let payload: &[u8] = match value {
+        Value::Null => {
+            head.push(NULL);
+            &[]
+        }
+        Value::Tensor(tensor) => {
+            write_tensor_head(tensor.dtype(), tensor.shape(), head);
+            tensor.data()
+        }
+        Value::Text(text) => {
+            head.push(TEXT);
+            text.as_bytes()
+        }
+        Value::Bytes(bytes) => {
+            head.push(BYTES);
+            bytes
+        }
+        Value::Media(media) => {
+            head.push(MEDIA);
+            serde_json::to_writer(&mut *head, media.form()).map_err(|_| malformed())?;
+            media.bytes()
+        }
+        Value::Sequence(items) => {
+            head.push(SEQUENCE);
+            for item in items {
+                let mut own = Vec::new();
+                write(item, &mut own, data)?;
+                head.extend(
+                    own.len().to_le_bytes().into_iter().chain(item.size().to_le_bytes()).chain(own),
+                );
+            }
+            &[]
+        }
+        _ => return Err(crate::error::not_yet("computing on this sort of value")),
+    };
+    Ok(std::io::Write::write_all(data, payload)?)
+}
+
+/// The rows of a packed array. Values share its memory.
+pub(crate) fn unpack(array: &dyn Array) -> Result<Vec<Entry>> {
+    struct Owner(Buffer);
+    impl AsRef<[u8]> for Owner {
+        fn as_ref(&self) -> &[u8] {
+            &self.0
+        }
+    }
+    let parts = array.as_struct_opt().map(StructArray::columns);
+    let Some([heads, data]) = parts else { return Err(malformed()) };
+    let (heads, data) =
+        heads.as_binary_opt::<i32>().zip(data.as_binary_opt::<i64>()).ok_or_else(malformed)?;
+    let (bytes, offsets) = (Bytes::from_owner(Owner(data.values().clone())), data.value_offsets());
+    let entry = |row: usize| match heads.value(row) {
+        _ if array.is_null(row) => Ok(Entry::Value(Value::Null)),
+        [STORED, rest @ ..] => {
+            let [slot, id] = rest.as_chunks().0 else { return Err(malformed()) };
+            Ok(Entry::Stored(
+                Slot::from_bits(u64::from_le_bytes(*slot)),
+                RowId(u64::from_le_bytes(*id)),
+            ))
+        }
+        head => read(head, bytes.slice(offsets[row] as usize..offsets[row + 1] as usize))
+            .map(Entry::Value),
+    };
+    (0..array.len()).map(entry).collect()
+}
+
+fn read(head: &[u8], mut data: Bytes) -> Result<Value> {
+    let (&tag, mut rest) = head.split_first().ok_or_else(malformed)?;
+    Ok(match tag {
+        NULL => Value::Null,
+        TEXT => Value::Text(String::from_utf8(data.into()).map_err(|_| malformed())?),
+        BYTES => Value::Bytes(data),
+        MEDIA => {
+            Value::Media(Media::new(serde_json::from_slice(rest).map_err(|_| malformed())?, data))
+        }
+        SEQUENCE => {
+            let mut items = Vec::new();
+            while let [head_length, data_length, ..] = rest.as_chunks::<8>().0 {
+                let (head, later) = rest[16..]
+                    .split_at_checked(usize::from_le_bytes(*head_length))
+                    .ok_or_else(malformed)?;
+                items.push(read(
+                    head,
+                    data.split_to(usize::from_le_bytes(*data_length).min(data.len())),
+                )?);
+                rest = later;
+            }
+            Value::Sequence(items)
+        }
+        dtype => {
+            let shape: Shape =
+                rest.as_chunks().0.iter().copied().map(usize::from_le_bytes).collect();
+            Value::Tensor(Tensor::new(
+                *DType::ALL.get(usize::from(dtype)).ok_or_else(malformed)?,
+                shape,
+                data,
+            )?)
+        }
+    })
+}
+
+fn malformed() -> Error {
+    Error::invalid("a value that should be a tensor is not one")
+}
