@@ -32,11 +32,12 @@
 //! | `turbojpeg` | yes | SIMD libjpeg-turbo, built with cmake and nasm; without it, a pure-Rust decoder |
 //! | `tch` | no | Batches as `tch` tensors; links libtorch |
 
+pub use bytes::Bytes;
 pub use cenote_dataset::*;
 pub use cenote_format::{
     BoxFormat, BoxUnit, Classes, Codec, Column, ColumnId, Compression, Content, DType, Element,
-    Error, ErrorKind, Form, IdSet, Kind, Link, Media, Metadata, Number, Result, RowId, Schema, Shape,
-    Tensor, Value, bf16, f16,
+    Error, ErrorKind, Form, IdSet, Kind, Link, Media, Metadata, Number, Result, RowId, Schema,
+    Shape, Tensor, Value, bf16, f16,
 };
 pub use cenote_interop as interop;
 pub use cenote_loader::*;
@@ -45,14 +46,17 @@ pub use cenote_store::{Stats, Store, block_on, object_store};
 #[cfg(feature = "tch")]
 pub use cenote_tch::*;
 #[cfg(feature = "tql")]
-pub use cenote_tql as tql;
+pub use cenote_tql::{self as tql, Query, View};
 pub use cenote_version::*;
 
 /// The names that most programs need. It leaves out [`Tensor`] and [`Kind`], which `tch` has too.
 pub mod prelude {
+    #[cfg(feature = "tql")]
+    pub use crate::Query;
+    pub use crate::{
+        Column, DType, Dataset, Loader, RowId, RowSource, Schema, Shuffle, Transform, Value,
+        block_on,
+    };
     #[cfg(feature = "tch")]
     pub use crate::{ToDevice, tch::Device};
-    pub use crate::{
-        Column, DType, Dataset, Loader, RowId, RowSource, Schema, Shuffle, Transform, Value, block_on,
-    };
 }

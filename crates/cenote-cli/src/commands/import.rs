@@ -1,0 +1,146 @@
+//! `cenote import`.
+
+use std::time::Instant;
+
+use cenote::{
+    Dataset, Result,
+    interop::{self, Format, ImportOptions, ImportReport, OnError},
+};
+use clap::Args;
+use serde_json::json;
+
+use crate::{
+    place::{MAIN, Writing},
+    terminal::{Bar, committed, count, first_few, print, say, size, tell, warn_all},
+};
+
+#[derive(Args)]
+pub(crate) struct Import {
+    /// A folder, a file or a pattern such as 'shard-{000..012}.tar', on a disk or in a bucket
+    source: String,
+    #[command(flatten)]
+    target: Writing,
+    /// folder, coco, yolo, voc, webdataset, tfrecord, parquet, csv, jsonl, npy or deeplake
+    /// [default: detected]
+    #[arg(long, value_name = "F")]
+    format: Option<Format>,
+    /// At a bad file or row: fail, and commit nothing, or skip it, and list it
+    #[arg(long, value_name = "fail|skip", default_value_t)]
+    on_error: OnError,
+    /// Store links to the media files, and not their bytes
+    #[arg(long)]
+    link: bool,
+    /// Read and check everything, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// The annotations; SOURCE is then the folder of images
+    #[arg(long, value_name = "FILE")]
+    annotations: Option<String>,
+    /// Take only files whose path in SOURCE matches; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    include: Vec<String>,
+    /// Stop after this many rows
+    #[arg(long, value_name = "N")]
+    limit: Option<u64>,
+    /// Add no rows: add or update columns of the rows that match on this column
+    #[arg(long, value_name = "KEY")]
+    on: Option<String>,
+    /// Let paths in the source's files lead into this folder or URL too; may be repeated
+    #[arg(long, value_name = "PLACE")]
+    allow: Vec<String>,
+    /// Print the summary as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Import {
+    pub(crate) async fn run(self) -> Result<()> {
+        let started = Instant::now();
+        let dataset = match self.target.branch == MAIN && self.on.is_none() {
+            true => Dataset::open_or_new(&self.target.dataset).await?,
+            false => self.target.open().await?,
+        };
+        let bar = Bar::new();
+        let report =
+            interop::import(&self.source, &dataset, self.options().progress(bar.callback())).await;
+        bar.clear();
+        let report = report?;
+        for skipped in &report.skipped {
+            tell("skipped", format_args!("{}: {}", skipped.place, skipped.cause));
+        }
+        warn_all(&report.warnings);
+        if self.json { print_json(&report) } else { self.summarize(&report, started) }
+    }
+
+    fn options(&self) -> ImportOptions {
+        let mut options =
+            ImportOptions::new().on_error(self.on_error).link(self.link).dry_run(self.dry_run);
+        options = self.format.into_iter().fold(options, ImportOptions::format);
+        options = self.annotations.iter().fold(options, ImportOptions::annotations);
+        options = self.include.iter().fold(options, ImportOptions::include);
+        options = self.limit.into_iter().fold(options, ImportOptions::limit);
+        options = self.on.iter().fold(options, ImportOptions::on);
+        options = self.allow.iter().fold(options, ImportOptions::allow);
+        self.target.message.iter().fold(options, ImportOptions::message)
+    }
+
+    fn summarize(&self, report: &ImportReport, started: Instant) -> Result<()> {
+        let (verb, rows) = match (self.dry_run, self.on.is_some()) {
+            (false, false) => ("Imported", report.rows_added),
+            (false, true) => ("Updated", report.rows_updated),
+            (true, false) => ("Would import", report.rows_added),
+            (true, true) => ("Would update", report.rows_updated),
+        };
+        let outcome = if self.dry_run {
+            "nothing was written".to_owned()
+        } else {
+            committed(report.commit.as_ref())
+        };
+        let (rows, bytes, seconds) =
+            (count(rows, "row"), size(report.bytes), started.elapsed().as_secs_f64());
+        say(format_args!(
+            "{verb} {rows} ({bytes}, {}) in {seconds:.1} s: {outcome}",
+            report.format
+        ))?;
+        say(format_args!("  columns  {}", first_few(report.columns.iter())))?;
+        for (title, counts) in [("classes", &report.classes), ("splits ", &report.splits)] {
+            if !counts.is_empty() {
+                let counts = counts.iter().map(|(name, rows)| format!("{name} ({rows})"));
+                say(format_args!("  {title}  {}", first_few(counts)))?;
+            }
+        }
+        if report.ignored > 0 {
+            let examples = first_few(report.ignored_examples.iter());
+            say(format_args!(
+                "  ignored  {} with no data, such as {examples}",
+                count(report.ignored, "file")
+            ))?;
+        }
+        if report.rows_skipped > 0 {
+            say(format_args!(
+                "  skipped  {} that could not be read",
+                count(report.rows_skipped, "item")
+            ))?;
+        }
+        Ok(())
+    }
+}
+
+fn print_json(report: &ImportReport) -> Result<()> {
+    let counts = |counts: &[(String, u64)]| {
+        counts.iter().map(|(name, rows)| (name.clone(), json!(rows))).collect::<serde_json::Value>()
+    };
+    print(json!({
+        "format": report.format,
+        "added": report.rows_added,
+        "updated": report.rows_updated,
+        "bytes": report.bytes,
+        "columns": report.columns,
+        "classes": counts(&report.classes),
+        "splits": counts(&report.splits),
+        "ignored": report.ignored,
+        "skipped": report.skipped,
+        "warnings": report.warnings,
+        "commit": report.commit.as_ref().map(|commit| commit.id),
+    }))
+}

@@ -1,0 +1,13 @@
+//! One module for each command, or family of commands.
+
+pub(crate) mod diff;
+pub(crate) mod export;
+pub(crate) mod import;
+pub(crate) mod info;
+pub(crate) mod log;
+pub(crate) mod maintain;
+pub(crate) mod merge;
+pub(crate) mod query;
+pub(crate) mod refs;
+pub(crate) mod schema;
+pub(crate) mod stream;
