@@ -28,6 +28,7 @@ mod compare;
 mod draft;
 mod link;
 mod place;
+mod random;
 mod region;
 mod sample;
 mod segment;
@@ -52,6 +53,7 @@ pub use source::{IntoRowSource, RowSource};
 pub mod engine {
     pub use crate::{
         compare::same_cells,
+        random::os_random,
         sample::{Sample, admit_row},
         storage::{Storage, concurrently},
         writer::Writer,

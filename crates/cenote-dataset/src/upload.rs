@@ -9,7 +9,7 @@ use cenote_format::{
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 
-use crate::storage::Storage;
+use crate::{random::os_random, storage::Storage};
 
 /// Stores chunks, and remembers which objects it made. Clones share that list.
 #[derive(Clone, Debug)]
@@ -30,7 +30,7 @@ impl Uploader {
     }
 
     fn name(&self) -> ObjectName {
-        ObjectName::new(ObjectType::Chunk, self.epoch, rand::random())
+        ObjectName::new(ObjectType::Chunk, self.epoch, os_random())
     }
 
     async fn put(&self, name: ObjectName, sealed: SealedChunk) -> Result<ChunkRef> {

@@ -14,6 +14,7 @@ use tokio::task::JoinHandle;
 
 use crate::{
     draft::Draft,
+    random::os_random,
     sample::{Sample, Stored, admit_as},
     storage::Storage,
     tile_writer::TileWriter,
@@ -23,6 +24,8 @@ use crate::{
 
 /// Writing waits while more than this is on its way to the store.
 const MAX_UPLOADING: u64 = 64 << 20;
+/// A sample of no bytes counts as this many, so that the list of uploads stays short.
+const LEAST_UPLOAD: u64 = 256 << 10;
 /// Past this much in open chunks, which takes many columns, the largest is closed early.
 const MAX_OPEN: u64 = 128 << 20;
 /// What an open chunk holds for each row, beyond its payload.
@@ -77,7 +80,7 @@ impl Writer {
     pub fn new(storage: Storage, epoch: u64) -> Self {
         Self {
             uploader: Uploader::new(storage, epoch),
-            stamp: Stamp(rand::random()),
+            stamp: Stamp(os_random()),
             open: BTreeMap::new(),
             open_size: 0,
             uploads: VecDeque::new(),
@@ -182,7 +185,7 @@ impl Writer {
                 Ok(())
             }
             Stored::Tiled(chunk) => {
-                self.put_chunk(column.id(), id, stamp, ROW_OVERHEAD, async { Ok(chunk) });
+                self.put_chunk(column.id(), id, stamp, 0, async { Ok(chunk) });
                 Ok(())
             }
         }
@@ -234,7 +237,7 @@ impl Writer {
         if self.open.get(&column).is_some_and(|open| open.has(id)) {
             self.close(column);
         }
-        self.upload(column, vec![(id.0..id.0 + 1, stamp)], size, chunk);
+        self.upload(column, vec![(id.0..id.0 + 1, stamp)], size.max(LEAST_UPLOAD), chunk);
     }
 
     pub(crate) fn draft(&self, column: ColumnId, id: RowId) -> Option<usize> {
