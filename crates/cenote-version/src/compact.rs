@@ -41,6 +41,10 @@ impl Dataset {
     ///
     /// The space comes back when [`Dataset::gc`] expires the commits that use the old chunks.
     pub async fn compact(&self, message: Option<&str>) -> Result<Compaction> {
+        self.log.despite_gc(|| self.compact_head(message)).await
+    }
+
+    async fn compact_head(&self, message: Option<&str>) -> Result<Compaction> {
         let (branch, mut writer) = (self.writable()?, self.writer().await?);
         self.refresh().await?;
         let snapshot = self.snapshot();

@@ -11,7 +11,13 @@ use cenote_format::{
 use cenote_store::Store;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::{Dataset, IntoStore, place::check_vacant, protocol::PROBE, verify::CHUNKS_AT_ONCE};
+use crate::{
+    Dataset, IntoStore,
+    log::Log,
+    place::{check_vacant, exists},
+    protocol::PROBE,
+    verify::CHUNKS_AT_ONCE,
+};
 
 /// What a copy did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -34,19 +40,31 @@ impl Dataset {
     /// earlier copy up to date if that has no commits of its own.
     pub async fn copy(&self, target: impl IntoStore) -> Result<Copied> {
         let target = target.into_store()?;
-        let state = self.log.state().await?;
-        let copier = Copier { source: &self.log.storage, target: &target };
-        let present = target.list(Entry::FOLDER).await.unwrap_or_default();
+        self.log.state().await?;
+        // With empty caches, the walk checks the manifests as they are stored now.
+        let log = Log::new(self.store().clone());
+        log.despite_gc(|| log.copy(&target)).await
+    }
+}
+
+impl Log {
+    async fn copy(&self, target: &Store) -> Result<Copied> {
+        let state = self.state().await?;
+        let copier = Copier { source: &self.storage, target };
+        let present = match target.list(Entry::FOLDER).await {
+            Err(error) if error.kind() == io::ErrorKind::NotADirectory => Vec::new(),
+            listed => listed?,
+        };
         let present: Vec<u64> =
             present.iter().filter_map(|object| Entry::slot_of(&object.path)).collect();
         match present.iter().max() {
-            None => check_vacant(&target).await?,
+            None => check_vacant(target).await?,
             Some(&newest) if newest > state.slot => return Err(copier.diverged()),
             Some(&newest) => copier.check_same(newest, &copier.entry(newest).await?).await?,
         }
         target.check_create_only(PROBE).await?;
 
-        let reach = self.log.reach(&state).await?;
+        let reach = self.reach(&state).await?;
         let mut wanted = reach.objects();
         let total = wanted.len() as u64;
         for object in target.list(DATA_FOLDER).await? {
@@ -152,6 +170,10 @@ impl Copier<'_> {
         let mut missing: Vec<u64> = (0..=newest).filter(|slot| !present.contains(slot)).collect();
         let count = missing.len() as u64;
         if missing.first() == Some(&0) {
+            // Somebody may have started a dataset here while the objects were copied.
+            if exists(self.target, &Entry::path(0)).await? {
+                self.check_same(0, &self.entry(0).await?).await?;
+            }
             // Slot 1 without slot 0 is no dataset, and keeps anyone from starting one here.
             let rest = missing.split_off(1);
             for group in [&rest[..rest.len().min(1)], &rest[rest.len().min(1)..]] {

@@ -75,9 +75,9 @@ impl Dataset {
     /// exist with its first commit.
     pub async fn open_or_new(place: impl IntoStore) -> Result<Self> {
         let dataset = Self::empty(place)?;
-        match dataset.log.newest().await? {
-            Some(state) => dataset.follow(&state, MAIN).await?,
-            None => check_vacant(dataset.store()).await?,
+        dataset.refresh().await?;
+        if dataset.version().entry.is_none() {
+            check_vacant(dataset.store()).await?;
         }
         Ok(dataset)
     }
@@ -101,21 +101,24 @@ impl Dataset {
     ///
     /// Only a handle on a branch can write.
     pub async fn at(&self, reference: &str) -> Result<Self> {
-        let state = self.log.state().await?;
-        let version = self.resolve(&state, reference).await?;
-        Ok(self.handle(
-            state.branches.contains_key(reference).then_some(reference),
-            state.slot,
-            version,
-        ))
+        let find = || async {
+            let state = self.log.state().await?;
+            let branch = state.branches.contains_key(reference).then_some(reference);
+            Ok(self.handle(branch, state.slot, self.resolve(&state, reference).await?))
+        };
+        self.log.despite_gc(find).await
     }
 
     /// Moves to the newest commit of its branch, if it is on one.
     pub async fn refresh(&self) -> Result<()> {
-        match (self.branch(), self.log.newest().await?) {
-            (Some(branch), Some(state)) => self.follow(&state, branch).await,
-            _ => Ok(()),
-        }
+        let Some(branch) = self.branch() else { return Ok(()) };
+        let follow = || async {
+            match self.log.newest().await? {
+                Some(state) => self.follow(&state, branch).await,
+                None => Ok(()),
+            }
+        };
+        self.log.despite_gc(follow).await
     }
 
     async fn follow(&self, state: &Entry, branch: &str) -> Result<()> {

@@ -49,6 +49,10 @@ pub enum SchemaChange {
 impl Dataset {
     /// Compares two references, as [`Dataset::at`] takes them.
     pub async fn diff(&self, from: &str, to: &str) -> Result<Diff> {
+        self.log.despite_gc(|| self.compare(from, to)).await
+    }
+
+    async fn compare(&self, from: &str, to: &str) -> Result<Diff> {
         let state = self.log.state().await?;
         let (from, to) =
             (self.resolve(&state, from).await?.snapshot, self.resolve(&state, to).await?.snapshot);

@@ -97,7 +97,12 @@ impl Dataset {
                 break (fence, expired);
             }
         };
-        let marked = log.reach(&fence).await?.objects();
+        // Any later state serves as well, and is needed if another collector has expired more.
+        let mark = || async {
+            let state = log.state().await?;
+            log.reach(if state.slot < fence.slot { &fence } else { &state }).await
+        };
+        let marked = log.despite_gc(mark).await?.objects();
 
         let mut report = Collection { expired_commits, ..Collection::default() };
         let mut garbage: Vec<Object> =

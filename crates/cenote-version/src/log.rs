@@ -1,10 +1,17 @@
 //! Reading the log: its newest entry, its commits, and which of them have expired.
 
-use std::{io, ops::Range, sync::Arc};
+use std::{
+    io,
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use cenote_dataset::engine::{Storage, concurrently};
 use cenote_format::{
-    Error, Result,
+    Error, ErrorKind, Result,
     layout::{CommitId, Entry, Hint, Record, Refs},
 };
 use cenote_store::Store;
@@ -20,8 +27,10 @@ const CACHED_ENTRIES: usize = 4096;
 pub(crate) struct Log {
     pub(crate) storage: Storage,
     entries: Cache<u64, Arc<Entry>>,
-    /// The highest slot that is known to exist.
-    known: Mutex<Option<u64>>,
+    /// The entry in the highest slot that is known to exist.
+    known: Mutex<Option<Arc<Entry>>>,
+    /// The store no longer holds this log, so what is cached may belong to two.
+    replaced: AtomicBool,
 }
 
 impl Log {
@@ -30,6 +39,7 @@ impl Log {
             storage: Storage::new(store),
             entries: Cache::new(CACHED_ENTRIES),
             known: Mutex::new(None),
+            replaced: AtomicBool::new(false),
         }
     }
 
@@ -41,7 +51,9 @@ impl Log {
         let entry = Arc::new(entry);
         self.entries.insert(entry.slot, entry.clone());
         let mut known = self.known.lock();
-        *known = (*known).max(Some(entry.slot));
+        if known.as_ref().is_none_or(|known| known.slot < entry.slot) {
+            *known = Some(entry.clone());
+        }
         entry
     }
 
@@ -50,10 +62,14 @@ impl Log {
         if let Some(entry) = self.entries.get(&slot) {
             return Ok(Some(entry));
         }
+        Ok(self.fetch(slot).await?.map(|entry| self.remember(entry)))
+    }
+
+    async fn fetch(&self, slot: u64) -> Result<Option<Entry>> {
         let path = Entry::path(slot);
         match self.store().get(&path).await {
             Ok(bytes) => match Entry::read(slot, &bytes) {
-                Ok(entry) => Ok(Some(self.remember(entry))),
+                Ok(entry) => Ok(Some(entry)),
                 Err(error) => Err(self.storage.blame(path, error)),
             },
             Err(error) if is_absent(&error) => Ok(None),
@@ -94,11 +110,26 @@ impl Log {
 
     /// The entry that was the newest at some moment of this call, unless there is no dataset.
     pub(crate) async fn newest(&self) -> Result<Option<Arc<Entry>>> {
-        let known = *self.known.lock();
-        let start = match known {
-            Some(slot) => Some(slot),
-            None => self.hint().await?,
+        let Some(known) = self.known.lock().clone() else {
+            return self.search(self.hint().await?).await;
         };
+        let (stored, newest) =
+            futures::join!(self.fetch(known.slot), self.search(Some(known.slot)));
+        // Going on from an entry that is gone would graft this history onto whatever is there now.
+        if stored?.is_none_or(|stored| stored.transaction != known.transaction) {
+            self.replaced.store(true, Relaxed);
+        }
+        if self.replaced.load(Relaxed) {
+            return Err(Error::not_found(format!(
+                "the dataset at {} was deleted or replaced after it was opened; open it again",
+                self.store().location()
+            )));
+        }
+        newest
+    }
+
+    /// The newest entry, from a slot that exists.
+    async fn search(&self, start: Option<u64>) -> Result<Option<Arc<Entry>>> {
         let mut newest = match start {
             Some(slot) => self.entry(slot).await?,
             None if self.probe(0).await?.is_none() && self.probe(1).await?.is_none() => {
@@ -123,6 +154,31 @@ impl Log {
     /// The newest entry of a dataset that must exist.
     pub(crate) async fn state(&self) -> Result<Arc<Entry>> {
         self.newest().await?.ok_or_else(|| crate::place::no_dataset(self.store()))
+    }
+
+    /// The floor and the horizon, as far as they are known.
+    pub(crate) fn limits(&self) -> (u64, u64) {
+        self.known.lock().as_ref().map_or((0, 0), |known| (known.floor, known.horizon))
+    }
+
+    /// Runs `work` again for as long as it finds objects missing while a collection moves on, so
+    /// that a race with one is not reported as damage. Such an error comes before any commit.
+    pub(crate) async fn despite_gc<T, F>(&self, work: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        loop {
+            let before = self.limits();
+            let damage = match Box::pin(work()).await {
+                Err(error) if error.kind() == ErrorKind::Corrupt => error,
+                done => return done,
+            };
+            match self.state().await {
+                Ok(_) if self.limits() != before => {}
+                Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
+                _ => return Err(damage),
+            }
+        }
     }
 
     /// The newest entry below `end` whose time is at most `time`.
@@ -172,15 +228,21 @@ impl Log {
         Version::load(&self.storage, self.commit(id).await?).await
     }
 
-    /// A commit's snapshot, unless it has expired: its objects may be gone, or go at any moment.
+    /// A commit's snapshot, unless it has expired.
     pub(crate) async fn live_version(&self, state: &Entry, id: CommitId) -> Result<Version> {
+        self.require_live(state, id).await?;
+        self.version(id).await
+    }
+
+    /// Refuses a commit that has expired: its objects may be gone, or go at any moment.
+    pub(crate) async fn require_live(&self, state: &Entry, id: CommitId) -> Result<()> {
         if !self.is_live(state, id).await? {
             return Err(Error::not_found(format!(
                 "commit {} has expired: garbage collection was told to expire history that old",
                 id.short()
             )));
         }
-        self.version(id).await
+        Ok(())
     }
 
     /// The head of a branch. `main` is empty before the first commit.

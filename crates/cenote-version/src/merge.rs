@@ -10,7 +10,7 @@ use crate::{
     Commit, Conflict, Dataset, Resolution, Side,
     commit::Version,
     conflict::{Choices, Subject, refusal},
-    protocol::{Attempts, check_floor},
+    protocol::Attempts,
     reconcile::{Purpose, Sides},
 };
 
@@ -53,16 +53,18 @@ impl Dataset {
     /// row id and cell.
     pub async fn merge(&self, reference: &str) -> Result<Merge> {
         let branch = self.writable()?;
-        self.plan(reference, false, |_| format!("Merge {reference} into {branch}")).await
+        let message = |_: &Commit| format!("Merge {reference} into {branch}");
+        self.log.despite_gc(|| self.plan(reference, false, message)).await
     }
 
     /// Works out a commit that undoes one earlier commit and keeps those after it, as git's revert
     /// does. A merge is undone towards its first parent.
     pub async fn revert(&self, reference: &str) -> Result<Merge> {
-        let summary =
-            |commit: &Commit| commit.message.lines().next().unwrap_or_default().to_owned();
-        self.plan(reference, true, |commit| format!("Revert {:?} ({})", commit.id, summary(commit)))
-            .await
+        let message = |commit: &Commit| {
+            let summary = commit.message.lines().next().unwrap_or_default();
+            format!("Revert {:?} ({summary})", commit.id)
+        };
+        self.log.despite_gc(|| self.plan(reference, true, message)).await
     }
 
     async fn plan(
@@ -97,7 +99,17 @@ impl Dataset {
     /// Makes a commit with exactly the rows and the schema of an earlier one. History keeps all
     /// that came between. It conflicts if the branch has moved since this handle last did.
     pub async fn restore(&self, reference: &str, message: Option<&str>) -> Result<Commit> {
-        let (branch, seen) = (self.writable()?, self.commit_id()?);
+        let seen = self.commit_id()?;
+        self.log.despite_gc(|| self.restore_over(seen, reference, message)).await
+    }
+
+    async fn restore_over(
+        &self,
+        seen: CommitId,
+        reference: &str,
+        message: Option<&str>,
+    ) -> Result<Commit> {
+        let branch = self.writable()?;
         let target = self.resolve(&*self.log.state().await?, reference).await?.existing()?.id;
         let message = message.map_or_else(|| format!("Restore {target:?}"), str::to_owned);
         let mut attempts = Attempts::new(&self.log);
@@ -166,7 +178,11 @@ impl Merge {
     /// Commits it. If the branch has moved, the merge is worked out again; a conflict that is not
     /// settled fails it with `ErrorKind::Conflict`.
     pub async fn commit(&self, message: Option<&str>) -> Result<MergeOutcome> {
-        let (dataset, message) = (&self.dataset, message.unwrap_or(&self.message));
+        self.dataset.log.despite_gc(|| self.land(message.unwrap_or(&self.message))).await
+    }
+
+    async fn land(&self, message: &str) -> Result<MergeOutcome> {
+        let dataset = &self.dataset;
         let (branch, mut attempts) = (dataset.writable()?, Attempts::new(&dataset.log));
         loop {
             let mut draft = attempts.draft().await?;
@@ -260,8 +276,8 @@ impl Merge {
                 )?;
             }
         }
+        // A fence after the writer's epoch would take the draft's slot, so the floor is no concern.
         let written = Patch::from(writer.flush().await?);
-        check_floor(draft, writer.epoch_of_objects())?;
         let schema = match self.values.first() {
             Some((conflict, _)) => {
                 crate::reconcile::with_classes_of(merged.schema(), conflict.sides.ours.schema())?

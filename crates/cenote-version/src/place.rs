@@ -59,7 +59,7 @@ pub(crate) async fn check_vacant(store: &Store) -> Result<()> {
         }
         None => {
             store.is_empty().await?
-                || store.size(PROBE).await.is_ok()
+                || exists(store, PROBE).await?
                 || store.list(DATA_FOLDER).await?.iter().any(|object| ours(&object.path))
         }
     };
@@ -69,6 +69,14 @@ pub(crate) async fn check_vacant(store: &Store) -> Result<()> {
             "{} is not a dataset and is not empty; choose a new or empty place",
             store.location()
         ))),
+    }
+}
+
+pub(crate) async fn exists(store: &Store, path: &str) -> Result<bool> {
+    match store.size(path).await {
+        Ok(_) => Ok(true),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(false),
+        Err(error) => Err(error.into()),
     }
 }
 

@@ -9,7 +9,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use cenote_dataset::Snapshot;
+use cenote_dataset::{Snapshot, engine::os_random};
 use cenote_format::{
     Error, ErrorKind, Result,
     layout::{
@@ -40,7 +40,7 @@ pub(crate) struct Attempts<'a> {
 
 impl<'a> Attempts<'a> {
     pub(crate) fn new(log: &'a Log) -> Self {
-        Self { log, transaction: rand::random(), started: Instant::now(), last: None, losses: 0 }
+        Self { log, transaction: os_random(), started: Instant::now(), last: None, losses: 0 }
     }
 
     /// The next entry, with the newest state and no operation yet.
@@ -55,7 +55,7 @@ impl<'a> Attempts<'a> {
             }
             // An attempt's own length is the right unit on a fast disk and on a far bucket alike.
             let window = last.elapsed() * (1 << self.losses.min(5));
-            pause(window.min(MAX_PAUSE).mul_f64(rand::random())).await;
+            pause(window.min(MAX_PAUSE).mul_f64(os_random())).await;
         }
         self.last = Some(Instant::now());
         let draft = self
@@ -83,7 +83,7 @@ impl<'a> Attempts<'a> {
         // A fence after this epoch would take our slot, so the manifest is never below the floor.
         let epoch = draft.slot.saturating_sub(1);
         let mut manifest =
-            ManifestBuilder::new(ObjectName::new(ObjectType::Manifest, epoch, rand::random()));
+            ManifestBuilder::new(ObjectName::new(ObjectType::Manifest, epoch, os_random()));
         let schema = match head.record() {
             Some(record) if head.snapshot.schema() == snapshot.schema() => record.schema,
             _ => snapshot.schema().check().and_then(|()| manifest.add(snapshot.schema()))?,
@@ -91,7 +91,7 @@ impl<'a> Attempts<'a> {
         let tree = manifest.add_tree(snapshot.tree())?;
         self.log.storage.put_manifest(manifest).await?;
 
-        let id = CommitId::new(draft.slot as u32, rand::random());
+        let id = CommitId::new(draft.slot as u32, os_random());
         let snapshot = snapshot.with_tree(tree.clone());
         let parents = head.id().into_iter().chain(merged).collect();
         draft.commit = Some(CommitRecord {
@@ -153,7 +153,7 @@ impl<'a> Attempts<'a> {
                 );
                 return Err(Error::new(ErrorKind::OutcomeUnknown, message).with_source(failure));
             }
-            pause(Duration::from_millis(2 << sends).mul_f64(rand::random())).await;
+            pause(Duration::from_millis(2 << sends).mul_f64(os_random())).await;
         }
     }
 }

@@ -3,10 +3,7 @@
 use std::collections::BTreeSet;
 
 use cenote_dataset::Snapshot;
-use cenote_format::{
-    ColumnId, Error, ErrorKind, IdSet, Result, RowId,
-    layout::{Entry, Patch},
-};
+use cenote_format::{ColumnId, Error, ErrorKind, IdSet, Result, RowId, layout::Patch};
 
 use crate::{
     Committed, Dataset,
@@ -72,7 +69,7 @@ pub(crate) struct Change {
 }
 
 impl Change {
-    pub(crate) async fn commit(self, dataset: &Dataset, message: &str) -> Result<Committed> {
+    pub(crate) async fn commit(&self, dataset: &Dataset, message: &str) -> Result<Committed> {
         if self.base.entry.is_some() && self.base.is(&self.result) {
             return Ok(Committed { commit: None, rows: 0..0 });
         }
@@ -87,12 +84,9 @@ impl Change {
             let head = dataset.log.head(&draft, branch).await?;
             let rows = draft.next_id..draft.next_id + self.new_rows;
             draft.next_id = rows.end;
-            let numbered =
-                edited.patched(&appended.renumbered(RowId::PROVISIONAL.0, rows.start).into()).await;
-            let snapshot = match self.on_top_of(&draft, &head, numbered).await {
-                Ok(snapshot) => snapshot,
-                Err(error) => return Err(self.explain(dataset, &draft, head, error).await),
-            };
+            check_floor(&draft, self.oldest_epoch)?;
+            let numbered = appended.renumbered(RowId::PROVISIONAL.0, rows.start).into();
+            let snapshot = self.on_top_of(&head, edited.patched(&numbered).await?).await?;
             if let Some(version) =
                 attempts.offer_commit(draft, branch, &head, None, &snapshot, message).await?
             {
@@ -103,21 +97,15 @@ impl Change {
 
     /// The head with this change. It refers only to the head's objects and to our new ones, so it
     /// is sound even if the base has expired.
-    async fn on_top_of(
-        &self,
-        draft: &Entry,
-        head: &Version,
-        result: Result<Snapshot>,
-    ) -> Result<Snapshot> {
-        check_floor(draft, self.oldest_epoch)?;
+    async fn on_top_of(&self, head: &Version, result: Snapshot) -> Result<Snapshot> {
         if head.id() == self.base.id() {
-            return result;
+            return Ok(result);
         }
         self.reads.check(&self.base.snapshot, &head.snapshot).await?;
         let sides = Sides {
             bases: vec![self.base.snapshot.clone()],
             ours: head.snapshot.clone(),
-            theirs: result?,
+            theirs: result,
         };
         let plan = sides.reconcile(Purpose::Rebase, &Choices::default()).await?;
         match plan.conflicts.is_empty() {
@@ -128,25 +116,28 @@ impl Change {
             )),
         }
     }
+}
 
-    /// Makes a failure to read an expired base a conflict, and after any conflict moves the handle.
-    async fn explain(
-        &self,
-        dataset: &Dataset,
-        draft: &Entry,
-        head: Version,
-        mut error: Error,
-    ) -> Error {
-        if let Some(base) = self.base.id()
+impl Dataset {
+    /// The error for a transaction that could not commit. A base that cannot be read because it has
+    /// expired is a conflict. After a conflict the handle moves, ready for another transaction.
+    pub(crate) async fn refused(&self, base: &Version, mut error: Error) -> Error {
+        if let Some(base) = base.id()
             && error.kind() == ErrorKind::Corrupt
-            && dataset.log.is_live(draft, base).await.is_ok_and(|live| !live)
         {
-            error = Error::conflict(format!(
-                "commit {base:?}, which this transaction started from, has expired, so nothing was committed"
-            ));
+            match async { self.log.is_live(&*self.log.state().await?, base).await }.await {
+                Ok(false) => {
+                    error = Error::conflict(format!(
+                        "commit {base:?}, which this transaction started from, has expired, so nothing was committed"
+                    ));
+                }
+                Err(unsure) if unsure.kind() == ErrorKind::Unavailable => return unsure,
+                _ => {}
+            }
         }
         if error.kind() == ErrorKind::Conflict {
-            dataset.advance(draft.slot.saturating_sub(1), head);
+            // If this fails, the next transaction merely conflicts again.
+            _ = self.refresh().await;
         }
         error
     }

@@ -145,14 +145,15 @@ impl Dataset {
 
     /// Starts a branch at this handle's commit, and gives a handle on it. It copies nothing.
     pub async fn create_branch(&self, name: &str) -> Result<Self> {
-        let id = self.commit_id()?;
+        let version = self.version();
+        let id = version.existing()?.id;
         let (slot, _) = self
             .change_refs(Some(id), |branches, tags| {
                 check_new_name(name, branches, tags)?;
                 Ok(branches.insert(name.to_owned(), id))
             })
             .await?;
-        Ok(self.handle(Some(name), slot, self.log.version(id).await?))
+        Ok(self.handle(Some(name), slot, version))
     }
 
     /// Names this handle's commit. A tag never moves, and keeps its commit from expiring.
@@ -194,7 +195,7 @@ impl Dataset {
         loop {
             let mut draft = attempts.draft().await?;
             if let Some(id) = named {
-                self.log.live_version(&draft, id).await?;
+                self.log.require_live(&draft, id).await?;
             }
             let before = self.log.tags(&draft).await?;
             let mut tags = before.clone();

@@ -2,7 +2,7 @@
 
 use cenote_dataset::engine::{Storage, Writer, concurrently};
 use cenote_format::{
-    Context, Error, Result, RowId, Schema, Value,
+    Column, Context, Error, Kind, Result, RowId, Schema, Value,
     layout::{Fragment, Record},
 };
 use cenote_store::Store;
@@ -57,7 +57,7 @@ impl Stage {
         column: &str,
         names: impl IntoIterator<Item: AsRef<str>>,
     ) -> Result<()> {
-        if self.schema.column(column)?.kind() == cenote_format::Kind::Mask {
+        if self.schema.column(column)?.kind() == Kind::Mask {
             return Err(Error::invalid(
                 "a mask holds class numbers, so add its classes before staging",
             ));
@@ -98,17 +98,27 @@ impl Staged {
 
     /// The committer's schema with the classes that these rows need.
     pub(crate) fn fit(&self, schema: &Schema) -> Result<Schema> {
-        let lost = self.schema.columns().iter().find(|column| {
-            schema.by_id(column.id()).is_none() && self.rows.cells.contains_key(&column.id())
-        });
-        match lost {
-            Some(column) => Err(Error::conflict(format!(
-                "the staged rows have a column {:?} of {}, which the dataset lacks",
-                column.name(),
-                column.type_name()
-            ))),
-            None => with_classes_of(schema, &self.schema),
+        let fitted = with_classes_of(schema, &self.schema)?;
+        for staged in self.schema.columns() {
+            let renumbered = |now: &Column| {
+                let (then, now) = (staged.classes(), now.classes());
+                then.entries().any(|(key, _)| then.number_of_key(key) != now.number_of_key(key))
+            };
+            let fault = match fitted.by_id(staged.id()) {
+                _ if !self.rows.cells.contains_key(&staged.id()) => continue,
+                None => "which the dataset lacks",
+                Some(now) if now.kind() == Kind::Mask && renumbered(now) => {
+                    "whose classes the dataset now numbers differently"
+                }
+                Some(_) => continue,
+            };
+            return Err(Error::conflict(format!(
+                "the staged rows have a column {:?} of {}, {fault}",
+                staged.name(),
+                staged.type_name()
+            )));
         }
+        Ok(fitted)
     }
 
     pub(crate) fn oldest_epoch(&self) -> Option<u64> {

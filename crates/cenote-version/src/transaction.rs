@@ -292,14 +292,21 @@ impl Transaction {
     /// dataset's handle to the newest commit, ready for another transaction. After any error but
     /// `ErrorKind::OutcomeUnknown`, nothing was committed.
     pub async fn commit(mut self) -> Result<Committed> {
+        match self.land().await {
+            Err(error) => Err(self.dataset.refused(&self.base, error).await),
+            committed => committed,
+        }
+    }
+
+    async fn land(&mut self) -> Result<Committed> {
         let change = Change {
             result: self.snapshot().await?,
             new_rows: self.unflushed.end - RowId::PROVISIONAL.0,
             oldest_epoch: self.staged_epoch.into_iter().chain(self.writer.epoch_of_objects()).min(),
-            base: self.base,
-            reads: self.reads,
+            base: self.base.clone(),
+            reads: std::mem::take(&mut self.reads),
         };
-        change.commit(&self.dataset, &self.message).await
+        self.dataset.log.despite_gc(|| change.commit(&self.dataset, &self.message)).await
     }
 
     /// Gives the changes up, and deletes what the transaction wrote to the store. Its snapshots can

@@ -39,19 +39,38 @@ impl Dataset {
     /// Reads all of a dataset, past any cache, and checks it. It works on one too damaged to open,
     /// and never writes. Damage is in the report; an error means that the check could not be made.
     pub async fn verify(place: impl IntoStore) -> Result<Verification> {
-        let log = Log::new(place.into_store()?);
-        let before = log.store().stats();
-        let mut damage = Vec::new();
-        let (slots, roots) = log.check_entries(&mut damage).await?;
+        let store = place.into_store()?;
+        loop {
+            let log = Log::new(store.clone());
+            let mut damage = Vec::new();
+            let before = store.stats();
+            let (slots, roots) = log.check_entries(&mut damage).await?;
+            let limits = log.limits();
+            let mut report = log.check_commits(&roots, damage).await?;
+            // What a collection deleted under the check is no damage.
+            if report.damage.is_empty() || log.state().await.is_err() || log.limits() == limits {
+                report.objects += slots;
+                report.bytes = (store.stats() - before).bytes_read;
+                return Ok(report);
+            }
+        }
+    }
+}
 
-        let mut reach = Reach::of(&log.storage, &roots).await?;
+impl Log {
+    async fn check_commits(
+        &self,
+        roots: &[Arc<Entry>],
+        mut damage: Vec<Damage>,
+    ) -> Result<Verification> {
+        let mut reach = Reach::of(&self.storage, roots).await?;
         let broken_manifests: HashSet<_> =
             reach.damage.iter().map(|damage| damage.object.clone()).collect();
         damage.append(&mut reach.damage);
         let checks: Vec<_> = reach
             .chunks
             .values()
-            .map(|(chunk, column)| check_chunk(&log.storage, chunk, column))
+            .map(|(chunk, column)| check_chunk(&self.storage, chunk, column))
             .collect();
         let checked: Vec<_> =
             stream::iter(checks).buffer_unordered(CHUNKS_AT_ONCE).try_collect().await?;
@@ -71,7 +90,7 @@ impl Dataset {
         let mut newest_intact = None;
         for root in roots.iter().rev() {
             if (broken_manifests.is_empty() && broken_chunks.is_empty())
-                || is_intact(&log.storage, root, &broken_chunks).await?
+                || is_intact(&self.storage, root, &broken_chunks).await?
             {
                 newest_intact = Commit::of(root);
                 break;
@@ -79,9 +98,8 @@ impl Dataset {
         }
         damage.sort_by(|a, b| a.object.cmp(&b.object));
         damage.dedup_by(|a, b| a.object == b.object);
-        let (objects, bytes) =
-            (slots + reach.objects().len() as u64, (log.store().stats() - before).bytes_read);
-        Ok(Verification { commits: roots.len() as u64, objects, bytes, damage, newest_intact })
+        let (commits, objects) = (roots.len() as u64, reach.objects().len() as u64);
+        Ok(Verification { commits, objects, bytes: 0, damage, newest_intact })
     }
 }
 
