@@ -61,7 +61,13 @@ impl Dataset {
         let empty = Self::empty(place)?;
         match empty.at(reference).await {
             Err(error) if error.kind() == ErrorKind::Corrupt && reference.len() >= 8 => {
-                let Ok(Some(id)) = empty.log.commit_by_prefix(reference, u32::MAX.into()).await
+                let mut peer = CommitId::try_from(reference.to_owned()).ok();
+                for slot in 0..2 {
+                    let entry = empty.log.entry(slot).await;
+                    peer = peer.or(entry.ok().and_then(|entry| entry.branches.get(MAIN).copied()));
+                }
+                let Ok(Some(id)) =
+                    empty.log.commit_by_prefix(reference, peer, u32::MAX.into()).await
                 else {
                     return Err(error);
                 };

@@ -91,7 +91,7 @@ impl<'a> Attempts<'a> {
         let tree = manifest.add_tree(snapshot.tree())?;
         self.log.storage.put_manifest(manifest).await?;
 
-        let id = CommitId::new(draft.slot as u32, os_random());
+        let id = CommitId::new(draft.slot as u32, head.id(), os_random());
         let snapshot = snapshot.with_tree(tree.clone());
         let parents = head.id().into_iter().chain(merged).collect();
         draft.commit = Some(CommitRecord {

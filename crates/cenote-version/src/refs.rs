@@ -65,10 +65,11 @@ fn check_new_name(name: &str, branches: &Refs, tags: &Refs) -> Result<()> {
 }
 
 impl Log {
-    /// The one commit up to the slot `newest` whose id starts so.
+    /// The one commit up to the slot `newest` whose id starts so. `peer` is any other.
     pub(crate) async fn commit_by_prefix(
         &self,
         prefix: &str,
+        peer: Option<CommitId>,
         newest: u64,
     ) -> Result<Option<CommitId>> {
         if !(4..=32).contains(&prefix.len()) || !prefix.bytes().all(|byte| byte.is_ascii_hexdigit())
@@ -76,7 +77,7 @@ impl Log {
             return Ok(None);
         }
         let (prefix, mut found) = (prefix.to_ascii_lowercase(), Vec::new());
-        for slot in CommitId::slots_for(&prefix, newest) {
+        for slot in peer.map(|peer| peer.slots_for(&prefix, newest)).unwrap_or_default() {
             let id = self.entry(slot).await?.commit.as_ref().map(|commit| commit.id);
             found.extend(id.filter(|id| id.to_string().starts_with(&prefix)));
         }
@@ -129,7 +130,8 @@ impl Dataset {
             return self.log.head_at(state, self.branch().unwrap_or(MAIN), time).await;
         }
         names.extend(state.branches.clone());
-        let id = self.log.commit_by_prefix(name, state.slot).await?;
+        let id =
+            self.log.commit_by_prefix(name, state.branches.get(MAIN).copied(), state.slot).await?;
         id.ok_or_else(|| no_such("branch, tag, commit or time", name, &names))
     }
 

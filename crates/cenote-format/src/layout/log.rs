@@ -17,41 +17,42 @@ const FEATURES: &[&str] = &[];
 const SCRAMBLE: (u32, u32) = (0x9e37_79b1, 0x0e8b_2f51);
 const _: () = assert!(SCRAMBLE.0.wrapping_mul(SCRAMBLE.1) == 1);
 
-/// The name of a commit: 32 hexadecimal digits. The first 8 encode its slot in the log, so a
-/// commit is found from a prefix of its id with no search.
+/// The name of a commit: 32 hexadecimal digits.
+// The first 8 encode its slot in the log, so a commit is found from a prefix with no search. They
+// are masked by the last 8, which a dataset's commits share, so that datasets do not share prefixes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct CommitId(u128);
 
 impl CommitId {
-    /// The id of the commit in a slot. 96 bits of `random` count.
+    /// The id of the commit in a slot. `peer` is any other commit of the dataset.
     #[doc(hidden)]
-    pub fn new(slot: u32, random: u128) -> Self {
-        Self(u128::from(slot.wrapping_add(1).wrapping_mul(SCRAMBLE.0)) << 96 | random >> 32)
+    pub fn new(slot: u32, peer: Option<Self>, random: u128) -> Self {
+        let mask = peer.map_or(random, |peer| peer.0) as u32;
+        let start = slot.wrapping_mul(SCRAMBLE.0) ^ mask;
+        Self(u128::from(start) << 96 | random >> 64 << 32 | u128::from(mask))
     }
 
     /// Its slot in the log. A commit's slot is above those of its ancestors.
     #[doc(hidden)]
     pub fn slot(self) -> u64 {
-        ((self.0 >> 96) as u32).wrapping_mul(SCRAMBLE.1).wrapping_sub(1).into()
+        ((self.0 >> 96) as u32 ^ self.0 as u32).wrapping_mul(SCRAMBLE.1).into()
     }
 
-    /// The slots up to `newest` whose commit may start with these hexadecimal digits.
+    /// The slots up to `newest` in which this commit's dataset may have one that starts with these
+    /// hexadecimal digits.
     #[doc(hidden)]
-    pub fn slots_for(prefix: &str, newest: u64) -> Vec<u64> {
+    pub fn slots_for(self, prefix: &str, newest: u64) -> Vec<u64> {
         let digits = prefix.len().min(8);
         let Some(wanted) =
             prefix.get(..digits).and_then(|head| u128::from_str_radix(head, 16).ok())
         else {
             return Vec::new();
         };
-        let candidates = match digits {
-            8 => Self(wanted << 96).slot()..=Self(wanted << 96).slot().min(newest),
-            _ => 0..=newest,
-        };
-        candidates
-            .filter(|slot| Self::new(*slot as u32, 0).0 >> (128 - 4 * digits) == wanted)
-            .collect()
+        let only = Self(wanted << 96 | u128::from(self.0 as u32)).slot();
+        let start = |slot: u64| Self::new(slot as u32, Some(self), 0).0 >> (128 - 4 * digits);
+        let candidates = if digits == 8 { only..=only.min(newest) } else { 0..=newest };
+        candidates.filter(|slot| start(*slot) == wanted).collect()
     }
 
     /// Its first 12 digits, which are enough to tell it from any other commit.
