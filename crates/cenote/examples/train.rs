@@ -82,6 +82,9 @@ fn run(options: &Options) -> Result<()> {
         .to_device(device)?
         .pixels(Pixels::IMAGENET);
 
+    // libtorch's threads spin while they wait for each other, which is ruinous on cores that they
+    // share with the decoders.
+    tch::set_num_threads((tch::get_num_threads() / 2).max(1));
     tch::manual_seed(SEED as i64);
     let weights = nn::VarStore::new(device);
     let model = network(&weights.root(), classes as i64);
