@@ -118,12 +118,12 @@ fn unsupported(message: &str) -> String {
 /// The first sentences of a message, without DataFusion's prefixes, type names and advice.
 fn tidy(message: &str) -> String {
     let between = |start: &str, end: &str| Some(message.split_once(start)?.1.split_once(end)?.0);
-    let message = if let Some(column) =
-        between("must appear in the GROUP BY", "\" must").and_then(|text| text.rsplit_once('"'))
-    {
-        format!("column {:?} must be in GROUP BY or inside an aggregate function", column.1)
+    let message = if let Some(column) = between("column \"", "\" must appear in the GROUP BY") {
+        format!("column {column:?} must be in GROUP BY or inside an aggregate function")
     } else if let Some(call) = between("argument types '", "'") {
         format!("there is no function {call} for these types")
+    } else if let Some(operation) = between("Cannot coerce arithmetic expression ", " to valid") {
+        format!("there is no operation {operation}")
     } else if message.starts_with("Projections require unique") {
         "the same column is selected twice; give one an alias".to_owned()
     } else {

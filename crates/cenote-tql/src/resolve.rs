@@ -106,7 +106,7 @@ impl ContextProvider for Catalog<'_> {
     }
 
     fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
-        self.state.aggregate_functions().get(name).cloned()
+        self.state.aggregate_functions().get(name).map(functions::unbound_aggregate)
     }
 
     fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {

@@ -17,40 +17,32 @@ mod selection;
 mod shape;
 mod subscript;
 mod text;
+mod unbound;
 mod unify;
 mod vector;
 
-use std::{ops::RangeInclusive, sync::Arc};
+use std::ops::RangeInclusive;
 
-use arrow::datatypes::DataType;
 use cenote_format::{Error, Result, suggest};
-use datafusion::{
-    common::internal_err,
-    logical_expr::{
-        ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
-    },
-};
 
 pub(crate) use call::{Call, Read, located, payload, read, stored};
 pub(crate) use classes::{class_name, names as class_names};
 pub(crate) use json::unwrapped;
-pub(crate) use operators::{binary, comparable, comparable_by, condition, negate, not, single};
+pub(crate) use operators::{binary, comparable, comparable_by, condition, not, single};
 pub(crate) use random::{random, sort_key};
 pub(crate) use selection::Selection;
 pub(crate) use shape::list;
 pub(crate) use subscript::items;
+pub(crate) use unbound::{bound_aggregate, unbound, unbound_aggregate};
 pub(crate) use unify::unify;
 
-use crate::{
-    engine,
-    error::{DfResult, not_yet},
-    types::Typed,
-};
+use crate::{engine, error::not_yet, types::Typed};
 
 // The forms of syntax that become calls. No user can write these names without quotes.
 pub(crate) const SUBSCRIPT: &str = "[]";
 pub(crate) const ARRAY: &str = "array[]";
 pub(crate) const DIV: &str = "//";
+pub(crate) const NEGATE: &str = "-";
 /// Its argument as one of SQL's lists.
 pub(crate) const LIST: &str = "list of";
 /// Its argument, with a type that DataFusion's SQL planner does not see.
@@ -161,43 +153,4 @@ pub(crate) fn check_call(
         "no function {shown:?}{}",
         suggest(&shown, names.iter().map(String::as_str))
     )))
-}
-
-/// What stands for one of our functions until it is bound.
-pub(crate) fn unbound(name: &str) -> Option<Arc<ScalarUDF>> {
-    let signature = Signature::user_defined(Volatility::Immutable);
-    find(name)
-        .map(|function| Arc::new(ScalarUDF::new_from_impl(Unbound { name: function.0, signature })))
-}
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Unbound {
-    name: &'static str,
-    signature: Signature,
-}
-
-impl ScalarUDFImpl for Unbound {
-    fn name(&self) -> &str {
-        self.name
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.signature
-    }
-
-    fn coerce_types(&self, types: &[DataType]) -> DfResult<Vec<DataType>> {
-        Ok(types.to_vec())
-    }
-
-    fn return_type(&self, _: &[DataType]) -> DfResult<DataType> {
-        Ok(if self.name == LIST {
-            DataType::new_list(DataType::Null, true)
-        } else {
-            DataType::Null
-        })
-    }
-
-    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> DfResult<ColumnarValue> {
-        internal_err!("{} cannot be used here", self.name)
-    }
 }

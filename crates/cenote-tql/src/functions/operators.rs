@@ -8,7 +8,7 @@ use datafusion::{
 };
 
 use super::{
-    DIV, Function, RANDOM,
+    DIV, Function, NEGATE, RANDOM,
     call::{Body, Call, call},
     classes, elementwise, exactly, json, lanes,
 };
@@ -21,6 +21,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function(DIV, 2..=2, |_, args| {
         exactly(args).and_then(|[left, right]| binary(left, Operator::IntegerDivide, right))
     }),
+    Function(NEGATE, 1..=1, |_, args| exactly(args).and_then(|[value]| negate(value))),
     Function(RANDOM, 0..=0, |_, _| Err(Error::invalid("it cannot be used here"))),
 ];
 
@@ -200,7 +201,7 @@ fn exact(result: Result<ArrayRef, arrow::error::ArrowError>, call: &Call) -> Res
         .map_err(overflow)
 }
 
-pub(crate) fn negate(value: Typed) -> Result<Typed> {
+fn negate(value: Typed) -> Result<Typed> {
     if value.has_items() || value.is_json() || value.data_type.is_integer() {
         let value = if value.data_type.is_integer() { value.cast(&DataType::Int64) } else { value };
         return binary(value, Operator::Multiply, Typed::literal(ScalarValue::Int64(Some(-1))));

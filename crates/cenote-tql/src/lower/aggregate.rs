@@ -4,10 +4,12 @@ use arrow::datatypes::DataType;
 use cenote_format::{DType, Error, Result};
 use datafusion::{
     common::Column,
+    functions_aggregate::grouping::grouping_udaf,
     functions_window::expr_fn::row_number,
     logical_expr::{
         Aggregate, DistinctOn, Expr, ExprSchemable, GroupingSet, LogicalPlan, SortExpr, Window,
-        WindowFrameBound, WindowFrameUnits, lit, utils::grouping_set_to_exprlist,
+        WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition, lit,
+        utils::grouping_set_to_exprlist,
     },
 };
 
@@ -18,7 +20,7 @@ use super::{
 };
 use crate::{
     error::{Plainly, not_yet},
-    functions::{condition, located, payload, single, sort_key, unify, unwrapped},
+    functions::{bound_aggregate, condition, located, payload, single, sort_key, unify, unwrapped},
     types::Typed,
 };
 
@@ -153,6 +155,7 @@ impl Lowering {
             let Expr::AggregateFunction(mut call) = expr.clone().unalias_nested().data else {
                 return Err(not_yet("this form of aggregate"));
             };
+            call.func = bound_aggregate(&call.func);
             let (name, params) = (call.func.name(), &mut call.params);
             let arguments = self.arguments(
                 &mut input,
@@ -200,7 +203,10 @@ impl Lowering {
             Some(sets) => vec![Expr::GroupingSet(sets)],
             None => unique(keys.iter().map(|key| key.expr.clone())),
         };
-        let distinct_calls = unique(calls.iter().map(|(call, _)| call.clone()));
+        // It tells a key that is NULL from one that a set leaves out.
+        let set =
+            sets.map(|_| grouping_udaf().call(unique(keys.iter().map(|key| key.expr.clone()))));
+        let distinct_calls = unique(set.iter().chain(calls.iter().map(|(call, _)| call)).cloned());
         let node = Aggregate::try_new(
             std::mem::take(&mut input.plan).into(),
             groups,
@@ -217,7 +223,7 @@ impl Lowering {
             )
         };
         keys.extend(
-            sets.map(|_| held(first_call - 1)).map(|(set, data_type)| Typed::plain(set, data_type)),
+            set.map(|_| held(first_call)).map(|(set, data_type)| Typed::plain(set, data_type)),
         );
         let results = calls.iter().map(|(call, arguments)| {
             let (value, data_type) =
@@ -286,6 +292,9 @@ impl Lowering {
             let Expr::WindowFunction(mut call) = expr.clone().unalias_nested().data else {
                 return Err(not_yet("this form of window"));
             };
+            if let WindowFunctionDefinition::AggregateUDF(function) = &mut call.fun {
+                *function = bound_aggregate(function);
+            }
             let (name, params) = (call.fun.name().to_owned(), &mut call.params);
             let arguments = self.arguments(
                 &mut rows,

@@ -82,7 +82,7 @@ impl Lowering {
                 binary(self.bind(&node.left, scope)?, node.op, self.bind(&node.right, scope)?)
             }
             Expr::Not(value) => functions::not(self.bind(value, scope)?),
-            Expr::Negative(value) => functions::negate(self.bind(value, scope)?),
+
             Expr::IsNull(value) => Ok(boolean(located(self.bind(value, scope)?).expr.is_null())),
             Expr::IsNotNull(value) => {
                 Ok(boolean(located(self.bind(value, scope)?).expr.is_not_null()))

@@ -30,7 +30,7 @@ use crate::{
 
 /// Batches of one partition that are being read at once, unless there is a limit.
 const READ_AHEAD: usize = 4;
-/// Cells of at least this mean size are read one by one when under a quarter of the rows pass.
+/// Cells of at least this mean size are read one by one when at most half of the rows pass.
 const LARGE_CELL_BYTES: u64 = 256;
 
 /// A filter on some columns of the table.
@@ -87,7 +87,7 @@ impl Survivors<'_> {
                 Arc::new(Int64Array::from(ids))
             }
             (Some(column), Some(mask))
-                if self.rows * 4 < mask.len()
+                if self.rows * 2 <= mask.len()
                     && self.piece.size(column.name())? >= LARGE_CELL_BYTES * self.piece.len() =>
             {
                 let ids: Vec<RowId> = self

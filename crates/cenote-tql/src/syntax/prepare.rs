@@ -7,13 +7,13 @@ use sqlparser::ast::{
     AccessExpr, BinaryOperator, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr,
     FunctionArgumentList, FunctionArguments, GroupByExpr, Ident, LimitClause, OrderByKind, Query,
     Select, SelectItem, SetExpr, SetOperator, SetQuantifier, Subscript, TableAlias, TableFactor,
-    TableWithJoins, Value, VisitMut, VisitorMut,
+    TableWithJoins, UnaryOperator, Value, VisitMut, VisitorMut,
 };
 
 use super::{DATASET, located, mistake, select, statement::single_name};
 use crate::{
     error::{not_yet, refuse_any},
-    functions::{self, ARRAY, DIV, LIST, SUBSCRIPT, UNTYPED},
+    functions::{self, ARRAY, DIV, LIST, NEGATE, SUBSCRIPT, UNTYPED},
 };
 
 /// A query that DataFusion's SQL planner can resolve.
@@ -270,6 +270,9 @@ fn rewrite(expr: Expr) -> Result<Expr> {
     let quantified = |name, left, op, right| call(name, vec![Expr::BinaryOp { left, op, right }]);
     Ok(match expr {
         Expr::Array(array) => call(ARRAY, array.elem),
+        Expr::UnaryOp { op: UnaryOperator::Minus, expr } if !matches!(&*expr, Expr::Value(number) if matches!(number.value, Value::Number(..))) => {
+            call(NEGATE, vec![*expr])
+        }
         Expr::BinaryOp { left, op: BinaryOperator::DuckIntegerDivide, right } => {
             call(DIV, vec![*left, *right])
         }

@@ -12,6 +12,8 @@ const OPENERS: &[&str] = &[
     "HAVING", "IN", "LIKE", "NOT", "ON", "OR", "QUALIFY", "SELECT", "THEN", "WHEN", "WHERE",
 ];
 
+const CLAUSES: &[&str] = &["SELECT", "FROM", "WHERE", "GROUP", "HAVING", "QUALIFY", "WINDOW"];
+
 /// A subscript that is being read. `x[a:b, ..., ::c]` becomes `x["[]"('_:_, ..., ::_', a, b, c)]`.
 struct Subscript {
     /// Where the pattern's token is in the output.
@@ -71,6 +73,8 @@ impl Subscript {
 pub(super) fn rewrite(tokens: &[TokenWithSpan]) -> Result<Vec<TokenWithSpan>> {
     let mut out: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
     let mut open: Vec<Option<Subscript>> = Vec::new();
+    // The depths of the lists after `SELECT` that no clause has ended yet.
+    let mut lists: Vec<usize> = Vec::new();
     let mut at = 0;
     while let Some(TokenWithSpan { token, span }) = tokens.get(at) {
         let ahead = |by: usize| tokens.get(at + by).map_or(&Token::EOF, |token| &token.token);
@@ -87,6 +91,21 @@ pub(super) fn rewrite(tokens: &[TokenWithSpan]) -> Result<Vec<TokenWithSpan>> {
                 subscript.mark("_");
                 push(&mut out, *span, [Token::Comma]);
             }
+        }
+        lists.retain(|&depth| depth <= open.len());
+        if is_word(token, CLAUSES)
+            && !is_word(previous, &["AS", "DISTINCT", "WITHIN"])
+            && *previous != Token::Period
+        {
+            // Straight after the list, the parser would take these two for an alias.
+            if lists.pop_if(|depth| *depth == open.len()).is_some()
+                && is_word(token, &["QUALIFY", "WINDOW"])
+                && ends_operand(previous)
+                && starts_clause(token, ahead(1), ahead(2))
+            {
+                push(&mut out, *span, ["WHERE", "TRUE"].map(Token::make_keyword));
+            }
+            lists.extend(is_word(token, &["SELECT"]).then_some(open.len()));
         }
         match token {
             Token::LBracket if ends_operand(previous) && *ahead(1) != Token::RBracket => {
@@ -157,6 +176,10 @@ pub(super) fn rewrite(tokens: &[TokenWithSpan]) -> Result<Vec<TokenWithSpan>> {
         Some(subscript) => Err(unclosed(out[subscript.at].span)),
         None => Ok(out),
     }
+}
+
+fn starts_clause(word: &Token, next: &Token, after: &Token) -> bool {
+    if is_word(word, &["WINDOW"]) { is_word(after, &["AS"]) } else { *next != Token::Comma }
 }
 
 fn unclosed(span: Span) -> Error {

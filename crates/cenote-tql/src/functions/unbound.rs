@@ -1,0 +1,99 @@
+//! What stands for a function while DataFusion resolves names. It takes any types and gives none.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::{
+    common::internal_err,
+    logical_expr::{
+        Accumulator, AggregateUDF, AggregateUDFImpl, ColumnarValue, ScalarFunctionArgs, ScalarUDF,
+        ScalarUDFImpl, Signature, Volatility, function::AccumulatorArgs,
+    },
+};
+
+use super::{LIST, find};
+use crate::error::DfResult;
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Unbound<F> {
+    function: F,
+    signature: Signature,
+}
+
+impl<F> Unbound<F> {
+    fn new(function: F) -> Self {
+        Self { function, signature: Signature::user_defined(Volatility::Immutable) }
+    }
+}
+
+/// The stand-in for one of our functions.
+pub(crate) fn unbound(name: &str) -> Option<Arc<ScalarUDF>> {
+    find(name).map(|function| Arc::new(ScalarUDF::new_from_impl(Unbound::new(function.0))))
+}
+
+/// The stand-in for one of SQL's aggregates, some of which refuse an untyped argument.
+pub(crate) fn unbound_aggregate(function: &Arc<AggregateUDF>) -> Arc<AggregateUDF> {
+    Arc::new(AggregateUDF::new_from_impl(Unbound::new(function.clone())))
+}
+
+/// The aggregate that a stand-in stands for.
+pub(crate) fn bound_aggregate(function: &Arc<AggregateUDF>) -> Arc<AggregateUDF> {
+    let unbound = function.inner().downcast_ref::<Unbound<Arc<AggregateUDF>>>();
+    unbound.map_or(function, |unbound| &unbound.function).clone()
+}
+
+impl ScalarUDFImpl for Unbound<&'static str> {
+    fn name(&self) -> &str {
+        self.function
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn coerce_types(&self, types: &[DataType]) -> DfResult<Vec<DataType>> {
+        Ok(types.to_vec())
+    }
+
+    fn return_type(&self, _: &[DataType]) -> DfResult<DataType> {
+        Ok(if self.function == LIST {
+            DataType::new_list(DataType::Null, true)
+        } else {
+            DataType::Null
+        })
+    }
+
+    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> DfResult<ColumnarValue> {
+        internal_err!("{} cannot be used here", self.function)
+    }
+}
+
+impl AggregateUDFImpl for Unbound<Arc<AggregateUDF>> {
+    fn name(&self) -> &str {
+        self.function.name()
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn coerce_types(&self, types: &[DataType]) -> DfResult<Vec<DataType>> {
+        Ok(types.to_vec())
+    }
+
+    fn return_type(&self, _: &[DataType]) -> DfResult<DataType> {
+        Ok(DataType::Null)
+    }
+
+    fn supports_null_handling_clause(&self) -> bool {
+        self.function.supports_null_handling_clause()
+    }
+
+    fn supports_within_group_clause(&self) -> bool {
+        self.function.supports_within_group_clause()
+    }
+
+    fn accumulator(&self, _: AccumulatorArgs) -> DfResult<Box<dyn Accumulator>> {
+        internal_err!("{} cannot be used here", self.function.name())
+    }
+}

@@ -1,0 +1,13 @@
+//! TQL as a user meets it.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking, in its fixtures too")]
+
+mod changes;
+mod fixture;
+mod labels;
+mod mistakes;
+mod numpy;
+mod order;
+mod reads;
+mod sql;
+mod tensors;
+mod views;
