@@ -150,7 +150,7 @@ fn find<T: Error + 'static>(error: &object_store::Error) -> Option<&T> {
 
 /// A server's error response. Its body can quote the signed request, session token and all, so
 /// only the code and the first line of the message are kept.
-struct Refusal {
+pub(crate) struct Refusal {
     status: u16,
     code: String,
     message: String,
@@ -160,6 +160,10 @@ impl Refusal {
     fn of(error: &object_store::Error) -> Option<Self> {
         let text = error.to_string();
         let (_, response) = text.split_once("Server returned non-2xx status code: ")?;
+        Some(Self::new(response.get(..3)?.parse().ok()?, response))
+    }
+
+    pub(crate) fn new(status: u16, response: &str) -> Self {
         let element = |name: &str| {
             let inside = response.split_once(&format!("<{name}>")).map_or("", |(_, rest)| rest);
             inside
@@ -170,14 +174,10 @@ impl Refusal {
                 .replace("&#39;", "'")
                 .replace("&#34;", "\"")
         };
-        Some(Self {
-            status: response.get(..3)?.parse().ok()?,
-            code: element("Code"),
-            message: element("Message"),
-        })
+        Self { status, code: element("Code"), message: element("Message") }
     }
 
-    fn summary(&self) -> String {
+    pub(crate) fn summary(&self) -> String {
         let details = [&self.code, &self.message].into_iter().filter(|text| !text.is_empty());
         details.fold(format!("HTTP {}", self.status), |all, text| {
             format!("{all}, {}", text.trim_end_matches('.'))

@@ -23,6 +23,9 @@
 //! # std::io::Result::Ok(())
 //! ```
 //!
+//! A read from a remote store waits its turn ([`with_priority`]), resumes where it broke, and is
+//! cancelled when its future is dropped. [`Store::get_immutable`] adds an optional disk cache.
+//!
 //! # Errors
 //!
 //! An error is a [`std::io::Error`] of one line that names the object and holds no secret.
@@ -38,18 +41,22 @@
 //! | `InvalidInput` | A bad location, path or setting, or a bucket that does not exist. |
 //! | any other | The network or the disk failed. |
 
+mod cache;
 mod cloud;
 mod explain;
 mod local;
 mod location;
 mod objects;
+mod options;
 mod process;
 mod ranges;
+mod remote;
 mod runtime;
 mod stats;
 mod store;
 
 pub use object_store;
+pub use remote::with_priority;
 pub use runtime::{block_on, runtime};
 pub use stats::Stats;
 pub use store::{Object, Store};

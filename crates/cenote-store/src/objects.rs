@@ -5,24 +5,27 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt};
 use object_store::memory::InMemory;
 use object_store::path::Path;
-use object_store::{GetOptions, GetResult, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
+use object_store::{GetOptions, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, Semaphore};
 
 use crate::explain::Explainer;
 use crate::location::invalid;
 use crate::process::{PerProcess, descriptor_share};
-use crate::ranges::{buffer, past_the_end};
+use crate::ranges::past_the_end;
+use crate::remote::{Download, Traffic, priority};
 use crate::runtime::{blocking, cancellable, detached};
+use crate::stats::Counters;
 use crate::store::{Object, Write};
 
-/// Requests in flight on one store: 8,500 a second where each takes 30 ms.
+/// The most reads in flight on one store, and likewise other requests: 8,500 a second where each takes 30 ms.
 pub(crate) const MAX_REQUESTS: usize = 256;
 /// No object is this long, and a server ignores a range that it cannot parse.
 const MAX_OFFSET: u64 = 1 << 53;
@@ -58,11 +61,14 @@ pub(crate) struct Objects {
     connect: Box<dyn Connect>,
     connection: PerProcess<Connection>,
     explainer: Explainer,
+    /// `None` if the client does not use our transport, and so handles faults by itself.
+    max_outage: Option<Duration>,
 }
 
 struct Connection {
     client: OnceCell<Arc<dyn ObjectStore>>,
-    requests: Semaphore,
+    reads: Traffic,
+    other_requests: Semaphore,
 }
 
 impl Objects {
@@ -71,8 +77,16 @@ impl Objects {
         prefix: String,
         connect: Box<dyn Connect>,
         explainer: Explainer,
+        max_outage: Option<Duration>,
     ) -> Arc<Self> {
-        Arc::new(Self { service, prefix, connect, connection: PerProcess::new(), explainer })
+        Arc::new(Self {
+            service,
+            prefix,
+            connect,
+            connection: PerProcess::new(),
+            explainer,
+            max_outage,
+        })
     }
 
     /// The process's store of this name, or a private one if the name is empty.
@@ -82,11 +96,11 @@ impl Objects {
             "" => Arc::new(InMemory::new()),
             _ => NAMED.lock().entry(name.to_owned()).or_default().clone(),
         };
-        Self::new(Service::Memory, prefix, Box::new(store), Explainer::default())
+        Self::new(Service::Memory, prefix, Box::new(store), Explainer::default(), None)
     }
 
     pub(crate) fn given(store: Arc<dyn ObjectStore>) -> Arc<Self> {
-        Self::new(Service::Bucket, String::new(), Box::new(store), Explainer::default())
+        Self::new(Service::Bucket, String::new(), Box::new(store), Explainer::default(), None)
     }
 
     pub(crate) fn is_memory(&self) -> bool {
@@ -97,23 +111,25 @@ impl Objects {
         self: &Arc<Self>,
         path: &str,
         range: Option<Range<u64>>,
+        counters: &Arc<Counters>,
     ) -> io::Result<Bytes> {
         let key = self.object_key(path)?;
         if let Some(range) = range.as_ref().filter(|range| range.end > MAX_OFFSET) {
             return Err(past_the_end(range, None));
         }
-        self.fetch(move |this, client| async move {
-            let explain = |error| this.explainer.explain_read(&error, range.as_ref());
-            let options = GetOptions::new().with_range(range.clone());
-            let result = client.get_opts(&key, options).await.map_err(explain)?;
-            match &range {
-                Some(range) if *range != result.range => {
-                    Err(past_the_end(range, Some(result.meta.size)))
+        let (this, counters, priority) = (self.clone(), counters.clone(), priority());
+        let read = Box::pin(async move {
+            let (connection, client) = this.connected().await?;
+            let download =
+                Download { client: &**client, explainer: &this.explainer, key: &key, range };
+            match this.max_outage {
+                Some(limit) => {
+                    download.persist(&connection.reads, priority, &counters, limit).await
                 }
-                _ => collect(result, explain).await,
+                None => download.once(&connection.reads, priority).await,
             }
-        })
-        .await
+        });
+        if self.is_memory() { read.await } else { cancellable(read).await }
     }
 
     pub(crate) async fn size(self: &Arc<Self>, path: &str) -> io::Result<u64> {
@@ -267,41 +283,22 @@ impl Objects {
     where
         F: Future<Output = io::Result<T>>,
     {
-        let connection = self.connection.get_or_init(|| Connection {
-            client: OnceCell::new(),
-            requests: Semaphore::new(descriptor_share().min(MAX_REQUESTS)),
+        let (connection, client) = self.connected().await?;
+        let _permit = connection.other_requests.acquire().await.map_err(io::Error::other)?;
+        work(self.clone(), client.clone()).await
+    }
+
+    async fn connected(&self) -> io::Result<(&Connection, &Arc<dyn ObjectStore>)> {
+        let connection = self.connection.get_or_init(|| {
+            let most = descriptor_share().min(MAX_REQUESTS);
+            Connection {
+                client: OnceCell::new(),
+                reads: Traffic::new(most),
+                other_requests: Semaphore::new(most),
+            }
         });
         let client = connection.client.get_or_try_init(|| self.connect.connect()).await;
-        let client = client.map_err(|error| self.explainer.scrub(&error))?.clone();
-        let _permit = connection.requests.acquire().await.map_err(io::Error::other)?;
-        work(self.clone(), client).await
-    }
-}
-
-async fn collect(
-    result: GetResult,
-    explain: impl Fn(object_store::Error) -> io::Error,
-) -> io::Result<Bytes> {
-    let range = result.range.clone();
-    let length = range.end - range.start;
-    let mut stream = result.into_stream();
-    let mut whole = None;
-    let mut joined = Vec::new();
-    while let Some(piece) = stream.try_next().await.map_err(&explain)? {
-        if piece.len() as u64 == length {
-            whole = Some(piece);
-            continue;
-        }
-        if joined.capacity() == 0 {
-            joined = buffer(length)?;
-        }
-        joined.extend_from_slice(&piece);
-    }
-    match whole {
-        Some(bytes) if joined.is_empty() => Ok(bytes),
-        None if joined.len() as u64 == length => Ok(joined.into()),
-        None if (joined.len() as u64) < length => Err(past_the_end(&range, None)),
-        _ => Err(io::Error::other("the store sent more bytes than it announced")),
+        Ok((connection, client.map_err(|error| self.explainer.scrub(&error))?))
     }
 }
 

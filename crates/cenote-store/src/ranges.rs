@@ -3,6 +3,8 @@
 use std::io;
 use std::ops::Range;
 
+use bytes::Bytes;
+
 /// The widest gap that is read and thrown away to save a request. It is the same for every
 /// store, so that the counts measured on one predict the others.
 const MAX_GAP: u64 = 8 << 10;
@@ -30,6 +32,23 @@ pub(crate) fn coalesce(ranges: &[Range<u64>]) -> (Vec<Range<u64>>, Vec<Option<us
         read_of[i] = Some(reads.len() - 1);
     }
     (reads, read_of)
+}
+
+/// The bytes of each range, out of those `fetched` for the reads that [`coalesce`] gave.
+pub(crate) fn cut(
+    ranges: &[Range<u64>],
+    reads: &[Range<u64>],
+    read_of: &[Option<usize>],
+    fetched: &[Bytes],
+) -> Vec<Bytes> {
+    let cut = |(range, read): (&Range<u64>, &Option<usize>)| {
+        read.map_or_else(Bytes::new, |i| {
+            fetched[i].slice(
+                (range.start - reads[i].start) as usize..(range.end - reads[i].start) as usize,
+            )
+        })
+    };
+    ranges.iter().zip(read_of).map(cut).collect()
 }
 
 /// The error for a range that the object does not hold.

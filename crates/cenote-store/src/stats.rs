@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 /// What a store and its clones have been asked to do. Subtract two readings to cost an operation.
 ///
 /// Failed requests count, but their bytes do not. A request counts once however many retries,
-/// upload parts or listing pages it took.
+/// hedges, upload parts or listing pages it took.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
@@ -22,6 +22,14 @@ pub struct Stats {
     pub lists: u64,
     /// Deletions.
     pub deletes: u64,
+    /// Requests that repeated or resumed a read of an object or a range, after a fault.
+    pub retries: u64,
+    /// Second requests for reads that were slow.
+    pub hedges: u64,
+    /// Reads that the disk cache answered in full. They are not among `reads`.
+    pub cache_hits: u64,
+    /// Bytes that came from the disk cache. They are not among `bytes_read`.
+    pub bytes_from_cache: u64,
 }
 
 impl Stats {
@@ -42,6 +50,10 @@ impl Sub for Stats {
             bytes_written: self.bytes_written.saturating_sub(earlier.bytes_written),
             lists: self.lists.saturating_sub(earlier.lists),
             deletes: self.deletes.saturating_sub(earlier.deletes),
+            retries: self.retries.saturating_sub(earlier.retries),
+            hedges: self.hedges.saturating_sub(earlier.hedges),
+            cache_hits: self.cache_hits.saturating_sub(earlier.cache_hits),
+            bytes_from_cache: self.bytes_from_cache.saturating_sub(earlier.bytes_from_cache),
         }
     }
 }
@@ -54,6 +66,10 @@ pub(crate) struct Counters {
     pub(crate) bytes_written: Counter,
     pub(crate) lists: Counter,
     pub(crate) deletes: Counter,
+    pub(crate) retries: Counter,
+    pub(crate) hedges: Counter,
+    pub(crate) cache_hits: Counter,
+    pub(crate) bytes_from_cache: Counter,
 }
 
 impl Counters {
@@ -65,6 +81,10 @@ impl Counters {
             bytes_written: self.bytes_written.0.load(Relaxed),
             lists: self.lists.0.load(Relaxed),
             deletes: self.deletes.0.load(Relaxed),
+            retries: self.retries.0.load(Relaxed),
+            hedges: self.hedges.0.load(Relaxed),
+            cache_hits: self.cache_hits.0.load(Relaxed),
+            bytes_from_cache: self.bytes_from_cache.0.load(Relaxed),
         }
     }
 }

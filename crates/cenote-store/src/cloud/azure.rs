@@ -27,6 +27,7 @@ const IDENTITIES: [Key; 5] = [
 pub(super) fn open(
     bucket: &Bucket,
     given: &[(String, String)],
+    transport: Transport,
 ) -> io::Result<(Box<dyn Connect>, Explainer)> {
     let mut settings = Settings::<Key>::read(Some("AZURE_"), given)?;
     let mut usual = variable("AZURE_STORAGE_CONNECTION_STRING")
@@ -53,8 +54,8 @@ pub(super) fn open(
 
     let builder = MicrosoftAzureBuilder::new()
         .with_client_options(Transport::options())
-        .with_retry(Transport::retries())
-        .with_http_connector(Transport::STANDARD);
+        .with_retry(transport.retries())
+        .with_http_connector(transport);
     let builder =
         settings.all().fold(builder, |builder, (key, value)| builder.with_config(key, value));
     let azure = Azure {

@@ -16,6 +16,7 @@ use crate::objects::Connect;
 pub(super) fn open(
     bucket: &Bucket,
     given: &[(String, String)],
+    transport: Transport,
 ) -> io::Result<(Box<dyn Connect>, Explainer)> {
     let mut settings = Settings::<Key>::read(Some("GOOGLE_"), given)?;
     settings.take_together(&[
@@ -26,8 +27,8 @@ pub(super) fn open(
     settings.check(&[Key::BaseUrl], &[])?;
     let builder = GoogleCloudStorageBuilder::new()
         .with_client_options(Transport::options())
-        .with_retry(Transport::retries())
-        .with_http_connector(Transport::STANDARD);
+        .with_retry(transport.retries())
+        .with_http_connector(transport);
     let builder =
         settings.all().fold(builder, |builder, (key, value)| builder.with_config(key, value));
     let explainer = Explainer {

@@ -16,18 +16,23 @@ use object_store::azure::AzureConfigKey;
 use object_store::gcp::GoogleConfigKey;
 
 use self::settings::{Settings, canonical, unknown};
+pub(crate) use self::transport::Transport;
 pub(crate) use self::web::{Redirects, open as http};
 use crate::explain::Explainer;
 use crate::location::{Bucket, Cloud, invalid};
 use crate::objects::{Connect, Objects, Service};
 
-pub(crate) fn bucket(bucket: Bucket, given: &[(String, String)]) -> io::Result<Arc<Objects>> {
+pub(crate) fn bucket(
+    bucket: Bucket,
+    given: &[(String, String)],
+    transport: Transport,
+) -> io::Result<Arc<Objects>> {
     let (connect, explainer): (Box<dyn Connect>, Explainer) = match bucket.cloud {
-        Cloud::S3 => s3::open(&bucket, given)?,
-        Cloud::Gcs => gcs::open(&bucket, given)?,
-        Cloud::Azure => azure::open(&bucket, given)?,
+        Cloud::S3 => s3::open(&bucket, given, transport)?,
+        Cloud::Gcs => gcs::open(&bucket, given, transport)?,
+        Cloud::Azure => azure::open(&bucket, given, transport)?,
     };
-    Ok(Objects::new(Service::Bucket, bucket.prefix, connect, explainer))
+    Ok(Objects::new(Service::Bucket, bucket.prefix, connect, explainer, Some(transport.max_outage)))
 }
 
 /// A folder needs no setting. It accepts any cloud's, so that one list can serve both ends of a copy.

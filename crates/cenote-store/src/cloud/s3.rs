@@ -37,6 +37,7 @@ pub(super) fn is_profile(key: &str) -> bool {
 pub(super) fn open(
     bucket: &Bucket,
     given: &[(String, String)],
+    transport: Transport,
 ) -> io::Result<(Box<dyn Connect>, Explainer)> {
     let profile = given.iter().rfind(|(key, _)| is_profile(key)).map(|(_, name)| name.clone());
     let mut settings =
@@ -71,6 +72,7 @@ pub(super) fn open(
         needs_credentials: !has_credentials && !settings.is_on(Key::SkipSignature),
         profile,
         settings,
+        transport,
     };
     Ok((Box::new(s3), Explainer { credentials, secrets }))
 }
@@ -80,6 +82,7 @@ struct S3 {
     settings: Settings<Key>,
     profile: Option<String>,
     needs_credentials: bool,
+    transport: Transport,
 }
 
 #[async_trait]
@@ -104,8 +107,8 @@ impl Connect for S3 {
 
         let builder = AmazonS3Builder::new()
             .with_client_options(Transport::options())
-            .with_retry(Transport::retries())
-            .with_http_connector(Transport::STANDARD);
+            .with_retry(self.transport.retries())
+            .with_http_connector(self.transport);
         let builder = self
             .settings
             .all()

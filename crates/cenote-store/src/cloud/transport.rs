@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::{BoxStream, Stream, StreamExt};
 use http::StatusCode;
+use http::header::{CONTENT_LENGTH, RETRY_AFTER};
 use http_body::Frame;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse,
@@ -18,28 +19,31 @@ use object_store::{BackoffConfig, ClientOptions, RetryConfig};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
-use crate::explain::{Worded, root_cause};
+use crate::explain::{Refusal, Worded, root_cause};
+use crate::remote::{Fault, Witness};
 
 /// The slowest upload, in bytes a second on one connection, that is not taken for a stall.
 const MIN_UPLOAD_RATE: u64 = 8 << 10;
 const CONNECT_LIMIT: Duration = Duration::from_secs(8);
+/// How long to retry a server that has only ever been busy or failing.
+const BUSY_FROM_THE_START: Duration = Duration::from_secs(30);
+/// Retries are closer together than this, so failures further apart are separate outages.
+const SEPARATE_OUTAGES: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Transport {
+pub(crate) struct Transport {
     /// The wait for a response to begin, and for each piece of it.
     silence: Duration,
     /// How long to retry an endpoint that has never answered, which is most likely mistyped.
     first_contact: Duration,
     /// How long to retry an endpoint that has stopped answering.
-    outage: Duration,
+    pub(super) max_outage: Duration,
 }
 
 impl Transport {
-    pub(super) const STANDARD: Self = Self {
-        silence: Duration::from_secs(20),
-        first_contact: Duration::from_secs(2),
-        outage: Duration::from_secs(15),
-    };
+    pub(crate) fn new(max_outage: Duration) -> Self {
+        Self { silence: Duration::from_secs(20), first_contact: Duration::from_secs(2), max_outage }
+    }
 
     pub(super) fn over(self, client: HttpClient) -> HttpClient {
         HttpClient::new(Watched { client, limits: self, health: Mutex::default() })
@@ -52,15 +56,16 @@ impl Transport {
             .with_connect_timeout(CONNECT_LIMIT)
     }
 
-    /// A server that answers "slow down" or fails is retried for about half a minute.
-    pub(super) fn retries() -> RetryConfig {
+    /// For requests with no [`Witness`]. There are enough retries to outlast an outage.
+    pub(super) fn retries(self) -> RetryConfig {
         let backoff = BackoffConfig {
             init_backoff: Duration::from_millis(100),
             max_backoff: Duration::from_secs(3),
             base: 4.0,
         };
-        // The time limit counts from a request's start, and would stop a long download from resuming.
-        RetryConfig { backoff, max_retries: 15, retry_timeout: Duration::from_secs(3600) }
+        let max_retries = 15 + (self.max_outage.as_secs() / 2) as usize;
+        // The time limit counts from a request's start, which for an upload may be long ago.
+        RetryConfig { backoff, max_retries, retry_timeout: Duration::MAX }
     }
 }
 
@@ -85,21 +90,59 @@ struct Health {
 }
 
 impl Watched {
-    /// Records that a request sent at `sent` got no answer, and says whether to stop retrying.
-    fn gives_up(&self, sent: Instant) -> bool {
-        let (mut health, now) = (self.health.lock(), Instant::now());
-        let (patience, start) = if health.has_answered {
-            (self.limits.outage, now)
-        } else {
-            (self.limits.first_contact, sent)
-        };
+    /// Records that a request sent at `sent` failed. If it is time to stop retrying, gives the
+    /// advice for that. `at_first` is the patience with a store that has never worked.
+    fn gives_up(&self, sent: Instant, at_first: Duration) -> Option<String> {
+        let (mut health, now, outage) =
+            (self.health.lock(), Instant::now(), self.limits.max_outage);
+        let (patience, start) = if health.has_answered { (outage, now) } else { (at_first, sent) };
         let ongoing = health
             .failing
-            .filter(|(_, latest)| sent.saturating_duration_since(*latest) < self.limits.outage);
+            .filter(|(_, latest)| sent.saturating_duration_since(*latest) < SEPARATE_OUTAGES);
         let first = ongoing.map_or(start, |(first, _)| first);
         health.failing = Some((first, now));
-        now - first >= patience
+        (now - first >= patience).then(|| match health.has_answered {
+            true => format!(
+                "gave up after {outage:?}; to wait longer, raise CENOTE_MAX_OUTAGE or the setting `max_outage`"
+            ),
+            false => "check the endpoint and the network".into(),
+        })
     }
+
+    /// Handles an answer that asks for a retry.
+    async fn busy(
+        &self,
+        response: HttpResponse,
+        sent: Instant,
+        witness: Option<Witness>,
+    ) -> Result<HttpResponse, HttpError> {
+        let advice = self.gives_up(sent, BUSY_FROM_THE_START.min(self.limits.max_outage));
+        if advice.is_none() && witness.is_none() {
+            return Ok(response);
+        }
+        let (head, body) = response.into_parts();
+        let body = body.bytes().await.unwrap_or_default();
+        let answer = Refusal::new(head.status.as_u16(), &String::from_utf8_lossy(&body)).summary();
+        let seconds = head.headers.get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+        let fault = Fault {
+            cause: format!("the store answered {answer}"),
+            throttled: matches!(head.status.as_u16(), 429 | 503),
+            retry_after: Duration::from_secs(seconds.unwrap_or(0)),
+        };
+        Err(report(fault, advice, witness))
+    }
+}
+
+/// Ends a request: for good if there is `advice`, and otherwise for the witness to retry.
+fn report(fault: Fault, advice: Option<String>, witness: Option<Witness>) -> HttpError {
+    if let Some(advice) = advice {
+        return fatal(ErrorKind::Other, &format!("{}; {advice}", fault.cause));
+    }
+    let error = fatal(ErrorKind::Other, &fault.cause);
+    if let Some(witness) = witness {
+        witness.saw(fault);
+    }
+    error
 }
 
 #[async_trait]
@@ -118,37 +161,47 @@ impl HttpService for Watched {
         };
         let wait =
             silence + Duration::from_secs(request.body().content_length() as u64 / MIN_UPLOAD_RATE);
-        let sent = Instant::now();
-        match timeout(wait, self.client.execute(request))
-            .await
-            .unwrap_or_else(|_| Err(stalled(wait)))
-        {
-            Ok(response) => {
-                *self.health.lock() = Health { has_answered: true, failing: None };
-                match response.status() {
-                    // `object_store` would retry these as it does every 5xx, to no end.
-                    StatusCode::NOT_IMPLEMENTED => Err(fatal(
-                        ErrorKind::Unsupported,
-                        "the store does not implement the request (HTTP 501)",
-                    )),
-                    StatusCode::INSUFFICIENT_STORAGE => Err(fatal(
-                        ErrorKind::StorageFull,
-                        "the store is full (HTTP 507); free some space and try again",
-                    )),
-                    _ => Ok(response.map(|body| watch(body, silence))),
-                }
-            }
+        let (sent, witness) = (Instant::now(), request.extensions().get::<Witness>().cloned());
+        let answer = timeout(wait, self.client.execute(request)).await;
+        let response = match answer.unwrap_or_else(|_| Err(stalled(wait))) {
+            Ok(response) => response.map(|body| watch(body, silence)),
             Err(error)
-                if matches!(error.kind(), HttpErrorKind::Connect | HttpErrorKind::Timeout)
-                    && self.gives_up(sent) =>
+                if matches!(error.kind(), HttpErrorKind::Unknown | HttpErrorKind::Decode) =>
             {
-                let cause = format!(
-                    "{host} cannot be reached ({}); check the endpoint and the network",
-                    root_cause(&error)
-                );
-                Err(fatal(ErrorKind::Other, &cause))
+                return Err(error);
             }
-            Err(error) => Err(error),
+            Err(error) => {
+                let advice = self.gives_up(sent, self.limits.first_contact);
+                if advice.is_none() && witness.is_none() {
+                    return Err(error);
+                }
+                let cause = format!("{host} cannot be reached ({})", root_cause(&error));
+                return Err(report(Fault { cause, ..Fault::default() }, advice, witness));
+            }
+        };
+        match response.status() {
+            // `object_store` would retry these as it does every 5xx, to no end.
+            StatusCode::NOT_IMPLEMENTED => Err(fatal(
+                ErrorKind::Unsupported,
+                "the store does not implement the request (HTTP 501)",
+            )),
+            StatusCode::INSUFFICIENT_STORAGE => Err(fatal(
+                ErrorKind::StorageFull,
+                "the store is full (HTTP 507); free some space and try again",
+            )),
+            status if matches!(status.as_u16(), 408 | 429 | 500..) => {
+                self.busy(response, sent, witness).await
+            }
+            status => {
+                *self.health.lock() = Health { has_answered: true, failing: None };
+                // An object of unknown length could not be seen to have ended early.
+                let resumable =
+                    !status.is_success() || response.headers().contains_key(CONTENT_LENGTH);
+                Ok(match witness.filter(|_| resumable) {
+                    Some(witness) => response.map(|body| end_at_fault(body, witness)),
+                    None => response,
+                })
+            }
         }
     }
 }
@@ -166,6 +219,17 @@ fn watch(body: HttpResponseBody, silence: Duration) -> HttpResponseBody {
     body_from(futures::stream::try_unfold(body.bytes_stream(), move |mut pieces| async move {
         let piece = timeout(silence, pieces.next()).await.map_err(|_| stalled(silence))?;
         Ok(piece.transpose()?.map(|piece| (piece, pieces)))
+    }))
+}
+
+/// Ends a body where it breaks, and tells the witness why.
+fn end_at_fault(body: HttpResponseBody, witness: Witness) -> HttpResponseBody {
+    body_from(body.bytes_stream().take_while(move |piece| {
+        if let Err(error) = piece {
+            let cause = format!("the connection failed: {}", root_cause(error));
+            witness.saw(Fault { cause, ..Fault::default() });
+        }
+        std::future::ready(piece.is_ok())
     }))
 }
 
@@ -197,23 +261,19 @@ mod tests {
     use std::io::{Read, Write};
     use std::net::{TcpListener, TcpStream};
 
-    use object_store::ObjectStoreExt;
-    use object_store::http::HttpBuilder;
-
     use super::*;
-    use crate::explain::Explainer;
+    use crate::cloud::{Redirects, http};
 
     const QUICK: Transport = Transport {
         silence: Duration::from_millis(1500),
         first_contact: Duration::ZERO,
-        outage: Duration::from_secs(5),
+        max_outage: Duration::from_secs(5),
     };
 
     /// Reads an object from a server that answers its connections in turn with `replies`.
     fn get(replies: Vec<fn(&mut TcpStream)>) -> std::io::Result<Bytes> {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let builder =
-            HttpBuilder::new().with_url(format!("http://{}", listener.local_addr().unwrap()));
+        let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
         let server = std::thread::spawn(move || {
             let answer = |reply: fn(&mut TcpStream)| {
                 let (mut connection, _) = listener.accept().unwrap();
@@ -223,12 +283,10 @@ mod tests {
             };
             replies.into_iter().map(answer).collect::<Vec<_>>()
         });
-        let builder =
-            builder.with_client_options(Transport::options()).with_retry(Transport::retries());
-        let store = builder.with_http_connector(QUICK).build().unwrap();
-        let result = crate::block_on(async { store.get(&"a".into()).await?.bytes().await });
+        let store = http(url, &[], Redirects::Followed, QUICK).unwrap();
+        let result = crate::block_on(store.read("a", None, &Default::default()));
         server.join().unwrap();
-        result.map_err(|error| Explainer::default().explain(&error))
+        result
     }
 
     #[test]
@@ -259,6 +317,24 @@ mod tests {
             },
         ];
         assert_eq!(get(replies).unwrap(), "abcd");
+    }
+
+    #[test]
+    fn an_object_that_changes_during_its_download_is_read_again() {
+        let replies: Vec<fn(&mut TcpStream)> = vec![
+            |c| {
+                c.write_all(b"HTTP/1.1 200 OK\r\nETag: \"1\"\r\nContent-Length: 4\r\n\r\nab")
+                    .unwrap()
+            },
+            |c| {
+                c.write_all(b"HTTP/1.1 206 Part\r\nConnection: close\r\nETag: \"2\"\r\nContent-Range: bytes 2-3/4\r\nContent-Length: 2\r\n\r\nYZ").unwrap()
+            },
+            |c| {
+                c.write_all(b"HTTP/1.1 200 OK\r\nETag: \"2\"\r\nContent-Length: 4\r\n\r\nWXYZ")
+                    .unwrap()
+            },
+        ];
+        assert_eq!(get(replies).unwrap(), "WXYZ");
     }
 
     #[test]

@@ -34,6 +34,7 @@ pub(crate) fn open(
     mut url: Url,
     given: &[(String, String)],
     redirects: Redirects,
+    transport: Transport,
 ) -> io::Result<Arc<Objects>> {
     if redirects == Redirects::Refused && !given.is_empty() {
         return Err(invalid("a web address that refuses redirects takes no settings"));
@@ -65,14 +66,15 @@ pub(crate) fn open(
     let builder = HttpBuilder::new()
         .with_url(url)
         .with_client_options(options)
-        .with_retry(Transport::retries());
+        .with_retry(transport.retries());
     let credentials = "check the URL's signature or password, and note that some hosts answer so for a missing file";
     let explainer = Explainer { credentials, secrets: Vec::new() };
     Ok(Objects::new(
         Service::Web,
         String::new(),
-        Box::new(builder.with_http_connector(Lenient { redirects, headers })),
+        Box::new(builder.with_http_connector(Lenient { redirects, headers, transport })),
         explainer,
+        Some(transport.max_outage),
     ))
 }
 
@@ -87,12 +89,13 @@ impl Connect for HttpBuilder {
 struct Lenient {
     redirects: Redirects,
     headers: HeaderMap,
+    transport: Transport,
 }
 
 impl HttpConnector for Lenient {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
         if self.redirects == Redirects::Followed {
-            return Ok(HttpClient::new(Mended(Transport::STANDARD.connect(options)?)));
+            return Ok(HttpClient::new(Mended(self.transport.connect(options)?)));
         }
         // `object_store` has no setting for this, so the client is our own.
         let client = reqwest::Client::builder()
@@ -108,7 +111,7 @@ impl HttpConnector for Lenient {
                 store: "HTTP",
                 source: error.into(),
             })?;
-        Ok(HttpClient::new(Mended(Transport::STANDARD.over(HttpClient::new(client)))))
+        Ok(HttpClient::new(Mended(self.transport.over(HttpClient::new(client)))))
     }
 }
 

@@ -1,5 +1,7 @@
 //! The store: checks paths, counts requests, words errors and picks a backend.
 
+mod immutable;
+
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -10,10 +12,12 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use object_store::ObjectStore;
 
-use crate::cloud::Redirects;
+use crate::cache::Cache;
+use crate::cloud::{Redirects, Transport};
 use crate::local::Local;
 use crate::location::{Location, check_path, invalid, shown};
 use crate::objects::{MAX_REQUESTS, MULTIPART_ABOVE, Objects};
+use crate::options::{self, Options};
 use crate::runtime::blocking;
 use crate::stats::{Counters, Stats};
 use crate::{cloud, ranges};
@@ -24,12 +28,12 @@ use crate::{cloud, ranges};
 /// reads the root itself, for a location that names one file. Clones are cheap, and share their
 /// connections and [`Stats`]. Every future may be polled from any executor.
 #[derive(Clone)]
-pub struct Store(Arc<Inner>);
+pub struct Store(Arc<Inner>, Option<Arc<Cache>>);
 
 struct Inner {
     location: String,
     backend: Backend,
-    counters: Counters,
+    counters: Arc<Counters>,
     create_only_holds: AtomicBool,
 }
 
@@ -65,7 +69,8 @@ impl Store {
 
     /// Like [`open`](Self::open), with settings that take precedence over the environment.
     ///
-    /// The keys are `object_store`'s, with `anonymous` and `profile`. An unknown key is an error.
+    /// The keys are `object_store`'s, with `anonymous`, `profile`, `cache_dir`, `cache_size` and
+    /// `max_outage`. An unknown key is an error.
     pub fn open_with(location: &str, settings: &[(String, String)]) -> io::Result<Self> {
         Self::open_as(location, settings, Redirects::Followed)
     }
@@ -85,17 +90,28 @@ impl Store {
         redirects: Redirects,
     ) -> io::Result<Self> {
         let name = shown(location);
+        let (ours, settings) = options::partition(settings);
+        let (settings, mut cache) = (&settings, None);
+        let mut remote = || {
+            let options = Options::read(&ours, |name| std::env::var(name).ok())?;
+            cache = options.cache.map(|(folder, size)| Cache::new(&folder, size, &name));
+            io::Result::Ok(Transport::new(options.max_outage))
+        };
         let backend = Location::parse(location).and_then(|location| match location {
             Location::Folder(root) => {
                 cloud::check_unused(settings).map(|()| Backend::Local(Local::new(root)))
             }
             Location::Memory { name, prefix } => cloud::check_unused(settings)
                 .map(|()| Backend::Objects(Objects::memory(&name, prefix))),
-            Location::Bucket(bucket) => cloud::bucket(bucket, settings).map(Backend::Objects),
-            Location::Http(url) => cloud::http(url, settings, redirects).map(Backend::Objects),
+            Location::Bucket(bucket) => {
+                cloud::bucket(bucket, settings, remote()?).map(Backend::Objects)
+            }
+            Location::Http(url) => {
+                cloud::http(url, settings, redirects, remote()?).map(Backend::Objects)
+            }
         });
         match backend {
-            Ok(backend) => Ok(Self::new(name, backend)),
+            Ok(backend) => Ok(Self(Self::new(name, backend).0, cache)),
             Err(cause) => {
                 Err(failed("open", if name.is_empty() { "a store" } else { &name }, &cause))
             }
@@ -107,7 +123,8 @@ impl Store {
         Self::new("memory://".into(), Backend::Objects(Objects::memory("", String::new())))
     }
 
-    /// Wraps a store of your own, which messages will call `name`. Durability is up to it.
+    /// Wraps a store of your own, which messages will call `name`. Durability and retries are up
+    /// to it, and it gets no disk cache.
     pub fn from_object_store(store: Arc<dyn ObjectStore>, name: &str) -> Self {
         Self::new(shown(name), Backend::Objects(Objects::given(store)))
     }
@@ -117,12 +134,15 @@ impl Store {
             Backend::Local(_) => true,
             Backend::Objects(objects) => objects.is_memory(),
         };
-        Self(Arc::new(Inner {
-            location,
-            backend,
-            counters: Counters::default(),
-            create_only_holds: trusted.into(),
-        }))
+        Self(
+            Arc::new(Inner {
+                location,
+                backend,
+                counters: Arc::default(),
+                create_only_holds: trusted.into(),
+            }),
+            None,
+        )
     }
 
     /// The location, for messages. It holds no user, password or query.
@@ -168,14 +188,7 @@ impl Store {
             .buffered(MAX_REQUESTS)
             .try_collect()
             .await?;
-        let cut = |(range, read): (&Range<u64>, Option<usize>)| {
-            read.map_or_else(Bytes::new, |i| {
-                fetched[i].slice(
-                    (range.start - reads[i].start) as usize..(range.end - reads[i].start) as usize,
-                )
-            })
-        };
-        Ok(ranges.iter().zip(read_of).map(cut).collect())
+        Ok(ranges::cut(ranges, &reads, &read_of, &fetched))
     }
 
     /// The length of an object in bytes.
@@ -297,7 +310,7 @@ impl Store {
         let bytes = match (&self.0.backend, range) {
             (Backend::Local(local), None) => local.get(path).await,
             (Backend::Local(local), Some(range)) => local.get_range(path, range).await,
-            (Backend::Objects(objects), range) => objects.read(path, range).await,
+            (Backend::Objects(objects), range) => objects.read(path, range, &self.0.counters).await,
         }
         .map_err(|cause| self.failed("read", path, &cause))?;
         self.0.counters.bytes_read.add(bytes.len());
