@@ -5,10 +5,10 @@ use std::process::Command;
 use anyhow::Result;
 use clap::ValueEnum;
 
-use crate::packages;
 use crate::process::{Run, run_steps};
 use crate::toolchain::{Profile, Toolchain};
 use crate::workspace::Workspace;
+use crate::{fuzz, packages};
 
 #[derive(Clone, ValueEnum)]
 pub(crate) enum Linter {
@@ -20,7 +20,15 @@ pub(crate) enum Linter {
 
 pub(crate) fn run(workspace: &Workspace, linters: &[Linter]) -> Result<()> {
     run_steps(linters, |linter| match linter {
-        Linter::Rustfmt => workspace.cargo("fmt").args(["--all", "--check"]).run(),
+        Linter::Rustfmt => {
+            let members = workspace.cargo("fmt").args(["--all", "--check"]).run();
+            let manifest = format!("{}/Cargo.toml", fuzz::PACKAGE);
+            workspace
+                .cargo("fmt")
+                .args(["--check", "--manifest-path", &manifest])
+                .run()
+                .and(members)
+        }
         Linter::Ruff => {
             let check = python_tool(workspace, "ruff")?.args(["check", "--no-cache"]).run();
             python_tool(workspace, "ruff")?

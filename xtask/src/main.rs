@@ -2,6 +2,7 @@
 
 mod cache;
 mod demo;
+mod fuzz;
 #[cfg(test)]
 mod layering;
 mod lint;
@@ -14,6 +15,7 @@ mod toolchain;
 mod workspace;
 
 use std::ffi::OsString;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -55,6 +57,9 @@ enum Task {
     ReleaseCheck {
         /// The steps to run [default: all]
         steps: Vec<release::Step>,
+        /// How long the `fuzz` step runs each target
+        #[arg(long, value_name = "SECONDS", default_value = "120")]
+        fuzz_seconds: NonZeroU32,
     },
 }
 
@@ -67,7 +72,9 @@ fn run(task: Task) -> anyhow::Result<()> {
         }
         Task::Test { full, test_args } => suite::run(&workspace, full, &test_args),
         Task::Lint { linters } => lint::run(&workspace, &linters),
-        Task::ReleaseCheck { steps } => release::run(&workspace, &steps),
+        Task::ReleaseCheck { steps, fuzz_seconds } => {
+            release::run(&workspace, &steps, fuzz_seconds)
+        }
     }
 }
 

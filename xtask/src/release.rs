@@ -1,6 +1,7 @@
 //! `cargo xtask release-check`: the checks that are too slow for every commit.
 
 use std::fs;
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -10,7 +11,7 @@ use clap::ValueEnum;
 use crate::process::{Run, run_steps};
 use crate::toolchain::{LIBRARY_PATH, Profile, Toolchain};
 use crate::workspace::Workspace;
-use crate::{demo, packages, shapes, suite};
+use crate::{demo, fuzz, packages, shapes, suite};
 
 const FASHION_MNIST_PACKAGE: &str = "dataset-fashion-mnist";
 const FASHION_MNIST_FILES: &str = "/usr/share/datasets/fashion-mnist";
@@ -29,9 +30,11 @@ pub(crate) enum Step {
     Huge,
     /// Train to 85% held-out accuracy on Fashion-MNIST
     FashionMnist,
+    /// Fuzz the parsers of media, datasets and imported formats
+    Fuzz,
 }
 
-pub(crate) fn run(workspace: &Workspace, steps: &[Step]) -> Result<()> {
+pub(crate) fn run(workspace: &Workspace, steps: &[Step], fuzz_seconds: NonZeroU32) -> Result<()> {
     run_steps(steps, |step| match step {
         Step::Build => Toolchain::prepare(workspace)?.build(Profile::Release).map(drop),
         Step::Install => install(workspace),
@@ -47,6 +50,7 @@ pub(crate) fn run(workspace: &Workspace, steps: &[Step]) -> Result<()> {
             .args(["--tests", "--no-fail-fast", "--", "--ignored", "--test-threads", "1", "huge"])
             .run(),
         Step::FashionMnist => fashion_mnist(workspace),
+        Step::Fuzz => fuzz::run(workspace, fuzz_seconds),
     })
 }
 

@@ -1,0 +1,177 @@
+"""Small folders in each format that Cenote imports."""
+
+import gzip
+import io
+import json
+import struct
+import tarfile
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from media_seeds import image
+
+Folder = dict[str, str | bytes]
+
+# The fuzz target puts an 8 × 6 picture in its place.
+PNG = "PNG"
+
+
+def inputs(name: str, folders: Iterator[Folder]) -> Iterator[bytes]:
+    """Each folder twice: with its format detected, and with it named and bad rows skipped."""
+    for folder in folders:
+        files = b"".join(
+            f"\n==> {path}\n".encode() + (body.encode() if isinstance(body, str) else body)
+            for path, body in folder.items()
+        )
+        yield from (files, f"{name} skip".encode() + files)
+
+
+def compact(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+def folder() -> Iterator[Folder]:
+    yield {
+        "train/cat/a b.png": PNG,
+        "train/dog/é.JPG": PNG,
+        "val/cat/._1.png": "",
+        "val/3.png": PNG,
+    }
+    yield {"a.png": PNG, "metadata.csv": "file_name,label\na.png,cat\n"}
+
+
+def coco() -> Iterator[Folder]:
+    category = {"id": 3, "name": "cat", "keypoints": ["nose", "eye"], "skeleton": [[1, 2]]}
+    box = {"category_id": 3, "bbox": [1, 2, 4, 3], "area": 12, "iscrowd": 0}
+    for annotation in (
+        box | {"segmentation": [[1, 2, 5, 2, 5.5, 5, 1, 5]]},
+        box | {"segmentation": {"size": [6, 8], "counts": [1, 2, 45]}},
+        {"category_id": 3, "segmentation": {"size": [6, 8], "counts": "12]1"}},
+        box | {"keypoints": [1, 2, 2, 0, 0, 0], "num_keypoints": 1, "score": 0.5},
+        {"caption": "A cat"},
+    ):
+        document = {
+            "images": [{"id": 1, "file_name": "a.png", "height": 6, "width": 8}],
+            "annotations": [{"id": 7, "image_id": 1} | annotation],
+            "categories": [category],
+        }
+        yield {"a.png": PNG, "a.json": compact(document)}
+
+
+def yolo() -> Iterator[Folder]:
+    for config, labels in (
+        ("names: [a, b]\nnc: 2", "1 0.5 0.5 0.2 0.2\r\n\n0 .1 .1 .1 .1 0.9"),
+        ("names:\n  0: &a a\n  2: b", "2 0.1 0.1 0.9 0.1 0.5 0.9"),
+        ("names: [a]\nkpt_shape: [2, 3]", "0 0.5 0.5 0.2 0.2 0.1 0.1 2 0 0 0"),
+    ):
+        config = f"path: .\ntrain: images\n{config}"
+        yield {"images/a.png": PNG, "labels/a.txt": labels, "data.yaml": config}
+    yield {"a.png": PNG, "a.txt": "1 0.5 0.5 1 1", "classes.txt": "a\nb", "train.txt": "./a.png"}
+
+
+def voc() -> Iterator[Folder]:
+    yield {
+        "JPEGImages/a.png": PNG,
+        "SegmentationClass/a.png": PNG,
+        "ImageSets/Main/train.txt": "a\n",
+        "Annotations/a.xml": "<annotation><size><width>8</width><height>6</height></size><object>"
+        "<name>a &amp; b</name><difficult>1</difficult><bndbox><xmin>1</xmin><ymin>2</ymin>"
+        "<xmax>5.5</xmax><ymax>4</ymax></bndbox></object></annotation>",
+    }
+
+
+def array_file(array: np.ndarray) -> bytes:
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
+def webdataset() -> Iterator[Folder]:
+    for dialect, members in (
+        (tarfile.USTAR_FORMAT, {"a.png": image("L", "PNG"), "a.cls": b"1"}),
+        (tarfile.GNU_FORMAT, {"a.b/c.seg.npy": array_file(np.eye(2)), "d" * 101 + ".txt": b"a"}),
+        (tarfile.PAX_FORMAT, {"é.json": b'{"a":[1,2]}'}),
+    ):
+        file = io.BytesIO()
+        with tarfile.open(fileobj=file, mode="w", format=dialect) as archive:
+            for name, body in members.items():
+                header = tarfile.TarInfo(name)
+                header.size = len(body)
+                archive.addfile(header, io.BytesIO(body))
+            length = file.tell() + 1024
+        yield {"a.tar": file.getvalue()[:length]}
+    yield {"a.tar.gz": gzip.compress(file.getvalue(), mtime=0)}
+
+
+def tfrecord() -> Iterator[Folder]:
+    def field(number: int, body: bytes) -> bytes:
+        size = [len(body)] if len(body) < 128 else [len(body) & 127 | 128, len(body) >> 7]
+        return bytes([number << 3 | 2, *size]) + body
+
+    def example(features: dict[bytes, tuple[int, bytes]]) -> bytes:
+        entries = (
+            field(1, field(1, name) + field(2, field(sort, field(1, values))))
+            for name, (sort, values) in features.items()
+        )
+        record = field(1, b"".join(entries))
+        # The fuzz target fills in the checksums.
+        return struct.pack("<QI", len(record), 0) + record + bytes(4)
+
+    first = {b"text": (1, b"a"), b"x": (2, struct.pack("<2f", 1, 2)), b"label": (3, b"\x01")}
+    yield {"a.tfrecord": example(first) + example({b"label": (3, b"\x02\x03")})}
+    yield {"a.tfrecord": example({b"image/encoded": (1, image("L", "PNG"))})}
+
+
+def parquet() -> Iterator[Folder]:
+    features = {"image": {"_type": "Image"}, "label": {"_type": "ClassLabel", "names": ["a", "b"]}}
+    hugging_face = {"huggingface": compact({"info": {"features": features}})}
+    picture = {"bytes": image("L", "PNG"), "path": "a.png"}
+    for table in (
+        pa.table({"n": [1, None], "text": ["a", "b"], "at": pa.array([1, 2], pa.timestamp("ms"))}),
+        pa.table({"lists": [[[1.5], [2.0]], None], "pair": [{"a": True}, None]}),
+        pa.table({"image": [picture], "label": [1]}, metadata=hugging_face),
+    ):
+        file = io.BytesIO()
+        with pq.ParquetWriter(
+            file, table.schema, compression="none", write_statistics=False, store_schema=False
+        ) as writer:
+            writer.write_table(table)
+            writer.add_key_value_metadata(table.schema.metadata or {})
+        yield {"a.parquet": file.getvalue()}
+
+
+def csv() -> Iterator[Folder]:
+    yield {"a.png": PNG, "a.csv": 'id,image,label,x\n007,a.png,cat,1\n8,.\\a.png,"a\n""b",2.5\n'}
+    yield {"a.csv": "\ufeffA title\r\n\r\nx;y;at\r\n1,5;true;2020-01-02T03:04:05Z\r\n2;;\r\n"}
+    yield {"a.tsv": "x\ty\n[1, 2]\té\n".encode("utf-16")}
+
+
+def jsonl() -> Iterator[Folder]:
+    rows = [{"n": 1, "x": [[1, 2.5]], "at": "2020-01-02"}, {"n": None, "x": [], "o": {"a": ["b"]}}]
+    yield {"a.jsonl": "\n".join(map(compact, rows))}
+    yield {"a.png": PNG, "a.jsonl": compact({"file_name": "a.png", "label": "cat", "ok": True})}
+
+
+def npy() -> Iterator[Folder]:
+    grid = np.arange(6).reshape(2, 3)
+    for array in (
+        np.asfortranarray(grid.astype(">i2")),
+        grid.astype("f2"),
+        np.array(True),
+        np.array(["a", "bc"]),
+        np.array([1], "M8[s]"),
+        np.zeros(2, [("a", "u1"), ("b", "f4", 2)]),
+    ):
+        yield {"a.npy": array_file(array)}
+    for save in (np.savez, np.savez_compressed):
+        file = io.BytesIO()
+        save(file, x=grid, y=grid[:, 0])
+        yield {"a.npz": file.getvalue()}
+
+
+TARGETS = {
+    make.__name__: make
+    for make in (folder, coco, yolo, voc, webdataset, tfrecord, parquet, csv, jsonl, npy)
+}
