@@ -9,7 +9,9 @@ use std::{
 use bytes::Bytes;
 use cenote_format::{
     Column, Form, Result, Tensor,
-    layout::{CHUNK_TARGET, ChunkBuilder, ChunkRef, Extent, Grid, TileMap, copy_overlap},
+    layout::{
+        CHUNK_ROWS, CHUNK_TARGET, ChunkBuilder, ChunkRef, Extent, Grid, TileMap, copy_overlap,
+    },
 };
 use tokio::task::JoinHandle;
 
@@ -183,6 +185,7 @@ impl TileWriter {
             self.settle(MAX_UPLOADS - 1).await?;
             let (mut tiles, mut tensors, mut size) = (Vec::new(), Vec::new(), 0);
             while size < CHUNK_TARGET as usize
+                && tiles.len() < CHUNK_ROWS as usize
                 && let Some((number, elements)) = self.finished.pop_first()
             {
                 size += elements.len();

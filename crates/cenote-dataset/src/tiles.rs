@@ -90,7 +90,7 @@ impl Storage {
     async fn tile_ranges(
         &self,
         chunk: Extent,
-        wanted: &Wanted,
+        wanted: &[(u64, u32)],
         form: &Form,
         grid: &Grid,
     ) -> Result<Vec<Range<u64>>> {
@@ -109,14 +109,12 @@ impl Storage {
 
     /// Checks every byte of the chunks that hold a sample's tiles, and that the tiles are there.
     pub(crate) async fn verify_tiles(&self, (form, map): (&Form, &TileMap)) -> Result<()> {
-        let mut chunks = HashMap::<Extent, Wanted>::new();
-        for (number, chunk, row) in map.iter() {
-            chunks.entry(chunk).or_default().push((number, row));
-        }
         for &chunk in map.chunks() {
-            let wanted = chunks.remove(&chunk).unwrap_or_default();
-            self.tile_ranges(chunk, &wanted, form, &map.grid(form)).await?;
             self.verify_object(chunk).await?;
+        }
+        let grid = map.grid(form);
+        for (number, chunk, row) in map.iter() {
+            self.tile_ranges(chunk, &[(number, row)], form, &grid).await?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use rand::{Rng, SeedableRng, rngs::StdRng};
 
 use super::*;
-use crate::{Column, DType, ErrorKind, IdSet, RowId, Schema, Tensor, Value};
+use crate::{Codec, Column, DType, ErrorKind, Form, IdSet, Kind, RowId, Schema, Tensor, Value};
 
 fn name(number: u128) -> ObjectName {
     ObjectName::new(ObjectType::Chunk, 7, number << 32)
@@ -95,6 +95,51 @@ fn every_flipped_bit_of_a_chunk_is_corrupt_or_harmless() {
 }
 
 #[test]
+fn tiles_are_cubes_or_frames_and_cover_their_sample_once() {
+    let first_tile = |kind, dtype, shape: &[usize]| {
+        let bounds = Grid::new(kind, &Form::new(Codec::Raw, dtype, shape)).bounds(0);
+        bounds.iter().map(|range| range.end).collect::<Vec<_>>()
+    };
+    assert_eq!(first_tile(Kind::Image, DType::U8, &[20_000, 20_000, 3]), [256, 256, 3]);
+    assert_eq!(first_tile(Kind::Volume, DType::I16, &[512, 512, 512]), [32, 64, 64]);
+    assert_eq!(first_tile(Kind::Video, DType::U8, &[900, 720, 1280, 3]), [1, 256, 256, 3]);
+    assert_eq!(first_tile(Kind::Video, DType::U8, &[90_000, 64, 64, 1]), [64, 64, 64, 1]);
+
+    let grid = Grid::new(Kind::Mask, &Form::new(Codec::Raw, DType::U8, [1100, 600]));
+    let tiles: Vec<_> = grid.touching(&[0..1100, 0..600]).map(|tile| grid.bounds(tile)).collect();
+    assert_eq!((tiles.len(), &tiles[5]), (6, &vec![1024..1100, 512..600]));
+    assert_eq!(tiles.iter().map(|tile| tile[0].len() * tile[1].len()).sum::<usize>(), 1100 * 600);
+    assert!(grid.touching(&[511..513, 512..513]).eq([1, 3]));
+}
+
+#[test]
+fn a_tile_map_that_does_not_fit_its_sample_is_corrupt() {
+    let form = |shape: &[usize]| Form::new(Codec::Raw, DType::U8, shape);
+    let open = |sample: &[usize], cut_as: &[usize], tile, row| {
+        let tiles = [(tile, Extent::of(b"", name(2), 0), row)].into_iter();
+        let map = TileMap::new(&Grid::new(Kind::Tensor, &form(cut_as)), tiles);
+        let builder = ChunkBuilder::tiled(&Column::tensor("t", DType::U8), form(sample), map);
+        let (_, sealed) = builder.seal_apart(name(1)).unwrap();
+        ChunkIndex::from_record(sealed.parts.last().unwrap())
+            .map(drop)
+            .map_err(|error| error.kind())
+    };
+    let shape = &[1100, 600][..];
+    assert_eq!(open(shape, shape, 5, 0), Ok(()));
+    for (sample, cut_as, tile, row) in [
+        (shape, shape, 6, 0),
+        (shape, shape, u64::MAX, 0),
+        (shape, shape, 0, u32::MAX),
+        (shape, &[1100], 0, 0),
+        (shape, &[1, 1], 0, 0),
+        (&[0, 600], shape, 0, 0),
+        (&[usize::MAX, 600], shape, 0, 0),
+    ] {
+        assert_eq!(open(sample, cut_as, tile, row), Err(ErrorKind::Corrupt), "{sample:?} {tile}");
+    }
+}
+
+#[test]
 fn patches_and_splits_agree_with_a_map() {
     let mut random = StdRng::seed_from_u64(2);
     let column = Schema::new([Column::text("t")]).unwrap().columns()[0].id();
@@ -148,11 +193,13 @@ fn patches_and_splits_agree_with_a_map() {
 
 #[test]
 fn a_commit_is_found_from_any_prefix() {
-    let id = CommitId::new(12_345, u128::MAX / 3);
+    let id = CommitId::new(12_345, None, u128::MAX / 3);
+    let peer = CommitId::new(2, Some(id), u128::MAX / 7);
+    assert_ne!(CommitId::new(12_345, None, u128::MAX / 7).to_string()[..4], id.to_string()[..4]);
     assert_eq!(id.slot(), 12_345);
     for digits in [4, 7, 8, 12, 32] {
-        assert!(CommitId::slots_for(&id.to_string()[..digits], 20_000).contains(&12_345));
-        assert!(!CommitId::slots_for(&id.to_string()[..digits], 12_000).contains(&12_345));
+        assert!(peer.slots_for(&id.to_string()[..digits], 20_000).contains(&12_345));
+        assert!(!peer.slots_for(&id.to_string()[..digits], 12_000).contains(&12_345));
     }
 }
 

@@ -9,6 +9,8 @@ use crate::{Form, Kind, Result, Shape, tensor::byte_size};
 
 /// A writer's tiles have up to this many bytes, which is one block.
 const MAX_TILE: usize = 256 << 10;
+/// Smaller tiles are refused, so that the work of a read follows its size.
+const MIN_TILE: u64 = 4 << 10;
 
 /// How an array that is not empty is cut. Tiles are numbered in row-major order, and those at the
 /// far edges are smaller.
@@ -141,7 +143,8 @@ impl TileMap {
         let size = |shape| byte_size(sample.dtype, shape).filter(|size| *size > 0);
         if self.shape.len() != sample.shape.len()
             || size(&sample.shape).is_none()
-            || size(&self.shape).is_none_or(|size| size as u64 > CHUNK_UPPER)
+            || size(&self.shape)
+                .is_none_or(|size| !(MIN_TILE..=CHUNK_UPPER).contains(&(size as u64)))
         {
             return Err(malformed("its tiles have an impossible shape"));
         }
