@@ -101,9 +101,8 @@ impl Storage {
     }
 
     async fn record<T: Record>(&self, extent: &Extent) -> Result<T> {
-        let bytes = self.store().get_range(&extent.object.to_string(), extent.range()).await;
-        let bytes = bytes.map_err(|error| self.read_failed(extent.object, error))?;
-        extent.open(&bytes).map_err(|error| self.blame(extent.object, error))
+        let open = |bytes: Vec<Bytes>| extent.open(&bytes[0]);
+        self.stored(&Home::Object(*extent), &[extent.range()], open).await
     }
 
     /// The schema at an extent.
@@ -163,20 +162,25 @@ impl Storage {
         self.0.indexes.get_or_load(&(Home::Object(chunk), None), load).await
     }
 
-    async fn stored(&self, home: &Home, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        match home {
+    /// What `check` makes of some ranges. Only bytes that pass it enter the store's disk cache.
+    async fn stored<T>(
+        &self,
+        home: &Home,
+        ranges: &[Range<u64>],
+        check: impl Fn(Vec<Bytes>) -> Result<T>,
+    ) -> Result<T> {
+        let checked = match home {
             Home::Object(index) => {
-                (self.store().get_ranges(&index.object.to_string(), ranges).await)
-                    .map_err(|error| self.read_failed(index.object, error))
+                (self.store().get_immutable(&index.object.to_string(), ranges, check).await)
+                    .map_err(|error| self.read_failed(index.object, error))?
             }
             Home::Inline { bytes, .. } => {
                 let clamp = |at: u64| bytes.len().min(at as usize);
-                Ok(ranges
-                    .iter()
-                    .map(|range| bytes.slice(clamp(range.start)..clamp(range.end)))
-                    .collect())
+                let cut = |range: &Range<u64>| bytes.slice(clamp(range.start)..clamp(range.end));
+                check(ranges.iter().map(cut).collect())
             }
-        }
+        };
+        checked.map_err(|error| self.blame_chunk(home, error))
     }
 
     /// Reads and checks some ranges of a chunk's payload, none of them empty.
@@ -187,10 +191,10 @@ impl Storage {
         ranges: &[Range<u64>],
     ) -> Result<Vec<Bytes>> {
         let located: Vec<_> = ranges.iter().map(|range| index.locate(range)).collect();
-        let unpack = |(range, stored)| {
-            index.unpack(range, stored).map_err(|error| self.blame_chunk(home, error))
+        let unpack = |stored: Vec<Bytes>| {
+            ranges.iter().zip(stored).map(|(range, stored)| index.unpack(range, stored)).collect()
         };
-        ranges.iter().zip(self.stored(home, &located).await?).map(unpack).collect()
+        self.stored(home, &located, unpack).await
     }
 
     /// A chunk's whole payload, which is not empty, from the cache.
@@ -237,8 +241,7 @@ impl Storage {
 
     async fn verify_blocks(&self, home: &Home, index: &ChunkIndex) -> Result<()> {
         let header = 0..index.locate(&(0..0)).start;
-        let header = self.stored(home, &[header]).await?.concat();
-        ChunkIndex::check_header(&header).map_err(|error| self.blame_chunk(home, error))?;
+        self.stored(home, &[header], |header| ChunkIndex::check_header(&header.concat())).await?;
         let size = index.payload(0..index.rows()).end;
         for start in (0..size).step_by(VERIFY_STEP as usize) {
             let step = start..size.min(start + VERIFY_STEP);

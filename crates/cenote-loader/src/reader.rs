@@ -77,7 +77,8 @@ pub(crate) async fn read<B: AsMut<[u8]> + Send + 'static>(
         if ends_wave && let Some(first) = wave.steps.first().map(|first| first.step.number) {
             queue.reserve(first..first + wave.steps.len() as u64, wave.bytes, wave.share).await;
             let wave = std::mem::take(&mut wave);
-            fetches.spawn(fetch_wave(Arc::clone(&queue), wave, plan.columns.len()));
+            let fetch = fetch_wave(Arc::clone(&queue), wave, plan.columns.len());
+            fetches.spawn(cenote_store::with_priority(first, fetch));
             while fetches.try_join_next().is_some() {}
         }
         if failed {
