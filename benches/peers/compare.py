@@ -19,6 +19,7 @@ COLUMNS = {
     "convert": ["disk_mb", "files"],
     "noise": LOADER_COLUMNS,
     "photos": LOADER_COLUMNS,
+    "remote": [*LOADER_COLUMNS, "fetched", "requests", "waiting", "server_cpu_s", "proxy_cpu_s"],
     "ingest": ["synced_mb_per_s", "mb_per_s", "disk_mb"],
     "versions": ["reads_total_ms", "open_ms", "open_and_read_ms", "last_20_commit_ms"],
 }

@@ -7,6 +7,7 @@ native   the peer's own loader and decoder
 """
 
 import importlib
+import os
 import threading
 import time
 import warnings
@@ -26,7 +27,7 @@ from PIL import Image
 from torch.utils.data import DataLoader
 
 from decode import CROP_SIDE, DECODERS, Batch, Collate, Pixels, crop_and_flip
-from harness import DATA, IMAGE_SETS, SEED, emit, jpeg_files, parser, warm_page_cache
+from harness import DATA, IMAGE_SETS, SEED, emit, jpeg_files, parser, timed, warm_page_cache
 
 BATCH_SIZE = 64
 
@@ -41,6 +42,7 @@ class Epoch:
     workers: int
     collate: Collate
     in_memory: list[bytes]
+    url: str | None  # of a copy of `folder` in a bucket
 
 
 def shuffled_batches(rows: int) -> list[list[int]]:
@@ -92,6 +94,9 @@ def webdataset(epoch: Epoch) -> Iterator[Batch]:
     from webdataset import WebDataset
 
     shards = sorted(map(str, epoch.folder.glob("*.tar")))
+    if epoch.url:
+        folder = epoch.url.replace("s3:/", os.environ["AWS_ENDPOINT_URL"])
+        shards = [f"{folder}/{Path(shard).name}" for shard in shards]
     samples = WebDataset(shards, shardshuffle=len(shards), seed=SEED).shuffle(1000)
     batches = samples.to_tuple("jpg", "cls").batched(BATCH_SIZE, collation_fn=epoch.collate)
     yield from DataLoader(batches, batch_size=None, num_workers=epoch.workers)
@@ -107,14 +112,14 @@ def lance(epoch: Epoch) -> Iterator[Batch]:
 
     if epoch.api == "torch":
         yield from get_safe_loader(
-            SafeLanceDataset(str(epoch.folder)),
+            SafeLanceDataset(epoch.url or str(epoch.folder)),
             BATCH_SIZE,
             epoch.workers,
             shuffle=True,
             collate_fn=partial(collate_dicts, epoch.collate),
         )
         return
-    dataset = lance.dataset(str(epoch.folder))
+    dataset = lance.dataset(epoch.url or str(epoch.folder))
 
     def load(rows: list[int]) -> Batch:
         table = dataset.take(rows)
@@ -131,7 +136,16 @@ def image_and_label(crop: bool, row: Any) -> tuple[Pixels, int]:
 def deeplake(epoch: Epoch) -> Iterator[Batch]:
     import deeplake
 
-    dataset, crop = deeplake.open_read_only(str(epoch.folder)), epoch.collate.crop
+    credentials = None
+    if epoch.url:
+        names = ["aws_access_key_id", "aws_secret_access_key", "aws_region"]
+        credentials = {name: os.environ[name.upper()] for name in names} | {
+            "region": os.environ["AWS_REGION"],
+            "endpoint_url": os.environ["AWS_ENDPOINT_URL"],
+            "s3_force_path_style": "true",
+        }
+    dataset = deeplake.open_read_only(epoch.url or str(epoch.folder), credentials)
+    crop = epoch.collate.crop
     if epoch.api == "torch":
         samples = dataset.pytorch(partial(image_and_label, crop))
         yield from DataLoader(samples, BATCH_SIZE, shuffle=True, num_workers=epoch.workers)
@@ -210,6 +224,23 @@ class PeakMemory(threading.Thread):
         return self.peak
 
 
+class Consumer:
+    """Sleeps after each batch, as a step on a GPU would, and times its wait for the next."""
+
+    def __init__(self, step: float) -> None:
+        self.step, self.waited, self.slept = step, 0.0, 0.0
+
+    def take(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        yield next(batches)
+        while True:
+            slept, _ = timed(time.sleep, self.step)
+            waited, batch = timed(lambda: next(batches, None))
+            if batch is None:
+                return
+            self.waited, self.slept = self.waited + waited, self.slept + slept
+            yield batch
+
+
 def measure(batches: Iterable[Batch], collate: Collate, paths: list[Path]) -> dict[str, float]:
     """Time a lazy epoch, and check what it delivers."""
     memory = PeakMemory()
@@ -249,6 +280,9 @@ def main() -> None:
     options.add_argument("--api", choices=["torch", "threads", "native"])
     options.add_argument("--decoder", default="turbo", choices=list(DECODERS))
     options.add_argument("--workers", type=int, default=2)
+    options.add_argument("--io-threads", type=int, help="Deep Lake's storage concurrency")
+    options.add_argument("--url", help="read the set from this bucket; remote.py gives it")
+    options.add_argument("--step-us", type=int, help="sleep this long after each batch")
     args = options.parse_args()
     peer = PEERS[args.peer]
     args.api = args.api or peer.apis[0]
@@ -256,7 +290,9 @@ def main() -> None:
         options.error(f"--api for {args.peer} is one of: {', '.join(peer.apis)}")
 
     warnings.simplefilter("ignore")
-    importlib.import_module(peer.module)
+    module = importlib.import_module(peer.module)
+    if args.io_threads:
+        module.storage.set_concurrency(args.io_threads)
     if args.decoder == "torchvision":
         importlib.import_module("torchvision")
     torch.set_num_threads(1)
@@ -268,8 +304,14 @@ def main() -> None:
     warm_page_cache(folder)
     in_memory = [path.read_bytes() for path in paths] if args.peer == "limit" else []
     collate = Collate(args.decoder, crop=args.set == "photos")
-    epoch = Epoch(args.set, folder, args.api, args.workers, collate, in_memory)
-    emit(args.set, args, **measure(peer.load(epoch), collate, paths))
+    epoch = Epoch(args.set, folder, args.api, args.workers, collate, in_memory, args.url)
+    if args.step_us:
+        consumer = Consumer(args.step_us / 1e6)
+        results = measure(consumer.take(peer.load(epoch)), collate, paths)
+        results["waiting"] = consumer.waited / (consumer.waited + consumer.slept)
+    else:
+        results = measure(peer.load(epoch), collate, paths)
+    emit(args.set, args, **results)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,14 @@
 //! Times one shuffled epoch, and checks what it delivered.
 
-use std::{fs, path::Path, time::Instant};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Instant,
+};
 
 use anyhow::{Context, Result, ensure};
 use cenote_format::Kind;
-use cenote_loader::{Loader, Transform};
+use cenote_loader::{Batch, Loader, Transform};
 use cenote_media::{decode, inspect};
 use cenote_store::block_on;
 use cenote_version::Dataset;
@@ -12,8 +16,8 @@ use serde_json::{Value, json};
 
 use crate::data::{ImageSet, warm_page_cache};
 
-const BATCH_SIZE: usize = 64;
-const SEED: u64 = 20_220_922;
+pub(crate) const BATCH_SIZE: usize = 64;
+pub(crate) const SEED: u64 = 20_220_922;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -29,9 +33,9 @@ pub(crate) struct Options {
 
 pub(crate) fn run(options: &Options) -> Result<Value> {
     let (files, place) = (options.set.files()?, options.set.dataset()?);
-    let (side, transforms) = match options.set {
-        ImageSet::Noise => (250, vec![]),
-        ImageSet::Photos => (224, vec![Transform::random_resized_crop(224), Transform::flip()]),
+    let transforms = match options.set {
+        ImageSet::Noise => vec![],
+        ImageSet::Photos => vec![Transform::random_resized_crop(224), Transform::flip()],
     };
     warm_page_cache(&place).context("run `convert` first")?;
 
@@ -42,8 +46,23 @@ pub(crate) fn run(options: &Options) -> Result<Value> {
         .transform("image", transforms)
         .fast_dct(options.fast_dct)
         .build()?;
+    let batches = (0..options.epochs).flat_map(|epoch| loader.epoch(epoch));
+    let mut results = measure(batches, start, options.set, &files, options.epochs)?;
+    results["fast_dct"] = json!(options.fast_dct);
+    Ok(results)
+}
+
+/// Times batches of a set from `start`, and checks them against its files.
+pub(crate) fn measure(
+    batches: impl Iterator<Item = cenote_format::Result<Batch>>,
+    start: Instant,
+    set: ImageSet,
+    files: &[PathBuf],
+    epochs: u64,
+) -> Result<Value> {
+    let side = if set == ImageSet::Noise { 250 } else { 224 };
     let (mut labels, mut first, mut end) = (Vec::new(), None, start);
-    for batch in (0..options.epochs).flat_map(|epoch| loader.epoch(epoch)) {
+    for batch in batches {
         let batch = batch?;
         end = Instant::now();
         let images = batch.array("image")?;
@@ -53,7 +72,7 @@ pub(crate) fn run(options: &Options) -> Result<Value> {
     }
     let (first_batch, first_image) = first.context("there were no batches")?;
 
-    ensure!(labels.len() == files.len() * options.epochs as usize, "{} rows came", labels.len());
+    ensure!(labels.len() == files.len() * epochs as usize, "{} rows came", labels.len());
     for epoch in labels.chunks(files.len()) {
         let mut rows = epoch.to_vec();
         rows.sort_unstable();
@@ -62,14 +81,13 @@ pub(crate) fn run(options: &Options) -> Result<Value> {
     let distances = labels.windows(2).map(|pair| f64::from(pair[0].abs_diff(pair[1])));
     let mean_distance = distances.sum::<f64>() / (labels.len() - 1) as f64;
     let mut results = json!({
-        "fast_dct": options.fast_dct,
         "images": labels.len(),
         "images_per_s": labels.len() as f64 / (end - start).as_secs_f64(),
         "first_batch_s": (first_batch - start).as_secs_f64(),
         "peak_rss_mb": peak_resident_bytes()? as f64 / 1e6,
         "shuffle": mean_distance / (files.len() as f64 / 3.0),
     });
-    if options.set == ImageSet::Noise {
+    if set == ImageSet::Noise {
         let error = pixel_error(&first_image, &files[labels[0] as usize])?;
         ensure!(error < 5.0, "the first image differs from its label's file by {error:.1}");
         results["pixel_error"] = json!(error);

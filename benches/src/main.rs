@@ -3,6 +3,7 @@
 mod convert;
 mod data;
 mod loader;
+mod remote;
 
 use anyhow::Result;
 use clap::Parser;
@@ -15,12 +16,15 @@ enum Workload {
     Convert(convert::Options),
     /// Time one shuffled epoch
     Loader(loader::Options),
+    /// Time one shuffled epoch from a bucket
+    Remote(remote::Options),
 }
 
 fn main() -> Result<()> {
     let (workload, mut results) = match Workload::parse() {
         Workload::Convert(options) => ("convert", convert::run(&options)?),
         Workload::Loader(options) => (options.set.name(), loader::run(&options)?),
+        Workload::Remote(options) => ("remote", remote::run(&options)?),
     };
     results["workload"] = json!(workload);
     results["peer"] = json!("cenote");

@@ -1,0 +1,64 @@
+//! Times one shuffled epoch of the noise set from a bucket, and counts what it fetched.
+
+use std::{
+    iter, thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use cenote_loader::{Loader, Shuffle};
+use cenote_store::{Store, block_on};
+use cenote_version::Dataset;
+use serde_json::{Value, json};
+
+use crate::{
+    data::ImageSet,
+    loader::{BATCH_SIZE, SEED, measure},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Where the converted noise set is. The environment gives the endpoint and the keys
+    #[arg(long)]
+    url: String,
+    /// none, full or blocks
+    #[arg(long, default_value = "blocks")]
+    shuffle: Shuffle,
+    /// The loader's budget in MiB, if not its default
+    #[arg(long)]
+    memory: Option<u32>,
+    /// Sleep this long after each batch, as a step on a GPU would
+    #[arg(long, default_value_t = 0)]
+    step_us: u64,
+}
+
+pub(crate) fn run(options: &Options) -> Result<Value> {
+    let (files, start) = (ImageSet::Noise.files()?, Instant::now());
+    let store = Store::open_with(&options.url, &[("cache_size".into(), "0".into())])?;
+    let mut loader = Loader::builder(block_on(Dataset::open(&store))?)
+        .batch_size(BATCH_SIZE)
+        .shuffle_with(options.shuffle, SEED);
+    if let Some(memory) = options.memory {
+        loader = loader.memory(u64::from(memory) << 20);
+    }
+    let mut epoch = loader.build()?.epoch(0);
+
+    let (first, mut waited, mut slept) = (epoch.next(), Duration::ZERO, Duration::ZERO);
+    let rest = iter::from_fn(|| {
+        let stepping = Instant::now();
+        thread::sleep(Duration::from_micros(options.step_us));
+        let asking = Instant::now();
+        let batch = epoch.next()?;
+        (waited, slept) = (waited + asking.elapsed(), slept + (asking - stepping));
+        Some(batch)
+    });
+    let mut results = measure(first.into_iter().chain(rest), start, ImageSet::Noise, &files, 1)?;
+
+    let stats = store.stats();
+    results["waiting"] = json!(waited.div_duration_f64(waited + slept));
+    results["reads"] = json!(stats.reads);
+    results["bytes_read"] = json!(stats.bytes_read);
+    results["retries"] = json!(stats.retries);
+    results["hedges"] = json!(stats.hedges);
+    Ok(results)
+}
