@@ -51,6 +51,37 @@ pub(crate) struct Import {
     /// Print the summary as JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    table: Table,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Tables and archives")]
+struct Table {
+    /// Read a column as a kind or a dtype, such as id=text, label=label or x=image; may be repeated
+    #[arg(long = "type", value_name = "COLUMN=TYPE", value_parser = column_type)]
+    types: Vec<(String, String)>,
+    /// What stands between the cells of a CSV file: one character, or tab [default: detected]
+    #[arg(long, value_name = "CHAR", value_parser = delimiter)]
+    delimiter: Option<char>,
+    /// The decimal mark of a CSV file [default: detected]
+    #[arg(long, value_name = ".|,")]
+    decimal: Option<char>,
+    /// The line of a CSV file that names the columns, or 0 for none [default: detected]
+    #[arg(long, value_name = "LINE")]
+    header: Option<u64>,
+    /// Refuse a source with more columns than this [default: 4096]
+    #[arg(long, value_name = "N")]
+    max_columns: Option<usize>,
+}
+
+fn column_type(text: &str) -> Result<(String, String), &'static str> {
+    let (column, name) = text.rsplit_once('=').ok_or("write COLUMN=TYPE, such as id=text")?;
+    Ok((column.to_owned(), name.to_owned()))
+}
+
+fn delimiter(text: &str) -> Result<char, std::char::ParseCharError> {
+    if matches!(text, "tab" | "\\t") { Ok('\t') } else { text.parse() }
 }
 
 impl Import {
@@ -81,6 +112,12 @@ impl Import {
         options = self.limit.into_iter().fold(options, ImportOptions::limit);
         options = self.on.iter().fold(options, ImportOptions::on);
         options = self.allow.iter().fold(options, ImportOptions::allow);
+        let Table { types, delimiter, decimal, header, max_columns } = &self.table;
+        options = types.iter().fold(options, |all, (column, name)| all.column_type(column, name));
+        options = delimiter.iter().copied().fold(options, ImportOptions::delimiter);
+        options = decimal.iter().copied().fold(options, ImportOptions::decimal);
+        options = header.iter().copied().fold(options, ImportOptions::header);
+        options = max_columns.iter().copied().fold(options, ImportOptions::max_columns);
         self.target.message.iter().fold(options, ImportOptions::message)
     }
 

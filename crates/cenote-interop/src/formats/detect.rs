@@ -2,7 +2,7 @@
 
 use cenote_format::{Error, Result};
 
-use super::{FORMATS, Sign, Support, support};
+use super::{FORMATS, Sign, Support, support, tables::description::format_of};
 use crate::{Format, import::Input};
 
 /// The files that one format claims.
@@ -15,7 +15,7 @@ struct Claim {
 
 /// The format that was given or else detected, with a warning if files of another were passed over.
 pub(crate) fn choose(input: &Input) -> Result<(&'static Support, Option<String>)> {
-    if let Some(format) = input.options.format {
+    if let Some(format) = input.options.format.or_else(|| format_of(input)) {
         return Ok((support(format)?, None));
     }
     let has_layout = |support: &&Support| matches!(support.sign, Sign::Layout(is) if is(input));

@@ -1,16 +1,25 @@
 //! The formats, one module each, and the table of them.
 
 mod coco;
+mod csv;
+mod deeplake;
 mod detect;
 mod folder;
+mod jsonl;
+mod npy;
 mod objects;
+mod parquet;
 mod splits;
+mod tables;
+mod tfrecord;
 mod voc;
+mod webdataset;
 mod yolo;
 
 use cenote_format::{Error, Result};
 
 pub(crate) use detect::choose;
+pub(crate) use tables::TableOptions;
 
 use crate::{
     Format,
@@ -62,6 +71,48 @@ const FORMATS: &[Support] = &[
         format: Format::Voc,
         sign: Sign::Layout(voc::has_layout),
         import: voc::import,
+        export: None,
+    },
+    Support {
+        format: Format::WebDataset,
+        sign: Sign::Files(webdataset::is_tar),
+        import: webdataset::import,
+        export: Some(webdataset::export),
+    },
+    Support {
+        format: Format::TfRecord,
+        sign: Sign::Files(tfrecord::is_tfrecord),
+        import: tfrecord::import,
+        export: None,
+    },
+    Support {
+        format: Format::Parquet,
+        sign: Sign::Files(parquet::is_parquet),
+        import: parquet::import,
+        export: Some(tables::export::parquet),
+    },
+    Support {
+        format: Format::Csv,
+        sign: Sign::Files(csv::is_csv),
+        import: csv::import,
+        export: Some(tables::export::text),
+    },
+    Support {
+        format: Format::Jsonl,
+        sign: Sign::Files(jsonl::is_jsonl),
+        import: jsonl::import,
+        export: Some(tables::export::text),
+    },
+    Support {
+        format: Format::Npy,
+        sign: Sign::Files(npy::is_npy),
+        import: npy::import,
+        export: Some(npy::export),
+    },
+    Support {
+        format: Format::DeepLake,
+        sign: Sign::Layout(deeplake::has_layout),
+        import: deeplake::import,
         export: None,
     },
 ];

@@ -74,6 +74,11 @@ impl Input {
         Error::invalid(format!("it has no {what}{filter}"))
     }
 
+    /// How many bytes one row may unpack to.
+    pub(crate) fn size_limit(&self) -> u64 {
+        self.size_limit
+    }
+
     /// Refuses to unpack `bytes` for one row, if that is past the limit. Call it before allocating.
     pub(crate) fn check_row_size(&self, what: &str, bytes: u64) -> Result<()> {
         let limit = self.size_limit;

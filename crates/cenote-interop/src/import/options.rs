@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use cenote_format::{Error, Result};
 
-use crate::{Format, Progress, progress::Observer};
+use crate::{Format, Progress, formats::TableOptions, progress::Observer};
 
 /// What a file or a row that cannot be imported does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,6 +59,7 @@ pub struct ImportOptions {
     pub(crate) allowed: Vec<String>,
     pub(crate) message: Option<String>,
     pub(crate) observer: Observer,
+    pub(crate) table: TableOptions,
 }
 
 impl ImportOptions {

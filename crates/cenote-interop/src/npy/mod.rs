@@ -11,7 +11,7 @@ use cenote_format::{DType, Error, Result, Tensor, Value};
 
 pub(crate) use self::{
     element::{Element, NOT_A_TIME, code},
-    transpose::transpose,
+    transpose::{permute, transpose},
 };
 use literal::Literal;
 

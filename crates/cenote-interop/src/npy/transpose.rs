@@ -1,5 +1,17 @@
 //! Reorders the axes of an array's bytes.
 
+use cenote_format::{Error, Result, Tensor};
+
+/// Axis `i` of the result is axis `axes[i]` of the tensor. `axes` has each number once.
+pub(crate) fn permute(tensor: &Tensor, axes: &[usize]) -> Result<Tensor> {
+    let (dtype, shape) = (tensor.dtype(), tensor.shape());
+    if shape.len() != axes.len() {
+        return Err(Error::invalid(format!("it has {} axes, not {}", shape.len(), axes.len())));
+    }
+    let data = transpose(tensor.data(), dtype.size(), shape, axes);
+    Tensor::new(dtype, axes.iter().map(|&axis| shape[axis]).collect::<Vec<_>>(), data)
+}
+
 /// Axis `i` of the result is axis `axes[i]` of `data`. Both are in row-major order.
 ///
 /// `data` holds exactly the elements of `shape`, each of `size` bytes.

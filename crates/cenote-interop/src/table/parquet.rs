@@ -41,9 +41,8 @@ pub(super) struct Encoder<'a> {
 impl<'a> Encoder<'a> {
     pub(super) fn new(columns: &[Column], metadata: &Metadata, out: Out<'a>) -> Result<Self> {
         let field = |column: &Column| {
-            let empty = array(column, column.nesting(), &[], &mut Warnings::default())?;
             let described = HashMap::from([(METADATA_KEY.to_owned(), json!(column).to_string())]);
-            Ok(Field::new(column.name(), empty.data_type().clone(), true).with_metadata(described))
+            Ok(Field::new(column.name(), arrow_type(column)?, true).with_metadata(described))
         };
         let fields = columns.iter().map(field).collect::<Result<Vec<_>>>()?;
         let features: serde_json::Map<_, _> = columns.iter().filter_map(feature).collect();
@@ -228,6 +227,16 @@ fn elements(
         DType::I64 if column.kind() == Kind::Timestamp => {
             DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
         }
+        _ => data_type(dtype),
+    };
+    let builder = ArrayData::builder(data_type).len(data.len() / dtype.size()).nulls(nulls);
+    Ok(make_array(builder.add_buffer(data.into()).build().map_err(misfit)?))
+}
+
+/// Arrow's type for a dtype. It has no `bfloat16`.
+pub(crate) fn data_type(dtype: DType) -> DataType {
+    match dtype {
+        DType::Bool => DataType::Boolean,
         DType::U8 => DataType::UInt8,
         DType::U16 => DataType::UInt16,
         DType::U32 => DataType::UInt32,
@@ -239,9 +248,12 @@ fn elements(
         DType::F16 => DataType::Float16,
         DType::BF16 | DType::F32 => DataType::Float32,
         DType::F64 => DataType::Float64,
-    };
-    let builder = ArrayData::builder(data_type).len(data.len() / dtype.size()).nulls(nulls);
-    Ok(make_array(builder.add_buffer(data.into()).build().map_err(misfit)?))
+    }
+}
+
+/// The type of a column's field.
+pub(crate) fn arrow_type(column: &Column) -> Result<DataType> {
+    Ok(array(column, column.nesting(), &[], &mut Warnings::default())?.data_type().clone())
 }
 
 /// What `inner` finds in each value that is not NULL.

@@ -1,8 +1,11 @@
 //! Imports and exports, through the public interface.
 
+#![cfg(test)]
+
 mod coco;
 mod driver;
 mod folder;
 mod scratch;
+mod tables;
 mod voc;
 mod yolo;

@@ -1,0 +1,192 @@
+//! Finds a file's delimiter and its header from its first lines.
+
+use std::{collections::HashMap, io::Read};
+
+use cenote_format::{Error, Result};
+use cenote_media::kind_of_name;
+
+use super::{
+    number::{Mark, normalise},
+    records::{Record, Records, Syntax},
+};
+use crate::{
+    formats::tables::{self, column_name, shown},
+    import::Input,
+    table::distinct,
+};
+
+/// In the order that breaks a tie: a comma is the likeliest to be part of the text.
+const DELIMITERS: [u8; 4] = [b'\t', b';', b'|', b','];
+const SAMPLE_BYTES: u64 = 1 << 20;
+const SAMPLE_RECORDS: usize = 200;
+
+pub(super) struct Dialect {
+    pub(super) syntax: Syntax,
+    /// The line where the header starts, or 0.
+    pub(super) header_line: u64,
+    /// The header's cells, up to the last that is not empty.
+    pub(super) header: Vec<String>,
+    /// How many cells a row may have.
+    pub(super) width: usize,
+    /// Whether `""` is empty text. A writer that quotes everything writes it for NULL too.
+    pub(super) quotes_mean_text: bool,
+    pub(super) remarks: Vec<String>,
+}
+
+impl Dialect {
+    pub(super) fn of(input: &Input, path: &str) -> Result<Self> {
+        let options = &input.options.table;
+        let mut sample = Vec::new();
+        let mut file = tables::open_text(input, path)?;
+        file.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample)?;
+        // The rest of a long first line, such as the header of a wide table.
+        if !sample.contains(&b'\n') && !sample.contains(&b'\r') {
+            let limit = tables::max_record_size(input) as u64;
+            std::io::BufRead::read_until(&mut file.take(limit), b'\n', &mut sample)?;
+        }
+        let announced = match sample.strip_prefix(b"sep=").unwrap_or_default() {
+            [delimiter, b'\r' | b'\n', ..] => Some(*delimiter),
+            _ => None,
+        };
+        let given = options.delimiter.map(|delimiter| match u8::try_from(delimiter) {
+            Ok(byte) if byte.is_ascii() && !b"\"\r\n".contains(&byte) => Ok(byte),
+            _ => Err(Error::invalid("--delimiter takes one ASCII character, such as ; or a tab")),
+        });
+        let first_line = options.header.unwrap_or(0).max(if announced.is_some() { 2 } else { 1 });
+        let read = |syntax| records(&sample, syntax, first_line);
+        let delimiter = given.transpose()?.or(announced).unwrap_or_else(|| detect(path, read));
+        let mut syntax = Syntax { delimiter, is_padded: false };
+
+        let mut rows = read(syntax);
+        let titles = if options.header.is_some() { 0 } else { count_titles(&rows) };
+        let Some(first) = rows.get(titles) else {
+            return Err(Error::invalid("the file is empty: it has no header"));
+        };
+        let line = first.line;
+        if first.len() > 1 && first.cells().skip(1).all(|cell| cell.starts_with(' ')) {
+            syntax.is_padded = true;
+            rows = read(syntax);
+        }
+        let mut remarks = Vec::new();
+        if titles > 0 {
+            remarks
+                .push(format!("the header is on line {line}, and what is above it was left out"));
+        }
+        let rows = &rows[rows.iter().position(|row| row.line >= line).unwrap_or(rows.len())..];
+        let Some((first, rest)) = rows.split_first() else {
+            return Err(Error::invalid("the file is empty: it has no header"));
+        };
+        let quotes_mean_text = !(0..first.len()).all(|index| first.is_quoted(index));
+        let width = first.len();
+        if options.header == Some(0) {
+            let header = (0..width).map(|index| column_name("", index)).collect();
+            let header_line = first_line - 1;
+            return Ok(Self { syntax, header_line, header, width, quotes_mean_text, remarks });
+        }
+        if let Some(fault) = &first.fault {
+            return Err(fault.clone().within(format!("line {line}")));
+        }
+        if options.header.is_none() && looks_like_data(first, rest) {
+            return Err(Error::invalid(format!(
+                "line {line} looks like data, and not like a header: {}; give --header 0 if the \
+                 file has none, --header {line} if this is it, or --delimiter",
+                shown(&first.cells().collect::<Vec<_>>().join(" | "))
+            )));
+        }
+        let header = first.cells().take(first.width()).map(|cell| cell.trim().to_owned()).collect();
+        Ok(Self { syntax, header_line: line, header, width, quotes_mean_text, remarks })
+    }
+
+    /// A different name for each of a row's cells.
+    pub(super) fn names(&self) -> Vec<String> {
+        let name = |index| column_name(self.header.get(index).map_or("", String::as_str), index);
+        let names: Vec<_> = (0..self.width).map(name).collect();
+        distinct(names.iter().map(String::as_str))
+    }
+
+    pub(super) fn is_named(&self, index: usize) -> bool {
+        self.header.get(index).is_some_and(|name| !name.is_empty())
+    }
+}
+
+/// Whether the line is Markdown's fence around a pasted table.
+pub(super) fn is_fence(record: &Record) -> bool {
+    record.len() == 1 && !record.is_quoted(0) && record.cell(0).starts_with("```")
+}
+
+/// The first records that hold anything.
+fn records(sample: &[u8], syntax: Syntax, first_line: u64) -> Vec<Record> {
+    let mut records = Records::new(sample, syntax, usize::MAX);
+    let all = std::iter::from_fn(|| records.next().ok()?);
+    let is_wanted = |record: &Record| {
+        record.line >= first_line
+            && (record.width() > 0 || record.fault.is_some())
+            && !is_fence(record)
+    };
+    all.filter(is_wanted).take(SAMPLE_RECORDS).collect()
+}
+
+/// The most frequent number of cells, and how many records have it.
+fn usual_length(records: &[Record]) -> (usize, usize) {
+    let mut counts = HashMap::new();
+    for record in records.iter().filter(|record| record.fault.is_none()) {
+        *counts.entry(record.len()).or_insert(0) += 1;
+    }
+    counts.into_iter().max_by_key(|&(length, count)| (count, length)).unwrap_or((1, 0))
+}
+
+/// The delimiter that gives the most records one number of cells, above one.
+fn detect(path: &str, read: impl Fn(Syntax) -> Vec<Record>) -> u8 {
+    let score = |&delimiter: &u8| {
+        let records = read(Syntax { delimiter, is_padded: true });
+        let (length, count) = usual_length(&records);
+        // Rows may lack their last cells, but a header that is split says much.
+        let header = records.first().map_or(1, Record::len);
+        let split = records.iter().filter(|record| record.len() > 1).count();
+        match length {
+            0 | 1 if header > 1 => Some((0, split, header, delimiter)),
+            0 | 1 => None,
+            _ => Some((count, split, length, delimiter)),
+        }
+    };
+    let best = DELIMITERS.iter().rev().filter_map(score).max_by_key(|&(a, b, c, _)| (a, b, c));
+    let usual = if tables::has_extension(path, &["tsv", "tab"]) { b'\t' } else { b',' };
+    best.map_or(usual, |(.., delimiter)| delimiter)
+}
+
+/// How many records lie above the header: a title, comments, or details of an export.
+fn count_titles(records: &[Record]) -> usize {
+    let (length, _) = usual_length(records);
+    let usual = records.iter().filter(|record| record.len() == length);
+    let width = usual.map(Record::width).max().unwrap_or(0);
+    let is_title = |record: &Record| {
+        2 * record.width() <= width || (record.cell(0).starts_with('#') && record.len() != length)
+    };
+    // Above a blank line, rows that are narrower than the table are not its header either.
+    let narrow = records.iter().take_while(|record| record.width() < width).count();
+    let mut pairs = records.windows(2).take(narrow);
+    let block = pairs.rposition(|pair| pair[1].line > pair[0].line + 1).map_or(0, |at| at + 1);
+    let rest = records[block..].windows(2).take_while(|pair| is_title(&pair[0])).count();
+    block + rest
+}
+
+/// Whether a supposed header has numbers or files, and is nowhere unlike the rows below it.
+fn looks_like_data(header: &Record, rows: &[Record]) -> bool {
+    let is_data = |cell: &str| {
+        let cell = cell.trim();
+        kind_of_name(cell).is_some()
+            || [Mark::Point, Mark::Comma].into_iter().any(|mark| normalise(cell, mark).is_some())
+    };
+    // Years and positions name columns.
+    let numbers: Vec<_> =
+        header.cells().filter_map(|cell| cell.trim().parse::<u16>().ok()).collect();
+    let counts_up = numbers.len() >= 2
+        && numbers.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1]));
+    let has_names = header.cells().any(|cell| !is_data(cell));
+    let differs = |(index, cell): (usize, &str)| {
+        !is_data(cell) && !rows.is_empty() && rows.iter().all(|row| is_data(row.cell(index)))
+    };
+    header.cells().any(is_data)
+        && !(counts_up && (numbers[0] == 0 || (has_names && numbers[0] >= 1900)))
+        && !header.cells().enumerate().any(differs)
+}

@@ -1,0 +1,179 @@
+//! What the cells of one column have in common.
+
+use cenote_format::{Column, DType, Error, Kind, Result};
+
+use super::number::{Mark, is_float_word, is_missing, normalise};
+use crate::{
+    formats::tables::{
+        fields::Finding,
+        guess::{Guess, Numbers, Strings},
+        parse::{self, Time},
+        shown,
+    },
+    import::Place,
+};
+
+/// A cell, and where it is.
+type Example = Option<(String, Place)>;
+
+/// The cells as numbers under one decimal mark.
+#[derive(Default)]
+struct Reading {
+    numbers: Numbers,
+    /// The first cell that is no number under it.
+    misfit: Example,
+    /// Whether a cell is a number under this mark alone.
+    is_proven: bool,
+    /// The first cell that has this mark, and is another number under the other.
+    ambiguous: Example,
+}
+
+#[derive(Default)]
+pub(super) struct Survey {
+    /// Cells that are not empty and have no word for a missing value.
+    count: u64,
+    numbers: u64,
+    words: u64,
+    booleans: u64,
+    times: u64,
+    clocks: u64,
+    lists: u64,
+    has_missing: bool,
+    point: Reading,
+    comma: Reading,
+    json: Guess,
+    strings: Strings,
+}
+
+fn note(example: &mut Example, text: &str, place: &Place) {
+    example
+        .get_or_insert_with(|| (text[..text.floor_char_boundary(100)].to_owned(), place.clone()));
+}
+
+impl Survey {
+    pub(super) fn new(keeps_names: bool) -> Self {
+        Self {
+            json: Guess::new(keeps_names),
+            strings: Strings::new(keeps_names),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.count == 0 && !self.has_missing
+    }
+
+    pub(super) fn add(&mut self, cell: &str, place: &Place, folder: &str) {
+        let text = cell.trim();
+        if text.is_empty() {
+            return;
+        }
+        self.strings.add_name(cell);
+        if is_missing(text) {
+            self.has_missing = true;
+            return;
+        }
+        self.count += 1;
+        if is_float_word(text) {
+            self.words += 1;
+            self.point.numbers.add(text);
+            self.comma.numbers.add(text);
+            return;
+        }
+        let (point, comma) = (normalise(text, Mark::Point), normalise(text, Mark::Comma));
+        for (reading, mark, own, other) in
+            [(&mut self.point, '.', &point, &comma), (&mut self.comma, ',', &comma, &point)]
+        {
+            let Some(number) = own else {
+                note(&mut reading.misfit, text, place);
+                continue;
+            };
+            reading.numbers.add(number);
+            match other {
+                // Points alone prove no decimal comma: 192.168.100.200 is an address.
+                None => reading.is_proven |= mark == '.' || text.contains(mark),
+                Some(_) if text.contains(mark) => note(&mut reading.ambiguous, text, place),
+                Some(_) => {}
+            }
+        }
+        if point.is_some() || comma.is_some() {
+            self.numbers += 1;
+        } else if parse::boolean(text).is_some() {
+            self.booleans += 1;
+        } else if let Some(time) = Time::parse(text) {
+            self.times += 1;
+            self.clocks += u64::from(time.has_clock);
+        } else if text.starts_with(['[', '{'])
+            && let Ok(json) = parse::checked(text)
+        {
+            self.lists += 1;
+            self.json.add(json, place, folder);
+            return;
+        }
+        self.strings.add(text, folder);
+    }
+
+    /// Whether each cell is a number under one mark or the other.
+    pub(super) fn is_numbers(&self) -> bool {
+        self.numbers > 0 && self.numbers + self.words == self.count
+    }
+
+    /// Whether some cell is a number only with a point, and only with a comma.
+    pub(super) fn proofs(&self) -> (bool, bool) {
+        (self.point.is_proven, self.comma.is_proven)
+    }
+
+    /// The decimal mark, from its own cells or else from the `proofs` of all columns.
+    pub(super) fn mark(&self, name: &str, proofs: (bool, bool), delimiter: u8) -> Result<Mark> {
+        let doubt = match (self.proofs(), proofs) {
+            ((true, _), _) | (_, (true, false)) => return Ok(Mark::Point),
+            // Between commas, "1,2" beside 1.5 is rather a list than a number.
+            ((_, true), (true, _)) if delimiter == b',' => return Ok(Mark::Point),
+            ((_, true), _) => return Ok(Mark::Comma),
+            (_, (false, true)) if delimiter != b',' || self.point.ambiguous.is_none() => {
+                return Ok(Mark::Comma);
+            }
+            (_, (_, has_commas)) => {
+                let may_group = has_commas || delimiter == b';';
+                self.comma.ambiguous.as_ref().or(self
+                    .point
+                    .ambiguous
+                    .as_ref()
+                    .filter(|_| may_group))
+            }
+        };
+        let Some((text, place)) = doubt else { return Ok(Mark::Point) };
+        Err(Error::invalid(format!(
+            "{place}: column {name:?}: {} could have a fraction or thousands; give --decimal . or \
+             --decimal , or --type {name}=text",
+            shown(text)
+        )))
+    }
+
+    pub(super) fn finding(&self, name: &str, mark: Mark) -> Finding<'_> {
+        let reading = if mark == Mark::Point { &self.point } else { &self.comma };
+        let all = |count: u64| count > 0 && count == self.count;
+        let text = |why: String| {
+            (Column::text(name), Some(format!("column {name:?} is text, since {why}")))
+        };
+        let (column, remark) = match (&reading.misfit, reading.numbers.dtype()) {
+            _ if all(self.booleans) => (Column::scalar(name, DType::Bool), None),
+            _ if all(self.times) && self.clocks > 0 => (Column::new(name, Kind::Timestamp), None),
+            _ if all(self.lists) => {
+                let (column, remark) = self.json.column(name);
+                return Finding { column, remark, strings: &self.json.strings };
+            }
+            _ if self.numbers == 0 => (Column::text(name), None),
+            (None, Some(dtype)) => (Column::scalar(name, dtype), None),
+            (None, None) => text("no dtype holds all its digits".to_owned()),
+            (Some((cell, place)), _)
+                if 2 * self.numbers >= self.count
+                    && !cell.bytes().all(|byte| byte.is_ascii_digit()) =>
+            {
+                text(format!("{} is no number ({place})", shown(cell)))
+            }
+            _ => (Column::text(name), None),
+        };
+        Finding { column, remark, strings: &self.strings }
+    }
+}

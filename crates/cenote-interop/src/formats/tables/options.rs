@@ -1,0 +1,88 @@
+//! The settings that answer what a table leaves open.
+
+use cenote_format::{DType, Error, Kind, Result, suggest};
+
+use crate::ImportOptions;
+
+const KINDS: [Kind; 12] = [
+    Kind::Text,
+    Kind::Json,
+    Kind::Bytes,
+    Kind::Timestamp,
+    Kind::Label,
+    Kind::Embedding,
+    Kind::Image,
+    Kind::Mask,
+    Kind::Video,
+    Kind::Audio,
+    Kind::Volume,
+    Kind::PointCloud,
+];
+
+#[derive(Clone, Debug)]
+pub(crate) struct TableOptions {
+    pub(crate) types: Vec<(String, String)>,
+    pub(crate) delimiter: Option<char>,
+    pub(crate) decimal: Option<char>,
+    pub(crate) header: Option<u64>,
+    pub(crate) max_columns: usize,
+}
+
+impl Default for TableOptions {
+    fn default() -> Self {
+        Self { types: Vec::new(), delimiter: None, decimal: None, header: None, max_columns: 4096 }
+    }
+}
+
+/// What `--type` can make of a column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Type {
+    Kind(Kind),
+    Numbers(DType),
+}
+
+impl Type {
+    pub(super) fn parse(name: &str) -> Result<Self> {
+        let kinds = KINDS.iter().map(|&kind| (kind.name(), Self::Kind(kind)));
+        let all = kinds.chain(DType::ALL.iter().map(|&dtype| (dtype.name(), Self::Numbers(dtype))));
+        all.clone().find(|(own, _)| *own == name).map(|(_, found)| found).ok_or_else(|| {
+            Error::invalid(format!(
+                "--type: no type {name:?}{}",
+                suggest(name, all.map(|own| own.0))
+            ))
+        })
+    }
+}
+
+/// For tables and archives.
+impl ImportOptions {
+    /// Reads a column as a kind, such as `text`, `label` or `image`, or a dtype, such as `float32`.
+    pub fn column_type(mut self, column: impl Into<String>, type_name: impl Into<String>) -> Self {
+        self.table.types.push((column.into(), type_name.into()));
+        self
+    }
+
+    /// Sets the character between a CSV file's cells, and detects none.
+    pub fn delimiter(mut self, delimiter: char) -> Self {
+        self.table.delimiter = Some(delimiter);
+        self
+    }
+
+    /// Sets a CSV file's decimal mark, `.` or `,`. The other one may then group thousands.
+    pub fn decimal(mut self, mark: char) -> Self {
+        self.table.decimal = Some(mark);
+        self
+    }
+
+    /// Sets the line of a CSV file that names the columns, from 1, or with 0 says that none does.
+    pub fn header(mut self, line: u64) -> Self {
+        self.table.header = Some(line);
+        self
+    }
+
+    /// Sets how many columns a table or an archive may give, 4,096 at first.
+    pub fn max_columns(mut self, columns: usize) -> Self {
+        self.table.max_columns = columns;
+        self
+    }
+}
