@@ -35,7 +35,8 @@ pub(super) fn has_layout(input: &Input) -> bool {
     let documents = input.documents();
     let files = documents.files().iter().filter(|file| paths::has_extension(&file.path, &["xml"]));
     let is_voc = |text: String| text.contains("<annotation>") || text.contains("<annotation ");
-    files.take(8).any(|file| documents.read_text(&file.path).is_ok_and(is_voc))
+    // An empty file counts, so that a failed export is reported and not passed over.
+    files.take(8).any(|file| file.size == 0 || documents.read_text(&file.path).is_ok_and(is_voc))
 }
 
 pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {

@@ -105,8 +105,9 @@ impl Source {
     pub(crate) fn read(&self, path: &str) -> Result<Bytes> {
         Ok(match self.address(path)? {
             Address::Disk(path) => {
-                let (file, size) = open_file(&path)?;
-                read_exactly(file, size)?
+                let mut bytes = Vec::new();
+                open_file(&path)?.0.read_to_end(&mut bytes)?;
+                bytes.into()
             }
             Address::Object(store, path) => block_on(store.get(&path))?,
         })
@@ -231,8 +232,8 @@ fn open_file(path: &Path) -> io::Result<(File, u64)> {
 fn read_exactly(file: File, length: u64) -> io::Result<Bytes> {
     let mut bytes = Vec::new();
     bytes.try_reserve_exact(length as usize)?;
-    // `Take<File>` would read a small first piece and then double it; this asks for all at once.
-    bytes.resize(length as usize, 0);
-    (&file).read_exact(&mut bytes)?;
+    if file.take(length).read_to_end(&mut bytes)? < length as usize {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
     Ok(bytes.into())
 }

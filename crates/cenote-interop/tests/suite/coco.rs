@@ -78,8 +78,10 @@ fn a_file_as_people_save_it_gives_the_same_rows() {
     let loose = pretty
         .replace("\"image_id\": 1", "\"image_id\": \"1\"")
         .replace("\"iscrowd\": 1", "\"iscrowd\": true");
-    let loose =
-        loose.replace("\"height\": 20", "\"height\": \"20\"").replace("\"a.png", "\".\\\\a.png");
+    let loose = loose
+        .replace("          5,", "\"5\",")
+        .replace("\"height\": 20", "\"height\": \"20\"")
+        .replace("\"a.png", "\".\\\\a.png");
     for bytes in [format!("\u{feff}{pretty}").into_bytes(), wide, loose.into_bytes()] {
         let (dataset, _) =
             imported(&folder(&sample()).write("notes.json", bytes).path(""), options());
@@ -168,6 +170,25 @@ fn each_fault_is_named_and_costs_only_its_row() {
         let file = scratch.write("notes.json", text).path("notes.json");
         assert_refused(&unborn(), &file, options().format(Format::Coco), &["notes.json", cause]);
     }
+}
+
+#[test]
+fn a_damaged_file_is_not_passed_over() {
+    let commented = format!("// edited\n{}", sample());
+    for (name, text) in [("notes.json", commented.as_str()), ("instances_val.json", "")] {
+        let scratch = folder(&sample());
+        assert_refused(
+            &unborn(),
+            &scratch.write(name, text).path(""),
+            options(),
+            &[name, "line 1"],
+        );
+    }
+}
+
+#[test]
+fn damage_never_panics() {
+    assert_survives_damage(&folder(&sample()), "notes.json", Format::Coco);
 }
 
 #[test]

@@ -160,13 +160,22 @@ fn a_bucket_is_read_and_written_like_a_disk() {
 
 #[test]
 fn a_file_larger_than_one_request_goes_to_a_bucket_and_back() {
-    let caption = |row: usize| format!("{row} ").repeat(1 << 20);
+    let caption = |row: usize| format!("{row} ").repeat(1 << 16);
     let rows = (0..15).map(|row| [Value::Bytes(png(1, 1).into()), caption(row).into()]).collect();
     let dataset = dataset_with([Column::image("image"), Column::text("caption")], rows);
-    assert!(exported(&dataset, "memory://driver-large/out", Format::Coco).bytes > 32 << 20);
+    assert!(exported(&dataset, "memory://driver-large/out", Format::Coco).bytes > 2 << 20);
     let (again, _) = imported("memory://driver-large/out", options());
     let expected = (0..15).map(|row| Value::Sequence(vec![caption(row).into()]));
     assert!(values(&again, "captions").into_iter().eq(expected));
+}
+
+#[test]
+fn a_large_file_reaches_a_bucket_whole_in_parts() {
+    let (scratch, store) = (Scratch::new(), Store::memory());
+    let bytes = b"seven b".repeat(5 << 20);
+    let file = scratch.write("large", &bytes).path("large");
+    block_on(store.put_file("large", file.as_ref())).unwrap();
+    assert!(block_on(store.get("large")).unwrap() == bytes);
 }
 
 #[test]

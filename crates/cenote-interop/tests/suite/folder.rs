@@ -89,7 +89,6 @@ fn links_are_followed_and_loops_are_not() {
 
 #[test]
 fn the_folders_decide_the_columns() {
-    let null = serde_json::Value::Null;
     for (paths, labels, splits) in [
         (&["1.png"][..], None, None),
         (&["train/1.png", "Test/1.png"], None, Some(json!(["Test", "train"]))),

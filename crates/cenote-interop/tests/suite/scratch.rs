@@ -166,6 +166,34 @@ pub(crate) fn assert_comes_back(dataset: &Dataset, format: Format) -> Scratch {
     scratch
 }
 
+/// Damages a text file in many seeded ways, and checks that no import panics or half succeeds.
+pub(crate) fn assert_survives_damage(scratch: &Scratch, file: &str, format: Format) {
+    const PIECES: [&str; 10] =
+        ["", "-1", "0", "1e308", "99999999999", "[]", "null", "\"", "é", "\n"];
+    let text = scratch.text(file).into_bytes();
+    let mut state = 1u64;
+    let mut random = |below: usize| {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (state >> 33) as usize % below
+    };
+    let digits: Vec<_> = (0..text.len()).filter(|&at| text[at].is_ascii_digit()).collect();
+    let mut accepted = 0;
+    for round in 0..150 {
+        let start = if round % 3 == 0 { random(text.len()) } else { digits[random(digits.len())] };
+        let piece = PIECES[random(PIECES.len())].as_bytes();
+        scratch.write(file, [&text[..start], piece, &text[start + 1..]].concat());
+        let dataset = unborn();
+        match block_on(import(&scratch.path(""), &dataset, options().format(format))) {
+            Ok(_) => accepted += 1,
+            Err(error) => {
+                assert!(!error.to_string().contains("panicked"), "{}", scratch.text(file));
+                assert!(dataset.commit().is_none());
+            }
+        }
+    }
+    assert!((1..150).contains(&accepted), "{accepted} were accepted");
+}
+
 /// A folder or a file of the real test data.
 pub(crate) fn real(path: &str) -> String {
     let root = std::env::var("CENOTE_TEST_DATA").expect("CENOTE_TEST_DATA is not set");

@@ -67,6 +67,13 @@ fn an_image_in_several_lists_is_one_row() {
 }
 
 #[test]
+fn damage_never_panics() {
+    let scratch = Scratch::new();
+    scratch.images(&["a.png"]).write("a.xml", xml(&[("dog", "1")]));
+    assert_survives_damage(&scratch, "a.xml", Format::Voc);
+}
+
+#[test]
 fn faults_are_named() {
     let bomb = "<!DOCTYPE a [<!ENTITY b \"bb\">]><annotation>&b;</annotation>";
     let deep = format!("<annotation>{}", "<a>".repeat(100_000));
@@ -74,6 +81,7 @@ fn faults_are_named() {
         (xml(&[("dog", "left")]).as_str(), "line 3: <xmin> is \"left\""),
         (&xml(&[("", "1")]), "no <name>"),
         ("<annotation><object>", "XML"),
+        ("", "XML"),
         (bomb, "DTD"),
         (&deep, "XML"),
     ] {

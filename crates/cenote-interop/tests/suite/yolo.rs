@@ -99,6 +99,14 @@ fn keypoints_follow_their_declared_shape() {
 }
 
 #[test]
+fn damage_never_panics() {
+    let scratch = folder("train: images/train\nnames: {0: a, 1: b}");
+    scratch.write("labels/train/b.txt", "1 0.2 0.5 0.5 0.5 0.5 1 0.25 1\n0 0.5 0.5 0.1 0.1");
+    assert_survives_damage(&scratch, "labels/train/b.txt", Format::Yolo);
+    assert_survives_damage(&folder("names: {0: a, 1: b}\nval: 1"), "data.yaml", Format::Yolo);
+}
+
+#[test]
 fn faults_are_named() {
     let scratch = folder("names: [cat]");
     assert_refused(

@@ -103,7 +103,11 @@ impl Document {
         match (parsed, scan.failure) {
             (_, Some(error)) => Err(error),
             (Err(error), _) if error.is_io() => Err(std::io::Error::from(error).into()),
-            (Err(error), _) => Err(Error::invalid(format!("it is not COCO's JSON: {error}"))),
+            (Err(error), _) => {
+                let is_value = error.to_string().starts_with("expected value");
+                let hint = if is_value { "; JSON has no NaN, Infinity or comments" } else { "" };
+                Err(Error::invalid(format!("it is not COCO's JSON: {error}{hint}")))
+            }
             _ if !scan.has_images => {
                 Err(Error::invalid("it is not COCO's JSON: it lists no \"images\""))
             }

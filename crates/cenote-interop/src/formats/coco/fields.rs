@@ -83,13 +83,15 @@ impl<'a> Fields<'a> {
 
     /// A list of such numbers.
     pub(super) fn numbers(&self, name: &str) -> Result<Option<Vec<f64>>> {
-        let parse = |text| {
-            let items: Option<Vec<&RawValue>> = serde_json::from_str(text).ok();
-            let numbers =
-                items.and_then(|items| items.iter().map(|item| number(item.get())).collect());
-            numbers.ok_or_else(|| wrong(name, text, "a list of numbers"))
-        };
+        let parse = |text| numbers(text).ok_or_else(|| wrong(name, text, "a list of numbers"));
         self.raw(name).map(parse).transpose()
+    }
+
+    /// A list of such lists. Some tools leave out the outer one when there is a single list.
+    pub(super) fn lists(&self, name: &str) -> Result<Vec<Vec<f64>>> {
+        let Some(text) = self.raw(name) else { return Ok(Vec::new()) };
+        let lists = items(text, numbers).or_else(|| Some(vec![numbers(text)?]));
+        lists.ok_or_else(|| wrong(name, text, "lists of numbers"))
     }
 
     pub(super) fn has_others(&self, known: &[&str]) -> bool {
@@ -106,6 +108,15 @@ impl<'a> Fields<'a> {
     }
 }
 
+fn items<T>(json: &str, parse: fn(&str) -> Option<T>) -> Option<Vec<T>> {
+    let items: Vec<&RawValue> = serde_json::from_str(json).ok()?;
+    items.into_iter().map(|item| parse(item.get())).collect()
+}
+
+fn numbers(json: &str) -> Option<Vec<f64>> {
+    items(json, number)
+}
+
 fn number(json: &str) -> Option<f64> {
     match json {
         "true" => Some(1.0),
@@ -115,6 +126,7 @@ fn number(json: &str) -> Option<f64> {
 }
 
 fn wrong(name: &str, json: &str, what: &str) -> Error {
+    let json = json.split_whitespace().take(61).collect::<Vec<_>>().join(" ");
     let end = json.floor_char_boundary(60);
     let more = if end < json.len() { "…" } else { "" };
     Error::invalid(format!("{name} is {}{more}, not {what}", &json[..end]))

@@ -50,7 +50,12 @@ fn json_files(source: &Source) -> impl Iterator<Item = Entry> {
     source.files().iter().filter(|file| paths::has_extension(&file.path, &["json"]))
 }
 
+/// A damaged file must look so too, or its rows would be passed over in silence.
 fn looks_like_coco(source: &Source, file: &Entry) -> bool {
+    let name = paths::file_name(&file.path);
+    if name.ends_with(".coco.json") || name.starts_with("instances_") {
+        return true;
+    }
     let Ok(start) = source.read_range(&file.path, 0..file.size.min(SNIFFED_BYTES)) else {
         return false;
     };
@@ -60,7 +65,7 @@ fn looks_like_coco(source: &Source, file: &Entry) -> bool {
         found.any(|rest| rest.trim_start().starts_with(':'))
     };
     let (images, annotations) = (has("\"images\""), has("\"annotations\""));
-    start.trim_start().starts_with('{')
+    !start.trim_start().starts_with('[')
         && ((images && (annotations || has("\"file_name\"") || has("\"coco_url\"")))
             || (annotations && has("\"image_id\""))
             || (has("\"categories\"") && file.size > SNIFFED_BYTES))

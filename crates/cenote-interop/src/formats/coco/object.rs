@@ -59,17 +59,12 @@ impl Object {
         if fields.raw(SEGMENTATION).is_some_and(|json| json.starts_with('{')) {
             object.runs = fields.get(SEGMENTATION, "a size and counts")?.map(runs).transpose()?;
         } else {
-            let parts = fields.get(SEGMENTATION, "a list of polygons");
-            // Some tools leave out the list around a single polygon.
-            let one = |error| {
-                fields.numbers(SEGMENTATION).map(|own| own.map(|own| vec![own])).or(Err(error))
-            };
-            object.polygons = parts.or_else(one)?.unwrap_or_default();
+            object.polygons = fields.lists(SEGMENTATION)?;
         }
         if object.polygons.iter().any(|part| part.len() % 2 != 0) {
             return Err(Error::invalid("a polygon has an odd count of numbers"));
         }
-        if object.keypoints.len() % 3 != 0 {
+        if !object.keypoints.len().is_multiple_of(3) {
             return Err(Error::invalid("keypoints must have x, y and visibility for each"));
         }
         Ok(object)

@@ -84,8 +84,8 @@ impl Config {
         let mut config = match is_yaml(path) {
             true => Self::parse(&text)?,
             false => {
-                let names = text::lines(&text).map(|(_, name)| name.to_owned()).collect();
-                Self { names: Some(names), ..Self::default() }
+                let names: Vec<_> = text::lines(&text).map(|(_, name)| name.to_owned()).collect();
+                Self { names: (!names.is_empty()).then_some(names), ..Self::default() }
             }
         };
         path.clone_into(&mut config.file);
