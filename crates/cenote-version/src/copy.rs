@@ -37,7 +37,8 @@ impl Dataset {
     /// Copies every branch, tag and live commit to another place, checking chunks on the way.
     ///
     /// A new target is no dataset until the copy is whole. Run again, it resumes, or brings an
-    /// earlier copy up to date if that has no commits of its own.
+    /// earlier copy up to date if that has no commits of its own. Such a copy passes through each
+    /// commit that it lacks, and cannot be read while it is at one that has expired.
     pub async fn copy(&self, target: impl IntoStore) -> Result<Copied> {
         let target = target.into_store()?;
         self.log.state().await?;

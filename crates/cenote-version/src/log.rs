@@ -21,6 +21,8 @@ use quick_cache::sync::Cache;
 use crate::commit::Version;
 
 const CACHED_ENTRIES: usize = 4096;
+/// How often work is started that collections keep cutting short.
+pub(crate) const RACES_WITH_GC: usize = 8;
 
 /// The numbered entries of one dataset. Slots are filled in order and never freed.
 #[derive(Debug)]
@@ -161,13 +163,13 @@ impl Log {
         self.known.lock().as_ref().map_or((0, 0), |known| (known.floor, known.horizon))
     }
 
-    /// Runs `work` again for as long as it finds objects missing while a collection moves on, so
+    /// Runs `work` again if it finds objects missing while a collection moves on, so
     /// that a race with one is not reported as damage. Such an error comes before any commit.
     pub(crate) async fn despite_gc<T, F>(&self, work: impl Fn() -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
-        loop {
+        for _ in 0..RACES_WITH_GC {
             let before = self.limits();
             let damage = match Box::pin(work()).await {
                 Err(error) if error.kind() == ErrorKind::Corrupt => error,
@@ -179,6 +181,7 @@ impl Log {
                 _ => return Err(damage),
             }
         }
+        Err(outrun_by_gc())
     }
 
     /// The newest entry below `end` whose time is at most `time`.
@@ -253,6 +256,12 @@ impl Log {
             None => Err(crate::refs::no_such("branch", branch, &state.branches)),
         }
     }
+}
+
+pub(crate) fn outrun_by_gc() -> Error {
+    Error::unavailable(format!(
+        "garbage collection expired the history being read {RACES_WITH_GC} times in a row; try again when it is idle"
+    ))
 }
 
 fn is_absent(error: &io::Error) -> bool {

@@ -14,7 +14,7 @@ impl Transaction {
         dtype: DType,
         shape: &[usize],
     ) -> Result<()> {
-        self.require(&[id].into_iter().collect()).await?;
+        self.require([id]).await?;
         self.writer.ready().await?;
         self.writer.write_zeros(self.schema.column(column)?, id, dtype, shape)
     }
@@ -53,7 +53,7 @@ impl Transaction {
         offset: &[usize],
         array: &Tensor,
     ) -> Result<()> {
-        self.require(&[id].into_iter().collect()).await?;
+        self.require([id]).await?;
         if !self.writer.has_draft(self.schema.column(column)?, id) {
             let column: Column = self.schema.column(column)?.clone();
             let cell = self.present_cell(&column, id).await?;

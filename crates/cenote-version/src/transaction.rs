@@ -137,7 +137,7 @@ impl Transaction {
         id: RowId,
         row: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
     ) -> Result<()> {
-        self.require(&[id].into_iter().collect()).await?;
+        self.require([id]).await?;
         self.writer.ready().await?;
         self.writer.update(&self.schema, id, row)
     }
@@ -164,14 +164,20 @@ impl Transaction {
 
     /// Deletes rows, which must all exist.
     pub async fn delete(&mut self, ids: impl IntoIterator<Item = RowId>) -> Result<()> {
-        let ids: IdSet = ids.into_iter().collect();
-        self.require(&ids).await?;
+        let ids = self.require(ids).await?;
         self.doomed.extend(ids.runs().iter().map(|run| (run.start, run.end)));
         self.deleted += ids.len();
         Ok(())
     }
 
-    pub(crate) async fn require(&mut self, ids: &IdSet) -> Result<()> {
+    /// These ids as a set, if each has a row.
+    pub(crate) async fn require(&mut self, ids: impl IntoIterator<Item = RowId>) -> Result<IdSet> {
+        // A set cannot hold the very highest number, so it would slip past the check.
+        let possible = |id| match id < RowId::END {
+            true => Ok(id),
+            false => Err(Error::not_found(format!("no row has the _id {id}"))),
+        };
+        let ids = ids.into_iter().map(possible).collect::<Result<IdSet>>()?;
         for run in ids.runs() {
             if let Some((start, _)) =
                 self.doomed.range(..run.end).next_back().filter(|(_, end)| **end > run.start)
@@ -183,7 +189,8 @@ impl Transaction {
             }
         }
         self.apply_due().await?;
-        self.working.require(&ids.difference(&self.unflushed.clone().into())).await
+        self.working.require(&ids.difference(&self.unflushed.clone().into())).await?;
+        Ok(ids)
     }
 
     /// Adds the rows that a worker wrote apart, after the rows so far.

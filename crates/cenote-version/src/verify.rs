@@ -1,6 +1,10 @@
 //! Checking every checksum and reference.
 
-use std::{collections::HashSet, io, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    io,
+    sync::Arc,
+};
 
 use cenote_dataset::engine::{Storage, concurrently};
 use cenote_format::{
@@ -11,7 +15,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::{
     Commit, Damage, Dataset, IntoStore,
-    log::Log,
+    log::{Log, RACES_WITH_GC, outrun_by_gc},
     place::no_dataset,
     reach::{Reach, note_damage},
 };
@@ -40,20 +44,21 @@ impl Dataset {
     /// and never writes. Damage is in the report; an error means that the check could not be made.
     pub async fn verify(place: impl IntoStore) -> Result<Verification> {
         let store = place.into_store()?;
-        loop {
+        for _ in 0..RACES_WITH_GC {
             let log = Log::new(store.clone());
             let mut damage = Vec::new();
             let before = store.stats();
             let (slots, roots) = log.check_entries(&mut damage).await?;
-            let limits = log.limits();
+            let (_, horizon) = log.limits();
             let mut report = log.check_commits(&roots, damage).await?;
             // What a collection deleted under the check is no damage.
-            if report.damage.is_empty() || log.state().await.is_err() || log.limits() == limits {
+            if report.damage.is_empty() || log.state().await.is_err() || log.limits().1 == horizon {
                 report.objects += slots;
                 report.bytes = (store.stats() - before).bytes_read;
                 return Ok(report);
             }
         }
+        Err(outrun_by_gc())
     }
 }
 
@@ -119,29 +124,44 @@ async fn is_intact(storage: &Storage, root: &Arc<Entry>, broken: &HashSet<&Home>
 impl Log {
     /// Reads every entry. Gives their count, and those with a live commit, oldest first.
     async fn check_entries(&self, damage: &mut Vec<Damage>) -> Result<(u64, Vec<Arc<Entry>>)> {
-        let mut newest = self.hint().await?;
+        let mut slots: BTreeSet<u64> = self.hint().await?.into_iter().collect();
         match self.store().list(Entry::FOLDER).await {
             Ok(objects) => {
-                newest = newest
-                    .max(objects.iter().filter_map(|object| Entry::slot_of(&object.path)).max())
+                slots.extend(objects.iter().filter_map(|object| Entry::slot_of(&object.path)))
             }
             // A web server cannot be listed.
             Err(error) if error.kind() == io::ErrorKind::Unsupported => {
-                newest = newest.max(
-                    note_damage(damage, Entry::FOLDER, self.state().await)?.map(|state| state.slot),
+                let state = note_damage(damage, Entry::FOLDER, self.state().await)?;
+                slots.extend(
+                    0..=slots.last().copied().max(state.map(|state| state.slot)).unwrap_or(0),
                 );
             }
             Err(error) if error.kind() == io::ErrorKind::NotADirectory => {}
             Err(error) => return Err(error.into()),
         }
-        let slots = 0..newest.ok_or_else(|| no_dataset(self.store()))? + 1;
-        let reads: Vec<_> =
-            slots.clone().map(|slot| async move { Ok(self.entry(slot).await) }).collect();
-        let mut entries = Vec::new();
-        for (slot, read) in slots.clone().zip(concurrently(reads).await?) {
-            entries.extend(note_damage(damage, Entry::path(slot), read)?);
+        if slots.is_empty() {
+            return Err(no_dataset(self.store()));
         }
-        let Some(state) = entries.last().cloned() else { return Ok((slots.end, Vec::new())) };
+        let reads: Vec<_> =
+            slots.iter().map(|&slot| async move { Ok(self.entry(slot).await) }).collect();
+        let mut listed = slots.iter().copied().zip(concurrently(reads).await?).peekable();
+        let (mut entries, mut slot) = (Vec::new(), 0);
+        while listed.peek().is_some() {
+            // A listing may miss an entry that is being added. Of a real gap, the start is reported.
+            let (read, next) = match listed.next_if(|(listed, _)| *listed == slot) {
+                Some((_, read)) => (read, slot + 1),
+                None => match self.probe(slot).await.transpose() {
+                    Some(read) => (read, slot + 1),
+                    None => {
+                        (Err(self.missing(slot)), listed.peek().map_or(slot + 1, |next| next.0))
+                    }
+                },
+            };
+            entries.extend(note_damage(damage, Entry::path(slot), read)?);
+            slot = next;
+        }
+        let count = entries.len() as u64;
+        let Some(state) = entries.last().cloned() else { return Ok((count, Vec::new())) };
         // If the entry that lists them is damaged, that is reported above.
         let kept = self.kept(&state).await.unwrap_or_default();
         entries.retain(|entry| {
@@ -150,6 +170,6 @@ impl Log {
                 .as_ref()
                 .is_some_and(|commit| entry.slot >= state.horizon || kept.contains(&commit.id))
         });
-        Ok((slots.end, entries))
+        Ok((count, entries))
     }
 }

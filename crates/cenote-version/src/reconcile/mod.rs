@@ -73,12 +73,7 @@ impl Sides {
         let schemas = self.map(Snapshot::schema);
         let schema = schema::merge(&schemas, &fragments, purpose, choices, &mut open)?;
 
-        let readable = schemas
-            .bases
-            .iter()
-            .try_fold(schema.clone(), |all, base| with_classes_of(&all, base))?;
-        let readable = Arc::new(readable);
-        let sides = Arc::new(self.map(|snapshot| snapshot.with_schema(readable.clone())));
+        let sides = Arc::new(self.under(&schema, &schemas.bases)?);
         let rows = rows::Rows {
             schemas: &schemas,
             snapshots: &sides,
@@ -94,6 +89,14 @@ impl Sides {
         let conflicts =
             open.into_iter().map(|subject| Conflict { subject, sides: sides.clone() }).collect();
         Ok(Plan { schema, patch, conflicts })
+    }
+
+    /// The versions under one schema, with the classes that the bases' cells need.
+    fn under(&self, schema: &Schema, bases: &[&Schema]) -> Result<Self> {
+        let readable =
+            bases.iter().try_fold(schema.clone(), |all, base| with_classes_of(&all, base))?;
+        let readable = Arc::new(readable);
+        Ok(self.map(|snapshot| snapshot.with_schema(readable.clone())))
     }
 
     /// Each version's rows, where they can matter.

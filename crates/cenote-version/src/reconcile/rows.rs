@@ -23,10 +23,6 @@ pub(super) struct Rows<'a> {
 }
 
 impl Rows<'_> {
-    fn columns(&self) -> &[Column] {
-        self.snapshots.ours.schema().columns()
-    }
-
     pub(super) async fn merge(&self, open: &mut Vec<Subject>) -> Result<Patch> {
         let Sides { ours, theirs, .. } = self.fragments;
         let delete =
@@ -35,7 +31,7 @@ impl Rows<'_> {
         patch.write.ids = self.survivors(Side::Theirs, open).await?;
 
         let shared = ours.ids.intersection(&theirs.ids);
-        for column in self.columns() {
+        for column in self.snapshots.ours.schema().columns() {
             let id = column.id();
             let differing = ours.column(id).differences(theirs.column(id)).intersection(&shared);
             let taken = match (self.schemas.ours.by_id(id), self.schemas.theirs.by_id(id)) {
@@ -118,15 +114,19 @@ impl Rows<'_> {
             self.fragments.side(side).ids.difference(&self.fragments.side(side.other()).ids);
         let bases = || self.fragments.bases.iter().map(|base| &base.ids);
         let added = bases().fold(alone.clone(), |ids, base| ids.difference(base));
+        // The side's own columns count, so that no choice about a column alters these conflicts.
+        let own = self.schemas.side(side);
         let mut deleted = bases().fold(alone.clone(), |ids, base| ids.intersection(base));
-        for column in self.columns() {
-            if self.schemas.side(side).by_id(column.id()).is_some() {
-                deleted = self.unchanged_since_all(side, column, deleted, true).await?;
+        if !deleted.is_empty() {
+            let snapshots = self.snapshots.under(own, &self.schemas.bases)?;
+            let rows = Rows { snapshots: &snapshots, ..*self };
+            for column in own.columns() {
+                deleted = rows.unchanged_since_all(side, column, deleted, true).await?;
             }
         }
         let subject = |row| {
             let stamps =
-                self.columns().iter().filter_map(|column| self.stamp(side, column, row)).collect();
+                own.columns().iter().filter_map(|column| self.stamp(side, column, row)).collect();
             Subject::Row { row, deleted_by: side.other(), stamps }
         };
         let contested = alone.difference(&added).difference(&deleted);

@@ -16,7 +16,7 @@ use futures::{
     stream::{self, BoxStream},
 };
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::oneshot;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Verb {
@@ -76,8 +76,8 @@ struct Inner {
     bucket: Arc<InMemory>,
     rule: Mutex<Rule>,
     late: Mutex<Vec<(Path, PutPayload, PutOptions)>>,
-    paused: Notify,
-    resume: Notify,
+    /// How a request says that it has paused, and learns that it may go on.
+    gate: Mutex<Option<(oneshot::Sender<()>, oneshot::Receiver<()>)>>,
 }
 
 impl Client {
@@ -88,8 +88,7 @@ impl Client {
 
     fn of(bucket: Arc<InMemory>) -> Self {
         let rule = Mutex::new(Box::new(|_: Request<'_>| Fault::None) as Rule);
-        let (late, paused, resume) = Default::default();
-        Self(Arc::new(Inner { bucket, rule, late, paused, resume }))
+        Self(Arc::new(Inner { bucket, rule, late: Mutex::default(), gate: Mutex::default() }))
     }
 
     /// Another client of the same bucket.
@@ -144,23 +143,26 @@ impl Client {
         work: impl Future<Output = T>,
         meanwhile: impl Future<Output = U>,
     ) -> (T, Option<U>) {
+        let ((pausing, paused), (resume, resumed)) = (oneshot::channel(), oneshot::channel());
+        *self.0.gate.lock() = Some((pausing, resumed));
         let mut work = Box::pin(work);
         tokio::select! {
             done = &mut work => return (done, None),
-            () = self.0.paused.notified() => {}
+            _ = paused => {}
         }
         let other = Box::pin(meanwhile).await;
-        self.0.resume.notify_one();
+        _ = resume.send(());
         (work.await, Some(other))
     }
 
     async fn fault(&self, verb: Verb, path: &str) -> Fault {
         let fault = self.0.rule.lock()(Request { verb, path });
         match fault {
-            Fault::Delay => (tokio::task::yield_now().await, tokio::task::yield_now().await).0,
+            Fault::Delay => tokio::task::yield_now().await,
             Fault::Pause => {
-                self.0.paused.notify_one();
-                self.0.resume.notified().await;
+                let (pausing, resumed) = self.0.gate.lock().take().expect("a pause is expected");
+                _ = pausing.send(());
+                _ = resumed.await;
             }
             fault => return fault,
         }

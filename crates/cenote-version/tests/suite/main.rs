@@ -3,9 +3,14 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod concurrency;
+mod costs;
+mod crashes;
+mod damage;
 mod faulty;
+mod hazards;
 mod history;
 mod maintenance;
 mod merges;
 mod pets;
+mod simulation;
 mod transactions;

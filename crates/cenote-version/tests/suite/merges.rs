@@ -209,6 +209,22 @@ async fn schema_conflicts_lose_no_data_unasked() {
 }
 
 #[tokio::test]
+async fn keeping_a_dropped_column_brings_no_conflict_that_was_not_listed() {
+    let (main, side) = forked(3).await;
+    drop_column(&main, "n").await;
+    for (id, column) in [(0, "n"), (1, "label")] {
+        delete(&main, id).await;
+        set(&side, id, column, 1i64).await;
+    }
+    let mut merge = main.merge("side").await.unwrap();
+    for conflict in merge.conflicts().to_vec() {
+        merge.resolve(&conflict, Resolution::Theirs).unwrap();
+    }
+    merge.commit(None).await.unwrap();
+    assert_eq!(show(&main, "n").await, "1 1 2");
+}
+
+#[tokio::test]
 async fn masks_whose_classes_are_numbered_differently_conflict() {
     let main = pets(1).await;
     alter(&main, |tx| tx.add_column(Column::new("mask", Kind::Mask))).await;

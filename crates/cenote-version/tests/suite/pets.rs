@@ -7,7 +7,6 @@ use cenote_dataset::Snapshot;
 use cenote_format::{Column, DType, Error, ErrorKind, Kind, Result, RowId, Schema, Value};
 use cenote_store::Store;
 use cenote_version::{CommitId, Dataset, GcOptions, IntoStore, Transaction};
-use rand::{RngCore, SeedableRng, rngs::StdRng};
 
 pub(crate) fn schema() -> Schema {
     Schema::new([
@@ -19,14 +18,19 @@ pub(crate) fn schema() -> Schema {
 }
 
 pub(crate) fn noise(seed: i64, size: usize) -> Value {
-    let mut bytes = vec![0; size];
-    StdRng::seed_from_u64(seed as u64).fill_bytes(&mut bytes);
+    let (mut state, mut bytes) = (seed as u64, Vec::new());
+    while bytes.len() < size {
+        state = (state ^ state >> 29)
+            .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+            .wrapping_add(1 << 63 | 0x7654_3210_fedc);
+        bytes.extend_from_slice(&state.to_le_bytes());
+    }
     Bytes::from(bytes).into()
 }
 
 /// Too large to be kept inside a manifest.
 pub(crate) fn photo(seed: i64) -> Value {
-    noise(seed, 450)
+    noise(seed, 448)
 }
 
 pub(crate) fn row(n: i64) -> [(&'static str, Value); 3] {
