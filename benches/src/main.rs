@@ -2,8 +2,12 @@
 
 mod convert;
 mod data;
+mod growth;
+mod ingest;
 mod loader;
 mod remote;
+mod timing;
+mod versions;
 
 use anyhow::Result;
 use clap::Parser;
@@ -18,6 +22,12 @@ enum Workload {
     Loader(loader::Options),
     /// Time one shuffled epoch from a bucket
     Remote(remote::Options),
+    /// Time writing raw arrays
+    Ingest(ingest::Options),
+    /// Time small commits, opening and random reads
+    Versions(versions::Options),
+    /// Compare costs in a long history and in many rows with those in a short one and in few
+    Growth(growth::Options),
 }
 
 fn main() -> Result<()> {
@@ -25,6 +35,9 @@ fn main() -> Result<()> {
         Workload::Convert(options) => ("convert", convert::run(&options)?),
         Workload::Loader(options) => (options.set.name(), loader::run(&options)?),
         Workload::Remote(options) => ("remote", remote::run(&options)?),
+        Workload::Ingest(options) => ("ingest", ingest::run(&options)?),
+        Workload::Versions(options) => ("versions", versions::run(&options)?),
+        Workload::Growth(options) => ("growth", growth::run(&options)?),
     };
     results["workload"] = json!(workload);
     results["peer"] = json!("cenote");
