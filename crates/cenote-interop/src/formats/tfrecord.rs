@@ -12,7 +12,7 @@ use flate2::bufread::ZlibDecoder;
 use prost::Message;
 
 use super::tables::{
-    self, BUFFER_BYTES, Columns, Stream, column_name, kind_of_bytes, split_of_file,
+    self, BUFFER_BYTES, CELL_BYTES, Columns, Stream, column_name, kind_of_bytes, split_of_file,
 };
 use crate::{
     import::{Input, Place, Row, Sink, Slot},
@@ -122,12 +122,17 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
     let any_split = files.iter().find_map(|file| split_of_file(input, &file.path));
     let split = columns.split(any_split, fields.keys().map(String::as_str), sink)?;
     sink.expect(rows)?;
+    // An integer, or a string's header, may be one byte of a record.
+    let has_lists = fields.values().any(|own| !own.is_single && own.dtype != Some(DType::F32));
+    let (growth, cells) = (if has_lists { 16 } else { 2 }, CELL_BYTES * fields.len() as u64);
     let fields = Arc::new(fields);
     tables::each_file(&files, sink, |file, sink| {
         let (place, own_split) = (Place::new(&*file.path), split_of_file(input, &file.path));
         read(input, &file.path, |number, record| {
-            let (fields, size) =
-                (fields.clone(), record.as_ref().map_or(0, |own| 2 * own.len() as u64));
+            let (fields, size) = (
+                fields.clone(),
+                record.as_ref().map_or(0, |own| growth * own.len() as u64) + cells,
+            );
             let job = move || {
                 let mut row = Row::new();
                 for (name, list) in features(record?)? {

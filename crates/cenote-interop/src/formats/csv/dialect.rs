@@ -93,6 +93,23 @@ impl Dialect {
                 shown(&first.cells().collect::<Vec<_>>().join(" | "))
             )));
         }
+        if let Some((second, rows)) = rest.split_first().filter(|_| options.header.is_none())
+            && first
+                .cells()
+                .skip(1)
+                .take(second.width().saturating_sub(1))
+                .any(|cell| cell.trim().is_empty())
+            && second
+                .cells()
+                .take(second.width())
+                .all(|cell| !cell.trim().is_empty() && !is_data(cell))
+            && stands_out(second, rows)
+        {
+            return Err(Error::invalid(format!(
+                "lines {line} and {} both look like a header; choose one with --header",
+                second.line
+            )));
+        }
         let header = first.cells().take(first.width()).map(|cell| cell.trim().to_owned()).collect();
         Ok(Self { syntax, header_line: line, header, width, quotes_mean_text, remarks })
     }
@@ -170,23 +187,32 @@ fn count_titles(records: &[Record]) -> usize {
     block + rest
 }
 
+/// Whether a cell is a number or a file's name.
+fn is_data(cell: &str) -> bool {
+    let cell = cell.trim();
+    kind_of_name(cell).is_some()
+        || [Mark::Point, Mark::Comma].into_iter().any(|mark| normalise(cell, mark).is_some())
+}
+
+/// Whether a record has a word above a column of data.
+fn stands_out(record: &Record, rows: &[Record]) -> bool {
+    let is_word = |cell: &str| !cell.trim().is_empty() && !is_data(cell);
+    record.cells().enumerate().any(|(index, cell)| {
+        let mut below = rows.iter().map(|row| row.cell(index));
+        is_word(cell) && below.clone().any(is_data) && !below.any(is_word)
+    })
+}
+
 /// Whether a supposed header has numbers or files, and is nowhere unlike the rows below it.
 fn looks_like_data(header: &Record, rows: &[Record]) -> bool {
-    let is_data = |cell: &str| {
-        let cell = cell.trim();
-        kind_of_name(cell).is_some()
-            || [Mark::Point, Mark::Comma].into_iter().any(|mark| normalise(cell, mark).is_some())
-    };
     // Years and positions name columns.
     let numbers: Vec<_> =
         header.cells().filter_map(|cell| cell.trim().parse::<u16>().ok()).collect();
     let counts_up = numbers.len() >= 2
         && numbers.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1]));
     let has_names = header.cells().any(|cell| !is_data(cell));
-    let differs = |(index, cell): (usize, &str)| {
-        !is_data(cell) && !rows.is_empty() && rows.iter().all(|row| is_data(row.cell(index)))
-    };
+
     header.cells().any(is_data)
         && !(counts_up && (numbers[0] == 0 || (has_names && numbers[0] >= 1900)))
-        && !header.cells().enumerate().any(differs)
+        && !stands_out(header, rows)
 }

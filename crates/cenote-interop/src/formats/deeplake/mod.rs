@@ -16,7 +16,7 @@ use self::{
     meaning::{Meaning, Meta},
     samples::Samples,
 };
-use super::tables::{Columns, column_name};
+use super::tables::{CELL_BYTES, Columns, column_name};
 use crate::import::{Input, Place, Row, Sink};
 
 const META: &str = "dataset_meta.json";
@@ -86,7 +86,7 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
     sink.expect(rows)?;
     let (shared, place) = (Arc::new((input.clone(), meanings)), Place::new("the head"));
     for number in 0..rows {
-        let mut size = 0;
+        let mut size = CELL_BYTES * tensors.len() as u64;
         let read = |(tensor, (_, meaning)): (&mut Samples, &(_, Meaning))| {
             let stored = tensor.row(input, number).and_then(|stored| {
                 size += meaning.size(input, &stored)?;

@@ -12,7 +12,9 @@ use self::array::Array;
 pub(super) use self::export::export;
 use super::{
     splits::split_of_name,
-    tables::{self, Columns, FINE_TIME, column_name, description::Description, split_of_file},
+    tables::{
+        self, CELL_BYTES, Columns, FINE_TIME, column_name, description::Description, split_of_file,
+    },
 };
 use crate::{
     Format,
@@ -140,7 +142,7 @@ impl Table {
         for array in &self.arrays {
             let cost = array.header.cost(array.row_shape());
             input.check_row_size("a row", cost).within(|| &array.place)?;
-            size = size.saturating_add(cost);
+            size = size.saturating_add(cost + CELL_BYTES * array.header.fields.len() as u64);
             if array.rows().is_none() && rows != 1 {
                 sink.warn_at("an array of rank 0 gives its one value to every row", &array.place);
             }

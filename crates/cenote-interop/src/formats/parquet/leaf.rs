@@ -112,6 +112,13 @@ impl Bound {
         self.below(&self.levels, at, self.nesting, row)
     }
 
+    /// How many values all its rows make, with the items of their sequences.
+    pub(super) fn values(&self, rows: usize) -> u64 {
+        let lists =
+            self.levels.iter().filter_map(|level| level.offsets.as_ref()).take(self.nesting);
+        rows as u64 + lists.map(|offsets| offsets[offsets.len() - 1] as u64).sum::<u64>()
+    }
+
     /// Whether a row is NULL, for a leaf that is in no list.
     pub(super) fn is_null(&self, at: usize) -> bool {
         let mut levels = self.levels.iter().take_while(|level| level.offsets.is_none());

@@ -12,12 +12,14 @@ use std::{
 use arrow::array::RecordBatch;
 use cenote_format::{Column, Context, Error, Kind, Metadata, Number, Result, Tensor, Value};
 
+use percent_encoding::percent_decode_str;
+
 use self::{
     file::File,
     leaf::{Bound, Sort},
     plan::{Finish, Planned, plan},
 };
-use super::tables::{self, Columns, kind_of_bytes, split_of_file};
+use super::tables::{self, CELL_BYTES, Columns, kind_of_bytes, split_of_file};
 use crate::{
     import::{Input, Place, Row, Sink, Slot},
     npy, paths,
@@ -31,6 +33,11 @@ pub(super) fn is_parquet(path: &str) -> bool {
 
 pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
     let files = input.files("Parquet files", is_parquet)?;
+    if input.documents().files().under("_delta_log").next().is_some() {
+        return Err(Error::unsupported(
+            "it is a Delta table, whose files may hold deleted rows; write it out as plain Parquet",
+        ));
+    }
     let mut columns = Columns::new(input)?;
     let (mut nestings, mut readable, mut rows) = (HashMap::new(), Vec::new(), 0u64);
     tables::each_file(&files, sink, |entry, sink| {
@@ -123,16 +130,18 @@ fn read(
                 )
             }
         };
-        let size = (batch.get_array_memory_size() / batch.num_rows().max(1)) as u64;
+        let values: u64 = bounds.iter().map(|(own, _)| own.values(batch.num_rows())).sum();
+        let size = 2 * batch.get_array_memory_size() as u64 + CELL_BYTES * values;
+        let size = size / batch.num_rows().max(1) as u64;
         let bounds = Arc::new(bounds);
         for at in 0..batch.num_rows() {
+            let (layout, own, place) = (layout.clone(), bounds.clone(), place.at("row", number));
             number += 1;
-            let (layout, own) = (layout.clone(), bounds.clone());
             let job = move || layout.row(&own, at);
             // A file that is only named has a size that nothing here tells.
             match bounds.iter().any(|(bytes, path)| is_named_only(bytes, path.as_ref(), at)) {
-                true => sink.push_read(place.at("row", number), size + (1 << 20), job)?,
-                false => sink.push(place.at("row", number), size, job)?,
+                true => sink.push_read(place, size + (1 << 20), job)?,
+                false => sink.push(place, size, job)?,
             }
         }
         Ok(true)
@@ -163,7 +172,8 @@ fn is_named_only(bytes: &Bound, path: Option<&Bound>, at: usize) -> bool {
 struct Layout {
     /// Each with its slot, and the slot for its files' paths.
     columns: Vec<(Planned, Slot, Option<Slot>)>,
-    split: Option<(Slot, &'static str)>,
+    /// What the file's path says of all its rows.
+    constants: Vec<(Slot, Value)>,
     media: Source,
     folder: String,
 }
@@ -197,11 +207,16 @@ impl Layout {
             let path = path.map(|path| tables::nested(Column::text(path), own.leaf.nesting));
             declared.push((own, slot, path.map(|path| columns.declare(path, sink)).transpose()?));
         }
+        let mut constants = Vec::new();
+        for (name, value) in partitions(&entry.path).filter(|own| taken.insert(own.0.clone())) {
+            constants.push((columns.declare(Column::text(name), sink)?, value));
+        }
         let split = split_of_file(input, &entry.path);
         let slot = columns.split(split, taken.iter().map(String::as_str), sink)?;
+        constants.extend(slot.map(|slot| (slot, split.into())));
         let folder = tables::fields::folder_of(input, &entry.path).to_owned();
         let media = input.source.clone();
-        Ok(Arc::new(Self { columns: declared, split: slot.zip(split), media, folder }))
+        Ok(Arc::new(Self { columns: declared, constants, media, folder }))
     }
 
     fn row(&self, bounds: &[Bounds], at: usize) -> Result<Row> {
@@ -216,7 +231,7 @@ impl Layout {
             let value = read().within(|| format!("column {:?}", planned.column.name()))?;
             row.set(*slot, value);
         }
-        self.split.inspect(|&(slot, split)| row.set(slot, split));
+        self.constants.iter().for_each(|(slot, value)| row.set(*slot, value.clone()));
         Ok(row)
     }
 
@@ -259,6 +274,16 @@ impl Layout {
             (_, value, _) => value,
         })
     }
+}
+
+/// The columns that Hive and Spark keep in the names of folders, as in `year=2024/`.
+fn partitions(path: &str) -> impl Iterator<Item = (String, Value)> {
+    let plain = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let pairs = paths::parent(path).split('/').filter_map(|folder| folder.split_once('='));
+    pairs.zip(0..).map(move |((name, value), at)| {
+        let value = (value != "__HIVE_DEFAULT_PARTITION__").then(|| plain(value));
+        (tables::column_name(&plain(name), at), value.into())
+    })
 }
 
 /// What the first bytes in a value look like, if it has any.

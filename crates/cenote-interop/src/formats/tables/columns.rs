@@ -93,6 +93,13 @@ impl<'a> Columns<'a> {
             Some(_) => sink.column(column),
             None => {
                 self.check_count(self.declared.len() + 1)?;
+                let (name, schema) = (column.name(), &self.input.schema);
+                let mut others = schema.columns().iter().map(Column::name);
+                if let Some(other) = others.find(|own| own.eq_ignore_ascii_case(name))
+                    && schema.get(name).is_none()
+                {
+                    sink.warn(&format!("{name:?} is a new column beside the dataset's {other:?}"));
+                }
                 let slot = sink.column(column.clone())?;
                 self.declared.insert(column.name().to_owned(), (column, slot));
                 Ok(slot)

@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use cenote_format::{Column, Content, Context, DType, ErrorKind, Kind, Result, Value};
 
 use super::{
-    Columns,
+    CELL_BYTES, Columns,
     description::Description,
     guess::Strings,
     nested,
@@ -43,6 +43,7 @@ pub(crate) struct Fields {
     media: Source,
     split: Option<Slot>,
     has_files: bool,
+    has_sequences: bool,
 }
 
 /// What the rows of one file have in common.
@@ -187,7 +188,8 @@ impl Fields {
         let split = columns.split(split, taken.iter().map(String::as_str), sink)?;
         columns.finish()?;
         let has_files = all.iter().any(|field| holds_files(&field.parser.column));
-        Ok(Arc::new(Self { all, media: input.source.clone(), split, has_files }))
+        let has_sequences = all.iter().any(|field| field.parser.column.nesting() > 0);
+        Ok(Arc::new(Self { all, media: input.source.clone(), split, has_files, has_sequences }))
     }
 
     pub(crate) fn origin(self: &Arc<Self>, input: &Input, path: &str) -> Arc<Origin> {
@@ -222,14 +224,17 @@ impl Origin {
         size: usize,
         parse: impl FnOnce(&Fields) -> Result<Draft> + Send + 'static,
     ) -> Result<()> {
-        let (origin, size) = (self.clone(), 4 * size as u64);
+        let all = &self.fields.all;
+        // An item of a sequence may be four bytes of text.
+        let growth = if self.fields.has_sequences { CELL_BYTES / 4 } else { 4 };
+        let (origin, size) = (self.clone(), growth * size as u64 + CELL_BYTES * all.len() as u64);
         if !self.fields.has_files {
             return sink.push(place, size, move || origin.load(parse(&origin.fields)?));
         }
         // The budget needs the files' sizes, so the record is parsed here and not by a worker.
         let draft = parse(&self.fields);
         let references = draft.iter().flat_map(|draft| &draft.references);
-        let kind = |index: usize| self.fields.all[index].parser.column.kind();
+        let kind = |index: usize| all[index].parser.column.kind();
         let files: u64 = references.map(|(index, value)| self.size(kind(*index), value)).sum();
         sink.push_read(place, size + files, move || origin.load(draft?))
     }

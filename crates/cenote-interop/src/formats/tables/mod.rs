@@ -26,6 +26,8 @@ use crate::{
 };
 
 pub(super) const BUFFER_BYTES: usize = 128 << 10;
+/// About the memory that a value takes beside its content.
+pub(super) const CELL_BYTES: u64 = 192;
 /// A record of text takes up to this many times its length while it is parsed.
 const TEXT_GROWTH: u64 = 16;
 

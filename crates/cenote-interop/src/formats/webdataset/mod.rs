@@ -18,7 +18,7 @@ use self::shard::Member;
 use super::{
     jsonl::quote_floats,
     tables::{
-        self, Columns, NOT_UTF8, column_name,
+        self, CELL_BYTES, Columns, NOT_UTF8, column_name,
         description::Description,
         fields,
         parse::{self, Parser},
@@ -173,7 +173,7 @@ impl Importer<'_> {
             cells.push((field, bytes));
         }
         self.rows += 1;
-        let size = cells.iter().map(|(_, bytes)| bytes.len() as u64).sum();
+        let size = cells.iter().map(|(_, bytes)| bytes.len() as u64 + CELL_BYTES).sum();
         sink.push(place, size, move || {
             let mut row = Row::new();
             let has_own_key = cells.iter().any(|(field, _)| Some(field.slot) == key_slot);
@@ -226,7 +226,8 @@ impl Importer<'_> {
             _ => Column::new(name, kind_of_name(&format!("a.{suffix}")).unwrap_or(Kind::Bytes)),
         };
         let slot = self.columns.declare(column.clone(), sink)?;
-        let field = Arc::new(Field { slot, parser: Parser { column, by_name: false }, content });
+        let by_name = self.columns.keeps_names(column.name());
+        let field = Arc::new(Field { slot, parser: Parser { column, by_name }, content });
         shard.fields.insert(suffix.to_owned(), field.clone());
         Ok(Ok(field))
     }
@@ -256,6 +257,12 @@ impl Field {
             (true, Kind::Json) => {
                 let json = quote_floats(text.trim_start_matches('\u{feff}'), row);
                 Ok((*json).into())
+            }
+            (true, _) if self.parser.by_name => {
+                if text.trim().parse::<i64>().is_ok() {
+                    row.warn("a number became a class's name; classes are numbered as they come");
+                }
+                Ok(text.trim().into())
             }
             (true, _) => Ok(text.into()),
             (false, _) if self.content == Encoding::Text && column.kind() != Kind::Label => {

@@ -104,7 +104,7 @@ fn each_type_is_the_narrowest_that_loses_nothing() {
 
 #[test]
 fn what_is_ambiguous_is_refused_until_an_option_settles_it() {
-    let cases: [(&str, &[&str], ImportOptions, serde_json::Value); 5] = [
+    let cases: [(&str, &[&str], ImportOptions, serde_json::Value); 6] = [
         (
             "a;b\nx;1,234\n",
             &["line 2", "1,234", "--decimal"],
@@ -119,6 +119,7 @@ fn what_is_ambiguous_is_refused_until_an_option_settles_it() {
             json!(["1,234"]),
         ),
         ("x,5\ny,6\n", &["line 1", "--header 0"], options().header(0), json!([5, 6])),
+        ("a,,b,\nc,d,e,f\n1,2,3,4\n", &["lines 1 and 2"], options().header(2), json!([4])),
         ("x,5\ny,6\n", &["--header 1"], options().header(1), json!([6])),
     ];
     for (text, words, settled, last) in cases {
@@ -200,6 +201,9 @@ fn the_dataset_decides_the_types_of_an_append_and_of_a_join() {
     add(&dataset, &scratch.path("more.csv"), options());
     assert_eq!(json(&dataset, "code"), json!(["008", "007", "12"]));
     assert_eq!(json(&dataset, "label"), json!(["cat", "dog", "bird"]));
+    scratch.write("more.csv", "Label\ncat\n");
+    let report = add(&dataset, &scratch.path("more.csv"), options().dry_run(true));
+    assert_warns(&report.warnings, "beside the dataset's \"label\"");
     scratch.write("more.csv", "label\n1\n");
     assert_refused(&dataset, &scratch.path("more.csv"), options(), &["line 2", "by name"]);
 }

@@ -151,6 +151,20 @@ for name, image, number in [("train", {"bytes": photo, "path": "x.png"}, 2), ("t
 }
 
 #[test]
+#[ignore = "needs CENOTE_TEST_PYTHON"]
+fn partitions_are_columns() {
+    let scratch = Scratch::new();
+    run(
+        &scratch,
+        r#"pq.write_to_dataset(pa.table({"n": [1, 2], "k": ["a/b", None]}), "t", ["k"])"#,
+    );
+    let (dataset, _) = imported(&scratch.path("t"), options());
+    assert_eq!(table(&dataset), json!({"n": [2, 1], "k": [null, "a/b"]}));
+    scratch.write("t/_delta_log/0.json", "{}");
+    assert_refused(&unborn(), &scratch.path("t"), options(), &["Delta"]);
+}
+
+#[test]
 #[ignore = "needs CENOTE_TEST_DATA and CENOTE_TEST_PYTHON"]
 fn a_real_file_gives_what_pyarrow_reads() {
     let script = r#"
