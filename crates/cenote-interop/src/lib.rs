@@ -31,6 +31,7 @@ mod export;
 mod format;
 mod formats;
 mod import;
+mod location;
 mod npy;
 mod paths;
 mod progress;

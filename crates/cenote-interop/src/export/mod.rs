@@ -48,17 +48,17 @@ pub async fn export(
     target: &str,
     options: ExportOptions,
 ) -> Result<ExportReport> {
-    let (rows, store) = (rows.into_row_source(), Store::open(target)?);
-    let name = store.location().to_owned();
+    let (rows, target) = (rows.into_row_source(), target.to_owned());
+    let name = Store::open(&target)?.location().to_owned();
     let interest = Arc::new(());
     let caller = Arc::downgrade(&interest);
-    let exported = thread::run(move || run(rows, store, options, caller)).await;
+    let exported = thread::run(move || run(rows, &target, options, caller)).await;
     exported.within(|| format!("cannot export to {name}"))
 }
 
 fn run(
     rows: Arc<dyn RowSource>,
-    store: Store,
+    location: &str,
     options: ExportOptions,
     caller: Weak<()>,
 ) -> Result<ExportReport> {
@@ -67,7 +67,7 @@ fn run(
         let names = formats::exportable().collect::<Vec<_>>().join(", ");
         Error::unsupported(format!("{format} can only be imported; --format takes {names}"))
     })?;
-    let target = Target::open(store, options.overwrite)?;
+    let target = Target::open(location, options.overwrite)?;
     let (warnings, left_out) = Default::default();
     let output = Output { target, options, rows, caller, warnings, left_out };
     let written = exporter(&output).and_then(|()| output.target.finish());

@@ -14,7 +14,7 @@ use cenote_store::{Store, block_on, runtime};
 use tempfile::{NamedTempFile, TempPath};
 use tokio::task::JoinHandle;
 
-use crate::{paths, thread::lock};
+use crate::{location, paths, thread::lock};
 
 const MAX_UPLOADS: usize = 64;
 const MAX_UPLOAD_BYTES: usize = 64 << 20;
@@ -26,6 +26,8 @@ const BUFFER_BYTES: usize = 256 << 10;
 #[derive(Clone)]
 pub(crate) struct Target {
     store: Store,
+    /// As given, so it may hold a signature.
+    location: Arc<str>,
     overwrite: bool,
     /// Whether it held anything at the start.
     pub(super) was_used: bool,
@@ -52,7 +54,8 @@ pub(crate) struct FileWriter {
 }
 
 impl Target {
-    pub(super) fn open(store: Store, overwrite: bool) -> Result<Self> {
+    pub(super) fn open(location: &str, overwrite: bool) -> Result<Self> {
+        let store = Store::open(location)?;
         let was_used = match store.local_path() {
             Some(path) if path.is_dir() => fs::read_dir(path)?.next().is_some(),
             Some(path) => path.symlink_metadata().is_ok(),
@@ -63,7 +66,7 @@ impl Target {
                 "it exists and is not empty; choose another target, or give --overwrite",
             ));
         }
-        Ok(Self { store, overwrite, was_used, state: Arc::default() })
+        Ok(Self { store, location: location.into(), overwrite, was_used, state: Arc::default() })
     }
 
     /// The last name of the location. A format that is one file can look at its extension.
@@ -87,7 +90,7 @@ impl Target {
             }
             None => {
                 self.record(path, bytes.len() as u64);
-                let (size, store, path) = (bytes.len(), self.store.clone(), path.to_owned());
+                let (size, (store, path)) = (bytes.len(), self.object(path)?);
                 let upload = runtime().spawn(async move { store.put(&path, vec![bytes]).await });
                 lock(&self.state).uploads.push_back((size, upload));
                 self.wait_for_uploads(MAX_UPLOADS)
@@ -127,8 +130,11 @@ impl Target {
         let state = lock(&self.state);
         for path in state.written.split_terminator('\0') {
             let _ = match self.store.local_path() {
-                Some(root) => fs::remove_file(joined(root, path)),
-                None => block_on(self.store.delete(path)),
+                Some(root) => fs::remove_file(joined(root, path)).ok(),
+                None => self
+                    .object(path)
+                    .ok()
+                    .and_then(|(store, path)| block_on(store.delete(&path)).ok()),
             };
         }
         state.made_folders.iter().rev().for_each(|folder| drop(fs::remove_dir(folder)));
@@ -145,6 +151,14 @@ impl Target {
             make_folder(folder, root, &mut lock(&self.state)).within(|| folder.display())?;
         }
         Ok(Some(real))
+    }
+
+    /// The store and the path of an object. A store cannot write to its own root.
+    fn object(&self, path: &str) -> Result<(Store, String)> {
+        match path {
+            "" => location::split(&self.store, &self.location),
+            path => Ok((self.store.clone(), path.to_owned())),
+        }
     }
 
     fn record(&self, path: &str, bytes: u64) {
@@ -205,11 +219,16 @@ impl FileWriter {
             let mut file = file.into_inner().map_err(io::IntoInnerError::into_error)?;
             let size = file.stream_position()?;
             match target.store.local_path().map(|root| joined(root, &path)) {
-                Some(real) if target.overwrite => temporary.persist(real)?,
-                Some(real) => temporary.persist_noclobber(real)?,
-                None => block_on(target.store.put_file(&path, &temporary))?,
+                Some(real) if target.overwrite => {
+                    temporary.persist(real).map_err(io::Error::from)?
+                }
+                Some(real) => temporary.persist_noclobber(real).map_err(io::Error::from)?,
+                None => {
+                    let (store, path) = target.object(&path)?;
+                    block_on(store.put_file(&path, &temporary))?;
+                }
             }
-            io::Result::Ok(size)
+            Result::<_>::Ok(size)
         };
         let size = finish().within(|| target.shown(&path))?;
         target.record(&path, size);

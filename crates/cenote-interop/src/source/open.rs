@@ -11,7 +11,10 @@ use super::{
     pattern::Pattern,
     walk::{OddNames, walk},
 };
-use crate::paths;
+use crate::{
+    location::{is_web, split},
+    paths,
+};
 
 impl Source {
     /// Opens and lists a folder, a file, or the files that a pattern in the last name stands for.
@@ -25,7 +28,7 @@ impl Source {
             return Ok(source);
         }
         let missing = || Error::not_found(format!("{} does not exist", store.location()));
-        let (root, name) = split(&store, location)?;
+        let (root, name) = split(&store, location).map_err(|_| missing())?;
         let mut files = match Pattern::parse(&name)?.ok_or_else(missing)? {
             Pattern::Names(names) => {
                 let sized = |path: String| Ok(Object { size: block_on(root.size(&path))?, path });
@@ -114,34 +117,12 @@ impl Source {
     }
 }
 
-fn is_web(location: &str) -> bool {
-    location.get(..4).is_some_and(|scheme| scheme.eq_ignore_ascii_case("http"))
-}
-
 fn is_same_place(a: &Store, b: &Store) -> bool {
     match (a.local_path(), b.local_path()) {
         (Some(a), Some(b)) => {
             a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
         }
         _ => a.location() == b.location(),
-    }
-}
-
-/// The folder that holds what `store` names, and the name in it.
-fn split(store: &Store, location: &str) -> Result<(Store, String)> {
-    if let Some(path) = store.local_path() {
-        let folder = path.parent().unwrap_or(path).to_string_lossy();
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        return Ok((Store::open(&folder)?, name.into()));
-    }
-    let (url, query) = location.split_at(location.find('?').unwrap_or(location.len()));
-    // Azure's signature covers the container; a web address's query belongs to its one file.
-    let query = if is_web(location) { "" } else { query };
-    match url.trim_end_matches('/').rsplit_once('/') {
-        Some((folder, name)) if !folder.ends_with('/') => {
-            Ok((Store::open(&format!("{folder}{query}"))?, name.to_owned()))
-        }
-        _ => Err(Error::not_found(format!("{} has no files", store.location()))),
     }
 }
 

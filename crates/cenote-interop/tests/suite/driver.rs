@@ -170,6 +170,30 @@ fn a_file_larger_than_one_request_goes_to_a_bucket_and_back() {
 }
 
 #[test]
+fn a_target_in_a_bucket_may_be_one_file() {
+    let dataset = dataset_with([Column::text("name")], vec![["a".into()]]);
+    exported(&dataset, "memory://driver-file/rows.jsonl", Format::Jsonl);
+    assert_same(&dataset, &imported("memory://driver-file/rows.jsonl", options()).0);
+    let again =
+        export(&dataset, "memory://driver-file/rows.jsonl", ExportOptions::new(Format::Jsonl));
+    assert!(block_on(again).unwrap_err().to_string().contains("--overwrite"));
+}
+
+#[test]
+fn a_shuffled_table_updates_its_rows_at_the_cost_of_a_sorted_one() {
+    let cost = |step: u64| {
+        let dataset = dataset_with([Column::text("name")], vec![["a".into()]; 2000]);
+        let line = |at: u64| format!("{{\"_id\":{0},\"score\":{0}}}\n", at * step % 2000);
+        let (scratch, before) = (Scratch::new(), dataset.store().stats().bytes_written);
+        scratch.write("scores.jsonl", (0..2000).map(line).collect::<String>());
+        assert_eq!(add(&dataset, &scratch.path(""), options().on("_id")).rows_updated, 2000);
+        assert_eq!(json(&dataset, "score"), json!((0..2000).collect::<Vec<_>>()));
+        dataset.store().stats().bytes_written - before
+    };
+    assert!(cost(777) < cost(1) + 200);
+}
+
+#[test]
 fn a_large_file_reaches_a_bucket_whole_in_parts() {
     let (scratch, store) = (Scratch::new(), Store::memory());
     let bytes = b"seven b".repeat(5 << 20);
