@@ -1,6 +1,7 @@
 //! Commits from real processes: many at once, killed, forked, traced and out of space.
 //!
 //! Each test runs this binary again with its own name, and finds by [`job`] that it is the child.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod crowd;
 mod durability;
