@@ -1,6 +1,7 @@
 //! TIFF and BigTIFF: the first page, with all its bands.
 
 use std::{
+    borrow::Cow,
     collections::HashSet,
     io::{self, Cursor, Read, Seek, SeekFrom},
     ops::Range,
@@ -12,6 +13,7 @@ use tiff::{
     decoder::{Decoder, Limits},
     tags::Tag,
 };
+use zune_jpeg::{JpegDecoder, zune_core::bytestream::ZCursor};
 
 use super::{
     header::{Header, Palette},
@@ -99,6 +101,32 @@ impl<'a> Page<'a> {
         })
     }
 
+    /// Refuses a JPEG that is larger than its strip or tile, since the decoder would decode it all.
+    fn check_jpeg_frames(&self) -> Result<()> {
+        let (width, height) = self.decoder()?.chunk_dimensions();
+        // Some writers round up to whole blocks.
+        let room = [height, width].map(|side| (side as usize).next_multiple_of(32));
+        let tables = self.directory.entry(Tag::JPEGTables.to_u16());
+        let tables = tables.and_then(|entry| self.file.get(entry.place));
+        for (at, size) in pieces(self.directory) {
+            let piece = self.file.get(at..at.saturating_add(size)).unwrap_or_default();
+            // The tables lose their last marker, and the piece its first.
+            let jpeg = tables.map_or(Cow::from(piece), |tables| {
+                let rest = piece.get(2..).unwrap_or_default();
+                [&tables[..tables.len().saturating_sub(2)], rest].concat().into()
+            });
+            let mut decoder = JpegDecoder::new(ZCursor::new(&*jpeg));
+            decoder.decode_headers().map_err(|error| guard::damaged(Codec::Tiff, error))?;
+            let (width, height) = decoder.dimensions().unwrap_or_default();
+            if height > room[0] || width > room[1] {
+                let cause = format!("a JPEG of {height}×{width} is larger than its strip or tile");
+                return Err(guard::damaged(Codec::Tiff, cause));
+            }
+            guard::check_size(&Form::new(Codec::Tiff, DType::U8, [height, width, self.bands()]))?;
+        }
+        Ok(())
+    }
+
     /// The map has all the reds, then the greens, then the blues, in 16 bits.
     fn palette(&self) -> Result<Palette> {
         let map = self.directory.values(Tag::ColorMap.to_u16());
@@ -110,17 +138,19 @@ impl<'a> Page<'a> {
     }
 }
 
+/// The offset and the size of each strip or tile.
+fn pieces(page: Directory<'_>) -> impl Iterator<Item = (usize, usize)> {
+    [(Tag::StripOffsets, Tag::StripByteCounts), (Tag::TileOffsets, Tag::TileByteCounts)]
+        .into_iter()
+        .flat_map(move |(at, size)| page.values(at.to_u16()).zip(page.values(size.to_u16())))
+}
+
 /// Whether every page's tags, strips and tiles lie within the file.
 fn is_whole(mut page: Directory<'_>, length: usize) -> bool {
     let mut seen = HashSet::new();
     loop {
-        let fits = |offsets: Tag, lengths: Tag| {
-            let mut pieces = page.values(offsets.to_u16()).zip(page.values(lengths.to_u16()));
-            pieces.all(|(at, size)| at.saturating_add(size) <= length)
-        };
         let whole = page.entries().all(|entry| entry.place.end <= length)
-            && fits(Tag::StripOffsets, Tag::StripByteCounts)
-            && fits(Tag::TileOffsets, Tag::TileByteCounts);
+            && pieces(page).all(|(at, size)| at.saturating_add(size) <= length);
         let Some(next) = page.next_offset().filter(|_| whole) else { return false };
         if next == 0 || !seen.insert(next) {
             return true;
@@ -163,6 +193,9 @@ pub(super) fn header(file: &[u8]) -> Result<Header> {
 
 pub(super) fn samples(file: &[u8], header: &Header) -> Result<Vec<u8>> {
     let page = Page::first(file)?;
+    if page.value(Tag::Compression, 1) == JPEG_COMPRESSION {
+        page.check_jpeg_frames()?;
+    }
     let (bands, bits) = (page.bands(), page.bits());
     let mut data = vec![0; (header.width * bands * bits).div_ceil(8) * header.height];
     if bands > 1 && page.value(Tag::PlanarConfiguration, 1) == 2 {

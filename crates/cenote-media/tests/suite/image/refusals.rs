@@ -84,6 +84,27 @@ fn a_huge_header_is_refused_with_the_limit_and_its_setting() {
     }
 }
 
+/// A TIFF of 8 × 8 grey pixels, whose one strip is this JPEG.
+fn tiff_around(jpeg: &[u8]) -> Vec<u8> {
+    let size = jpeg.len() as u32;
+    let tags = [(256u16, 8), (257, 8), (258, 8), (259, 7), (262, 1), (273, 8), (279, size)];
+    let mut file = [b"II*\0", &(8 + size).to_le_bytes()[..], jpeg, &[tags.len() as u8, 0]].concat();
+    for (tag, value) in tags {
+        file.extend([&tag.to_le_bytes()[..], &[4, 0, 1, 0, 0, 0], &value.to_le_bytes()].concat());
+    }
+    [file, vec![0; 4]].concat()
+}
+
+#[test]
+fn a_jpeg_that_is_larger_than_its_place_in_a_tiff_is_not_decoded() {
+    let mut strip = jpeg([8, 8], ColorType::Luma, |_| {});
+    assert!(distance(&decode(&tiff_around(&strip)).unwrap(), &decode(&strip).unwrap()) <= 2);
+    let at = find(&strip, 0xC0) + 5;
+    strip[at..at + 4].fill(0x3F);
+    let error = decode(&tiff_around(&strip)).unwrap_err();
+    assert!(error.to_string().contains("16191×16191 is larger than its strip"), "{error}");
+}
+
 /// The setting belongs to the process, so the test starts itself again with it.
 #[test]
 fn the_setting_moves_the_limit() {
