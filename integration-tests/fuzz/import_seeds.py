@@ -171,7 +171,48 @@ def npy() -> Iterator[Folder]:
         yield {"a.npz": file.getvalue()}
 
 
+def deeplake() -> Iterator[Folder]:
+    def packed(layout: str, *numbers: int) -> bytes:
+        return b"\x053.9.0" + struct.pack(f"<{layout}", *numbers)
+
+    def chunk(shape: list[int], sample: bytes, count: int = 1) -> bytes:
+        last = count - 1
+        numbers = [1, len(shape) + 1, *shape, last, 1, len(sample), 0, last]
+        return packed(f"{len(numbers)}I", *numbers) + sample * count
+
+    def tensor(htype: str, shape: list[int], sample: bytes, **more: object) -> Folder:
+        meta = {"htype": htype, "dtype": "uint8", "min_shape": shape, "max_shape": shape}
+        return {
+            "dataset_meta.json": compact({"tensors": ["x"]}),
+            "x/tensor_meta.json": compact(meta | {"length": 2} | more),
+            "x/chunks_index/unsharded": packed("B2Q", 8, 10, 1),
+            "x/chunks/a": chunk(shape, sample, 2),
+        }
+
+    yield tensor("generic", [2], b"\x02\0\0\0\x20ab", sample_compression="lz4")
+    yield tensor("class_label", [1], b"\0") | {"x/tensor_info.json": '{"class_names":["a"]}'}
+    yield tensor("tag", [1], b'["a"]')
+    yield tensor("binary_mask", [1, 2, 2], b"\0\1\0\1", dtype="bool")
+    yield tensor("polygon", [1, 3, 2], b"\1\0\3\0abcdef", dtype="uint8")
+    yield tensor("image", [6, 9, 1], image("L", "PNG"), sample_compression="png")
+    yield tensor("generic", [2], b"ab", is_sequence=True) | {
+        "x/sequence_index/unsharded": packed("3I", 2, 0, 0)
+    }
+    yield tensor("generic", [2, 3], b"", length=1) | {
+        "x/chunks_index/unsharded": packed("B4I", 4, 10, 0, 11, 0),
+        "x/tiles_index/unsharded": packed("7Q", 1, 2, 0, 2, 3, 2, 2),
+        "x/chunks/a": chunk([2, 2], b"abcd"),
+        "x/chunks/b": chunk([2, 1], b"ef"),
+    }
+    history = {"commits": {"b": {"parent": None}}, "branches": {"main": "b"}}
+    files = tensor("text", [1], b"a") | {"x/chunk_set": "a"}
+    yield {f"versions/b/{path}": body for path, body in files.items()} | {
+        "dataset_meta.json": "{}",
+        "version_control_info.json": compact(history),
+    }
+
+
 TARGETS = {
     make.__name__: make
-    for make in (folder, coco, yolo, voc, webdataset, tfrecord, parquet, csv, jsonl, npy)
+    for make in (folder, coco, yolo, voc, webdataset, tfrecord, parquet, csv, jsonl, npy, deeplake)
 }

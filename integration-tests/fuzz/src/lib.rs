@@ -5,3 +5,10 @@
 mod faults;
 
 pub use faults::watch;
+
+/// Prints what came of an input, if `CENOTE_FUZZ_SHOW` is set.
+pub fn show(outcome: &impl std::fmt::Debug) {
+    if std::env::var_os("CENOTE_FUZZ_SHOW").is_some() {
+        eprintln!("{outcome:?}");
+    }
+}

@@ -19,7 +19,9 @@ fuzz_target!(init: cenote_fuzz::watch(), |input: &[u8]| {
 });
 
 fn read(kind: Kind, file: &[u8]) {
-    let media = match inspect(kind, Bytes::copy_from_slice(file)) {
+    let outcome = inspect(kind, Bytes::copy_from_slice(file));
+    cenote_fuzz::show(&outcome);
+    let media = match outcome {
         Ok(media) => media,
         Err(error) => {
             let refusals = [ErrorKind::InvalidInput, ErrorKind::Unsupported];
@@ -46,7 +48,9 @@ fn render(media: Media, pixels: &Tensor) {
 }
 
 fn index(file: &[u8]) {
-    let Ok(index) = VideoIndex::new(file) else { return };
+    let outcome = VideoIndex::new(file);
+    cenote_fuzz::show(&outcome);
+    let Ok(index) = outcome else { return };
     assert!(clips(&index).iter().all(|end| *end <= file.len() as u64));
     let mut stored = index.to_bytes();
     assert_eq!(VideoIndex::from_bytes(&stored).unwrap(), index);

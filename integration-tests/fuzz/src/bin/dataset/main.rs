@@ -43,7 +43,8 @@ fuzz_target!(init: cenote_fuzz::watch(), |input: &[u8]| {
     for bytes in edits.as_chunks().0.iter().take(MAX_EDITS) {
         edit::apply(*bytes, places, &mut objects);
     }
-    _ = block_on(async { actions::run(objects.store().await, action % actions::COUNT).await });
+    let run = async { actions::run(objects.store().await, action % actions::COUNT).await };
+    cenote_fuzz::show(&block_on(run));
 });
 
 // Keeps some of an input's edits and draws one more. Shifting bytes would scramble them all.

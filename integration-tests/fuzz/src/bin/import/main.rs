@@ -47,7 +47,9 @@ async fn run(input: &[u8]) -> Result<()> {
     }
 
     let dataset = Dataset::open_or_new(Store::memory()).await?;
-    if let Err(error) = import(SOURCE, &dataset, options).await {
+    let outcome = import(SOURCE, &dataset, options).await;
+    cenote_fuzz::show(&outcome);
+    if let Err(error) = outcome {
         assert!(!error.to_string().contains("panicked"), "{error}");
         assert!(dataset.commit().is_none(), "a failed import made a commit");
         return Ok(());
@@ -82,7 +84,9 @@ fn options(line: &str) -> ImportOptions {
 
 fn file(part: &[u8]) -> Option<(&str, Bytes)> {
     let line_end = part.iter().position(|byte| *byte == b'\n')?;
-    let path = str::from_utf8(&part[..line_end]).ok().filter(|path| path.contains('.'))?;
+    let path = str::from_utf8(&part[..line_end])
+        .ok()
+        .filter(|path| path.starts_with(char::is_alphanumeric))?;
     let mut content = part[line_end + 1..].to_vec();
     match path.rsplit('.').next() {
         _ if content == b"PNG" => return Some((path, PICTURE.clone())),
