@@ -14,6 +14,7 @@ const START_LIMIT: Duration = Duration::from_secs(120);
 
 pub(crate) struct ChildServer {
     child: Child,
+    command: Command,
     port: u16,
     folder: TempDir,
     prefixes: AtomicU32,
@@ -45,17 +46,48 @@ impl ChildServer {
             let child = command
                 .spawn()
                 .unwrap_or_else(|error| panic!("cannot run {}: {error}", program.display()));
-            let mut server = Self { child, port, folder, prefixes: AtomicU32::new(0) };
-            let started = Instant::now();
-            while started.elapsed() < START_LIMIT && matches!(server.child.try_wait(), Ok(None)) {
-                if server.get(probe).is_ok_and(|answer| is_ready(&answer)) {
-                    return server;
-                }
-                std::thread::sleep(Duration::from_millis(50));
+            let mut server = Self { child, command, port, folder, prefixes: AtomicU32::new(0) };
+            if server.becomes_ready(probe, &is_ready) {
+                return server;
             }
-            log = std::fs::read_to_string(server.folder.path().join("log")).unwrap_or_default();
+            log = server.log();
         }
         panic!("{} did not start:\n{log}", program.display());
+    }
+
+    /// Kills the server, and starts it again on the same port and the same files.
+    pub(crate) fn restart(&mut self, probe: &str, is_ready: impl Fn(&str) -> bool) {
+        self.kill();
+        // Another process's outgoing connection can hold the port for a moment.
+        for _ in 0..10 {
+            self.child = self.command.spawn().expect("a program that has run before");
+            if self.becomes_ready(probe, &is_ready) {
+                return;
+            }
+            self.kill();
+        }
+        panic!("{} did not start again:\n{}", self.command.get_program().display(), self.log());
+    }
+
+    pub(crate) fn kill(&mut self) {
+        // Both fail only if the server has ended already.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+
+    fn becomes_ready(&mut self, probe: &str, is_ready: impl Fn(&str) -> bool) -> bool {
+        let started = Instant::now();
+        while started.elapsed() < START_LIMIT && matches!(self.child.try_wait(), Ok(None)) {
+            if self.get(probe).is_ok_and(|answer| is_ready(&answer)) {
+                return true;
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        false
+    }
+
+    fn log(&self) -> String {
+        std::fs::read_to_string(self.folder.path().join("log")).unwrap_or_default()
     }
 
     pub(crate) fn endpoint(&self) -> String {
@@ -81,9 +113,7 @@ impl ChildServer {
 
 impl Drop for ChildServer {
     fn drop(&mut self) {
-        // Both fail only if the server has ended already.
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        self.kill();
     }
 }
 

@@ -16,6 +16,9 @@ pub struct Request {
     /// The query as it was sent, or nothing.
     pub query: String,
     headers: Vec<(String, String)>,
+    /// The request line and the headers, as they were sent.
+    pub(crate) lines: Vec<String>,
+    pub(crate) body: Vec<u8>,
 }
 
 /// What to answer.
@@ -35,7 +38,10 @@ pub enum Ranges {
 }
 
 /// A server on a free loopback port, with a thread for each connection.
-pub struct HttpServer {
+pub struct HttpServer(Listener);
+
+/// Accepts connections until it is dropped.
+pub(crate) struct Listener {
     address: SocketAddr,
     stopped: Arc<AtomicBool>,
     acceptor: Option<JoinHandle<()>>,
@@ -50,8 +56,7 @@ impl Request {
             .map_or("", |(_, value)| value)
     }
 
-    fn read(connection: &TcpStream) -> io::Result<Self> {
-        let mut reader = BufReader::new(connection);
+    pub(crate) fn read(reader: &mut impl BufRead) -> io::Result<Self> {
         let lines =
             reader.by_ref().lines().take_while(|line| !line.as_ref().is_ok_and(String::is_empty));
         let lines = lines.collect::<io::Result<Vec<_>>>()?;
@@ -59,16 +64,16 @@ impl Request {
         let (method, target) = words.next().zip(words.next()).ok_or(io::ErrorKind::InvalidData)?;
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let headers = lines.iter().filter_map(|line| line.split_once(": "));
-        let request = Self {
+        let mut request = Self {
             method: method.into(),
             path: percent_encoding::percent_decode_str(path).decode_utf8_lossy().into(),
             query: query.into(),
             headers: headers.map(|(name, value)| (name.into(), value.into())).collect(),
+            lines,
+            body: Vec::new(),
         };
-        io::copy(
-            &mut reader.take(request.header("content-length").parse().unwrap_or(0)),
-            &mut io::sink(),
-        )?;
+        let length = request.header("content-length").parse().unwrap_or(0);
+        reader.take(length).read_to_end(&mut request.body)?;
         Ok(request)
     }
 }
@@ -120,28 +125,41 @@ impl HttpServer {
 
     /// Answers every request with `respond`.
     pub fn start(respond: impl Fn(&Request) -> Response + Send + Sync + 'static) -> Self {
+        Self(Listener::start(move |connection| answer(connection, &respond)))
+    }
+
+    /// `http://127.0.0.1:PORT`.
+    pub fn url(&self) -> String {
+        self.0.url()
+    }
+}
+
+impl Listener {
+    /// Runs `serve` on a thread of its own for each connection to a free loopback port.
+    pub(crate) fn start(
+        serve: impl Fn(&TcpStream) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
         let address = listener.local_addr().expect("a bound port");
-        let (stopped, respond) = (Arc::new(AtomicBool::new(false)), Arc::new(respond));
+        let (stopped, serve) = (Arc::new(AtomicBool::new(false)), Arc::new(serve));
         let stop = stopped.clone();
         let acceptor = std::thread::spawn(move || {
             for connection in listener.incoming().take_while(|_| !stop.load(SeqCst)).flatten() {
-                let respond = respond.clone();
+                let serve = serve.clone();
                 // An error here is a client that hung up.
-                std::thread::spawn(move || answer(connection, &*respond).ok());
+                std::thread::spawn(move || serve(&connection).ok());
             }
         });
         Self { address, stopped, acceptor: Some(acceptor) }
     }
 
-    /// `http://127.0.0.1:PORT`.
-    pub fn url(&self) -> String {
+    pub(crate) fn url(&self) -> String {
         format!("http://{}", self.address)
     }
 }
 
-fn answer(mut connection: TcpStream, respond: &dyn Fn(&Request) -> Response) -> io::Result<()> {
-    let request = Request::read(&connection)?;
+fn answer(mut connection: &TcpStream, respond: &dyn Fn(&Request) -> Response) -> io::Result<()> {
+    let request = Request::read(&mut BufReader::new(connection))?;
     let Response { status, headers, body } = respond(&request);
     let head = format!(
         "HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {}\r\n{headers}\r\n",
@@ -151,7 +169,7 @@ fn answer(mut connection: TcpStream, respond: &dyn Fn(&Request) -> Response) -> 
         .write_all(&[head.as_bytes(), if request.method == "HEAD" { &[] } else { &body }].concat())
 }
 
-impl Drop for HttpServer {
+impl Drop for Listener {
     fn drop(&mut self) {
         self.stopped.store(true, SeqCst);
         // A last connection wakes the acceptor.

@@ -8,6 +8,7 @@ use cenote_store::Store;
 use crate::child::{ChildServer, as_settings};
 
 const BUCKET: &str = "cenote";
+const HEALTH: &str = "/minio/health/cluster";
 
 /// A MinIO with one bucket. Keep it in a local variable: a `static` is never dropped.
 pub struct Minio(ChildServer);
@@ -36,8 +37,17 @@ impl Minio {
                     ("MINIO_CI_CD", "on"),
                 ]);
         };
-        let is_ready = |answer: &str| answer.starts_with("HTTP/1.1 200");
-        Self(ChildServer::start("CENOTE_TEST_MINIO", configure, "/minio/health/cluster", is_ready))
+        Self(ChildServer::start("CENOTE_TEST_MINIO", configure, HEALTH, is_ready))
+    }
+
+    /// Kills the server, as `kill -9` does. Its port refuses connections until a restart.
+    pub fn kill(&mut self) {
+        self.0.kill();
+    }
+
+    /// Kills the server if it runs, and starts it again with the same endpoint and objects.
+    pub fn restart(&mut self) {
+        self.0.restart(HEALTH, is_ready);
     }
 
     /// `http://127.0.0.1:PORT`.
@@ -84,4 +94,8 @@ impl Minio {
         .map(|(name, value)| (name.into(), value.into()))
         .into()
     }
+}
+
+fn is_ready(answer: &str) -> bool {
+    answer.starts_with("HTTP/1.1 200")
 }
