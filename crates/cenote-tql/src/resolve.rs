@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use cenote_format::{Kind, Result};
+use cenote_format::{Error, ErrorKind, Kind, Result};
 use datafusion::{
     common::{SchemaError, TableReference, config::ConfigOptions, plan_err},
     error::DataFusionError,
@@ -27,7 +27,7 @@ use crate::{
     error::{DfResult, translate},
     functions,
     sources::Sources,
-    syntax::{ID, Prepared, located, match_name, respell},
+    syntax::{ID, Prepared, is_quoted, located, match_name, respell},
     types,
 };
 
@@ -61,7 +61,11 @@ pub(crate) fn resolve(
         {
             continue;
         }
-        return Err(located(translate(error), at));
+        let error = located(translate(error), at);
+        return Err(match error.kind() == ErrorKind::NotFound && is_quoted(&query, at) {
+            true => Error::not_found(format!("{error} (text goes in single quotes)")),
+            false => error,
+        });
     }
 }
 

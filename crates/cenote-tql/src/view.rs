@@ -8,7 +8,7 @@ use arrow::{
     datatypes::{DataType, Int64Type},
 };
 use async_trait::async_trait;
-use cenote_dataset::{Cell, RowSource};
+use cenote_dataset::{Cell, Origin, RowSource};
 use cenote_format::{Error, Result, RowId, Schema};
 use cenote_store::Stats;
 use cenote_version::{Commit, Dataset};
@@ -67,6 +67,7 @@ struct Parts {
     ids: Option<ArrayRef>,
     sources: Arc<Sources>,
     commit: Option<Commit>,
+    query: String,
     warnings: Vec<String>,
 }
 
@@ -121,6 +122,7 @@ impl View {
             ids,
             sources: planned.sources,
             commit,
+            query: tql.to_owned(),
             warnings,
         })))
     }
@@ -233,6 +235,10 @@ impl RowSource for View {
 
     fn stats(&self) -> Stats {
         self.0.sources.snapshots()[0].store().stats()
+    }
+
+    fn origin(&self) -> Origin {
+        Origin::new(self.commit().map(|commit| commit.id.to_string()), Some(self.0.query.clone()))
     }
 }
 

@@ -13,7 +13,7 @@ pub(super) const FUNCTIONS: &[Function] =
     &[Function("class_name", 1..=1, |_, args| exactly(args).and_then(|[label]| class_name(label)))];
 
 /// The name of a label, or the names of several as a sequence.
-pub(crate) fn class_name(label: Typed) -> Result<Typed> {
+pub(super) fn class_name(label: Typed) -> Result<Typed> {
     if !label.is_label() {
         return Err(Error::invalid(format!("expected a class label, found {}", label.describe())));
     }
@@ -22,6 +22,11 @@ pub(crate) fn class_name(label: Typed) -> Result<Typed> {
     Ok(call("class_name", vec![label], returns, |args, call| {
         names(&args[0], call.args[0].classes())
     }))
+}
+
+/// A value where text is needed: JSON's own text, or a label's name. Any other is left as it is.
+pub(crate) fn as_text(value: Typed) -> Result<Typed> {
+    if value.is_label() { class_name(value) } else { Ok(super::unwrapped(value, None)) }
 }
 
 /// The names of class numbers, in sequences that nest as the numbers do.

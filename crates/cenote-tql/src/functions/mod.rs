@@ -26,7 +26,7 @@ use std::ops::RangeInclusive;
 use cenote_format::{Error, Result, suggest};
 
 pub(crate) use call::{Call, Read, located, payload, read, stored};
-pub(crate) use classes::{class_name, names as class_names};
+pub(crate) use classes::{as_text, names as class_names};
 pub(crate) use json::unwrapped;
 pub(crate) use operators::{binary, comparable, comparable_by, condition, not, single};
 pub(crate) use random::{random, sort_key};

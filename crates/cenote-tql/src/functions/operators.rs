@@ -107,7 +107,8 @@ pub(crate) fn binary(left: Typed, op: Operator, right: Typed) -> Result<Typed> {
         And | Or => {
             (json::unwrapped(left, Some(DType::Bool)), json::unwrapped(right, Some(DType::Bool)))
         }
-        _ => (json::unwrapped(left, None), json::unwrapped(right, None)),
+        BitwiseAnd | BitwiseOr | BitwiseXor | BitwiseShiftLeft | BitwiseShiftRight => (left, right),
+        _ => (classes::as_text(left)?, classes::as_text(right)?),
     };
     if left.has_items() || right.has_items() {
         return elementwise::binary(left, op, right);

@@ -6,7 +6,7 @@ use datafusion::{functions::string, logical_expr::Operator};
 use super::{
     Function,
     call::call,
-    exactly, json,
+    exactly,
     operators::{binary, single},
     reduce,
 };
@@ -27,14 +27,15 @@ fn contains(_: &str, args: Vec<Typed>) -> Result<Typed> {
         ));
     }
     if whole.holds_text() && !whole.has_items() {
-        return Typed::sql(vec![whole, part], |args| Ok(string::contains().call(args)));
+        return Typed::sql(vec![whole, super::as_text(part)?], |args| {
+            Ok(string::contains().call(args))
+        });
     }
     reduce::bind("any", vec![binary(whole, Operator::Eq, part)?])
 }
 
 fn search(name: &'static str, args: Vec<Typed>) -> Result<Typed> {
-    let text = |arg: Typed| match single(json::unwrapped(arg, None), "it")? {
-        label if label.is_label() => super::class_name(label),
+    let text = |arg: Typed| match single(super::as_text(arg)?, "it")? {
         text if text.holds_text() || text.is_null() => Ok(text),
         other => Err(Error::invalid(format!("expected text, found {}", other.describe()))),
     };

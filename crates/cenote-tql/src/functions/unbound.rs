@@ -81,8 +81,10 @@ impl AggregateUDFImpl for Unbound<Arc<AggregateUDF>> {
         Ok(types.to_vec())
     }
 
-    fn return_type(&self, _: &[DataType]) -> DfResult<DataType> {
-        Ok(DataType::Null)
+    /// Arithmetic on times does not resolve without their types.
+    fn return_type(&self, types: &[DataType]) -> DfResult<DataType> {
+        let time = types.first().filter(|first| first.is_temporal());
+        Ok(time.and_then(|_| self.function.return_type(types).ok()).unwrap_or(DataType::Null))
     }
 
     fn supports_null_handling_clause(&self) -> bool {

@@ -20,7 +20,9 @@ use super::{
 };
 use crate::{
     error::{Plainly, not_yet},
-    functions::{bound_aggregate, condition, located, payload, single, sort_key, unify, unwrapped},
+    functions::{
+        as_text, bound_aggregate, condition, located, payload, single, sort_key, unify, unwrapped,
+    },
     types::Typed,
 };
 
@@ -84,11 +86,12 @@ impl Lowering {
             match name {
             "count" if distinct => Ok(payload(value)),
             "array_agg" => Ok(payload(value)),
+"string_agg" => single(as_text(value)?, &shown),
             _ if name == "count" || PICKERS.contains(&name) => Ok(located(value)),
             "sum" | "avg" => single(unwrapped(value, Some(DType::F64)), &shown).map_err(|_| {
                 let (inside, across) = if name == "sum" { ("ASUM", "SUM_ROWS") } else { ("MEAN", "MEAN_ROWS") };
                 Error::invalid(format!(
-                    "{shown} of a tensor could mean two things: {inside} reduces it inside each row, and {across} across rows"
+                    "{shown} of a tensor could mean two things: {inside} reduces it inside each row, and {across} (not supported yet) across rows"
                 ))
             }),
             "min" | "max" => check_ordered(&value).and_then(|()| single(value, &format!("{shown} (A{shown} reduces a tensor)"))),

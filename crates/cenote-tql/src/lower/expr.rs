@@ -1,6 +1,9 @@
 //! Gives a resolved expression its type, and its meaning in TQL.
 
-use std::sync::Arc;
+use std::{
+    collections::HashSet,
+    sync::{Arc, LazyLock},
+};
 
 use arrow::datatypes::DataType;
 use cenote_format::{Error, Result};
@@ -9,6 +12,7 @@ use datafusion::{
         DFSchema, DFSchemaRef, ScalarValue,
         tree_node::{Transformed, TreeNode, TreeNodeRecursion},
     },
+    functions::{regex, string, unicode},
     logical_expr::{
         Between, Case, Cast, Expr, Like, Operator, TryCast,
         expr::{InList, ScalarFunction},
@@ -18,9 +22,17 @@ use datafusion::{
 use super::{Lowering, Relation};
 use crate::{
     error::{Plainly, not_yet},
-    functions::{self, RANDOM, binary, comparable, condition, located, single, unify, unwrapped},
+    functions::{
+        self, RANDOM, as_text, binary, comparable, condition, located, single, unify, unwrapped,
+    },
     types::Typed,
 };
+
+/// SQL's functions on text, to which a label is its name.
+static TEXT_FUNCTIONS: LazyLock<HashSet<String>> = LazyLock::new(|| {
+    let all = [string::functions(), unicode::functions(), regex::functions()].concat();
+    all.iter().map(|function| function.name().to_owned()).collect()
+});
 
 /// What the names in a node's expressions mean.
 #[derive(Clone)]
@@ -93,7 +105,12 @@ impl Lowering {
             Expr::Case(case) => self.case(case, scope),
             Expr::Cast(Cast { expr: value, field })
             | Expr::TryCast(TryCast { expr: value, field }) => {
-                let value = unwrapped(self.bind(value, scope)?, None);
+                let value = self.bind(value, scope)?;
+                let value = if *field.data_type() == DataType::Utf8 {
+                    as_text(value)?
+                } else {
+                    unwrapped(value, None)
+                };
                 let is_list = field.data_type().is_nested();
                 rebuilt(
                     expr,
@@ -163,8 +180,7 @@ impl Lowering {
     }
 
     fn like(&mut self, expr: &Expr, like: &Like, scope: &Scope) -> Result<Typed> {
-        let text = single(unwrapped(self.bind(&like.expr, scope)?, None), "LIKE")?;
-        let text = if text.is_label() { functions::class_name(text)? } else { text };
+        let text = single(as_text(self.bind(&like.expr, scope)?)?, "LIKE")?;
         let pattern = single(self.bind(&like.pattern, scope)?, "LIKE")?;
         if let (Expr::Like(_), Some(cenote_format::Value::Text(written))) =
             (expr, pattern.as_constant())
@@ -217,6 +233,9 @@ impl Lowering {
                 );
             }
             _ => {}
+        }
+        if TEXT_FUNCTIONS.contains(name) {
+            args = args.into_iter().map(as_text).collect::<Result<_>>()?;
         }
         let takes_lists = name.starts_with("array") || matches!(name, "cardinality" | "empty");
         let argument = |arg: Typed| match unwrapped(arg, None) {

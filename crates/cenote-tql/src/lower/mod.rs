@@ -167,18 +167,21 @@ impl Lowering {
 
     /// The parts of a condition that `AND` joins.
     fn conditions(&mut self, predicate: &Expr, scope: &Scope, place: &str) -> Result<Vec<Expr>> {
-        let condition = |part| Ok(functions::condition(self.bind(part, scope)?, place)?.expr);
+        let condition = |part| {
+            Ok(functions::condition(self.predicate(part, scope, place == "WHERE")?, place)?.expr)
+        };
         split_conjunction(predicate).into_iter().map(condition).collect()
     }
 
     /// Filters by conditions that read nothing, then by those that read shapes, then payloads.
     fn restrict(&mut self, relation: &mut Relation, mut conditions: Vec<Expr>) -> Result<()> {
         conditions.sort_by_cached_key(cost);
-        let costly = conditions
-            .split_off(conditions.partition_point(|condition| cost(condition) == Cost::Nothing));
-        for mut condition in conditions.into_iter().reduce(Expr::and).into_iter().chain(costly) {
+        let is_plain =
+            |condition: &Expr| cost(condition) == Cost::Nothing && !condition.contains_outer();
+        let (plain, others): (Vec<_>, Vec<_>) = conditions.into_iter().partition(is_plain);
+        for mut condition in plain.into_iter().reduce(Expr::and).into_iter().chain(others) {
             self.force(relation, vec![&mut condition])?;
-            relation.extend(|plan| plan.filter(condition))?;
+            relation.under_correlation(|rows| rows.extend(|plan| plan.filter(condition)))?;
         }
         Ok(())
     }

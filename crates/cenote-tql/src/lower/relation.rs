@@ -74,6 +74,27 @@ impl Relation {
         Ok(())
     }
 
+    /// Adds nodes while the conditions on outer rows stay one filter on top. DataFusion can pull
+    /// them up neither through a fetch nor through one another.
+    pub(super) fn under_correlation(
+        &mut self,
+        add: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let earlier = self.lift_correlation();
+        add(self)?;
+        match earlier.into_iter().chain(self.lift_correlation()).reduce(Expr::and) {
+            Some(predicate) => self.extend(|plan| plan.filter(predicate)),
+            None => Ok(()),
+        }
+    }
+
+    fn lift_correlation(&mut self) -> Option<Expr> {
+        let LogicalPlan::Filter(filter) = &self.plan else { return None };
+        let predicate = filter.predicate.contains_outer().then(|| filter.predicate.clone())?;
+        self.plan = filter.input.as_ref().clone();
+        Some(predicate)
+    }
+
     pub(super) fn sort(&mut self) -> Result<()> {
         let sorts = sorts(&self.order);
         if sorts.is_empty() { Ok(()) } else { self.extend(|plan| plan.sort(sorts)) }
@@ -86,7 +107,7 @@ impl Relation {
         let own = self.plan.schema().columns().into_iter().map(Expr::Column);
         let exprs: Vec<Expr> =
             own.chain(columns.into_iter().map(|(name, expr)| expr.alias(name))).collect();
-        self.project(exprs)
+        self.under_correlation(|rows| rows.project(exprs))
     }
 
     /// The builder would check each column against all others, which lowering has made needless.
@@ -221,12 +242,14 @@ impl Lowering {
             ));
         }
         relation.add_columns(subqueries)?;
-        if !fetches.is_empty() {
-            relation.plan =
-                Fetch::plan(std::mem::take(&mut relation.plan), fetches, self.sources.clone())
-                    .plainly()?;
+        if fetches.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        relation.under_correlation(|rows| {
+            rows.plan = Fetch::plan(std::mem::take(&mut rows.plan), fetches, self.sources.clone())
+                .plainly()?;
+            Ok(())
+        })
     }
 
     /// Makes each of these expressions a column of the relation's plan.

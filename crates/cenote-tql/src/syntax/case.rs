@@ -112,3 +112,14 @@ pub(crate) fn respell(query: &mut Query, at: Location, name: &str) -> bool {
     });
     has_changed
 }
+
+/// Whether the name at a place is in double quotes, where text may have been meant.
+pub(crate) fn is_quoted(query: &Query, at: Location) -> bool {
+    let found = ast::visit_expressions(query, |expr| match expr {
+        Expr::Identifier(ident) if ident.span.start == at && ident.quote_style.is_some() => {
+            ControlFlow::Break(())
+        }
+        _ => ControlFlow::Continue(()),
+    });
+    found.is_break()
+}

@@ -17,7 +17,7 @@ use sqlparser::{
 };
 
 pub(crate) use alter::Alteration;
-pub(crate) use case::{match_name, respell};
+pub(crate) use case::{is_quoted, match_name, respell};
 pub(crate) use prepare::{Prepared, prepare};
 pub use script::split_statements;
 pub(crate) use select::shown_name;

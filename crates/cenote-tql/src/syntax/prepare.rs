@@ -10,7 +10,7 @@ use sqlparser::ast::{
     TableWithJoins, UnaryOperator, Value, VisitMut, VisitorMut,
 };
 
-use super::{DATASET, located, mistake, select, statement::single_name};
+use super::{DATASET, located, mistake, select, statement::single_name, tokens};
 use crate::{
     error::{not_yet, refuse_any},
     functions::{self, ARRAY, DIV, LIST, NEGATE, SUBSCRIPT, UNTYPED},
@@ -275,6 +275,16 @@ fn rewrite(expr: Expr) -> Result<Expr> {
         }
         Expr::BinaryOp { left, op: BinaryOperator::DuckIntegerDivide, right } => {
             call(DIV, vec![*left, *right])
+        }
+        Expr::BinaryOp { left, op: BinaryOperator::Custom(op), right }
+            if op == tokens::DISTINCT =>
+        {
+            Expr::IsDistinctFrom(left, right)
+        }
+        Expr::BinaryOp { left, op: BinaryOperator::Custom(op), right }
+            if op == tokens::NOT_DISTINCT =>
+        {
+            Expr::IsNotDistinctFrom(left, right)
         }
         Expr::AnyOp { left, compare_op, right, .. } if !matches!(*right, Expr::Subquery(_)) => {
             quantified("any", left, compare_op, right)

@@ -6,6 +6,9 @@ use sqlparser::tokenizer::{Span, Token, TokenWithSpan, Word};
 use super::{is_word, located, mistake};
 use crate::{error::not_yet, functions::SUBSCRIPT};
 
+pub(super) const DISTINCT: &str = "IS DISTINCT FROM";
+pub(super) const NOT_DISTINCT: &str = "IS NOT DISTINCT FROM";
+
 /// Words after which an operand starts.
 const OPENERS: &[&str] = &[
     "ALL", "AND", "ANY", "ARRAY", "BETWEEN", "BY", "CASE", "DISTINCT", "DIV", "ELSE", "FROM",
@@ -92,6 +95,7 @@ pub(super) fn rewrite(tokens: &[TokenWithSpan]) -> Result<Vec<TokenWithSpan>> {
                 push(&mut out, *span, [Token::Comma]);
             }
         }
+        let negation = usize::from(is_word(ahead(1), &["NOT"]));
         lists.retain(|&depth| depth <= open.len());
         if is_word(token, CLAUSES)
             && !is_word(previous, &["AS", "DISTINCT", "WITHIN"])
@@ -164,6 +168,15 @@ pub(super) fn rewrite(tokens: &[TokenWithSpan]) -> Result<Vec<TokenWithSpan>> {
                 && is_word(ahead(1), &["BY"]) =>
             {
                 return Err(located(not_yet(format!("{token} BY").to_uppercase()), span.start));
+            }
+            // The parser would take all that follows for the right side, `AND` and `OR` included.
+            _ if is_word(token, &["IS"])
+                && is_word(ahead(1 + negation), &["DISTINCT"])
+                && is_word(ahead(2 + negation), &["FROM"]) =>
+            {
+                let operator = if negation == 1 { NOT_DISTINCT } else { DISTINCT };
+                push(&mut out, *span, [Token::CustomBinaryOperator(operator.to_owned())]);
+                at += 2 + negation;
             }
             Token::Placeholder(_) | Token::Question => {
                 return Err(located(not_yet("a parameter"), span.start));

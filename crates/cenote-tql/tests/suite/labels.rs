@@ -15,6 +15,7 @@ fn a_label_compares_with_a_number_a_name_or_another_label() {
         SELECT _id WHERE label IS DISTINCT FROM guess => 1; 2; 4
         SELECT _id WHERE label = LOWER(RIGHT(txt, 3)) => 0
         SELECT _id WHERE label LIKE '_at' AND label > 0 => 0; 2
+        SELECT UPPER(label), label || '!', CAST(label AS TEXT), CAST(label AS INT), STRING_AGG(label, '+') OVER () WHERE _id < 2 LIMIT 1 => HAT|hat!|hat|2|hat+cat
         SELECT _id WHERE CONTAINS(labels, 'hat') => 0; 3
         SELECT _id WHERE CONTAINS(labels, 1) OR CONTAINS(labels, guess) => 0; 1
         SELECT _id WHERE label = ANY(labels) => 0

@@ -4,6 +4,7 @@
 mod changes;
 mod fixture;
 mod labels;
+mod manual;
 mod mistakes;
 mod numpy;
 mod order;

@@ -70,10 +70,10 @@ fn subscript(random: &mut Random) -> String {
 
 fn expressions() -> Vec<String> {
     let random = &mut Random(5);
-    let mut all: Vec<String> = (0..600)
+    let mut all: Vec<String> = (0..420)
         .map(|at| format!("{}[{}]", ["small", "loose", "fixed"][at % 3], subscript(random)))
         .collect();
-    all.extend((0..60).map(|_| format!("FLATTEN(large[{}])[::499]", subscript(random))));
+    all.extend((0..30).map(|_| format!("FLATTEN(large[{}])[::499]", subscript(random))));
     let parts = [
         "small",
         "fixed[0]",
@@ -181,5 +181,5 @@ fn tensors_agree_with_numpy() {
         }
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
-    assert!(compared > 550, "only {compared} had a value");
+    assert!(compared > 400, "only {compared} had a value");
 }

@@ -59,6 +59,8 @@ fn order_is_stored_order_and_so_are_ties() {
         all[9995..10_000]
     );
 
+    let pruned = text(session, "EXPLAIN SELECT at WHERE _id = 9000");
+    assert!(pruned.contains("rows=8192 of 36000"), "{pruned}");
     let plan = text(session, "EXPLAIN SELECT at, t[:1] WHERE k = 1 AND SIZE(t) > 0");
     assert!(!plan.contains("SortExec"), "stored order must stream: {plan}");
 }

@@ -47,6 +47,8 @@ fn clauses_work() {
         SELECT _id WHERE txt LIKE '%red%' AND txt NOT ILIKE '%HAT' AND n BETWEEN -9 AND 0 => 1
         SELECT CASE n WHEN 3 THEN 'three' WHEN 7 THEN 'seven' END, COALESCE(n, 0.5), NULLIF(n, 3) WHERE _id > 2 => three|3|NULL; NULL|0.5|NULL
         SELECT _id WHERE false =>
+        SELECT _id WHERE u < 150 AND n IS NOT DISTINCT FROM 3 OR NOT n IS DISTINCT FROM NULL AND true => 3; 4
+        SELECT MAX(NOW()) - INTERVAL '1 day' < NOW(), COUNT(NOW()) + 1 FROM dataset => true|6
         SELECT _id WHERE n IS NULL OR (n > 5) IS TRUE => 0; 4
         VALUES (1, 'a'), (1 / 2, NULL) => 1|a; 0.5|NULL
         SELECT * FROM (VALUES (2), (1)) AS t (x) => 2; 1
@@ -63,6 +65,14 @@ fn subqueries_joins_and_sets_work() {
         SELECT (SELECT MAX(n) FROM dataset) => 7
         SELECT _id WHERE n IN (SELECT -n FROM dataset) => 0; 1
         SELECT _id WHERE n NOT IN (SELECT -n FROM dataset) =>
+        SELECT _id WHERE n NOT IN (SELECT -n FROM dataset) OR u = 0 => 3
+        SELECT _id WHERE NOT (n IN (SELECT 3)) => 0; 1
+        SELECT _id WHERE n IN (SELECT -n FROM dataset) OR SIZE(v) = 0 => 0; 1; 2
+        SELECT n IN (SELECT 3), n IN (SELECT -n FROM dataset), n IN (SELECT n WHERE false) WHERE _id % 2 = 0 => false|true|false; true|NULL|false; NULL|NULL|false
+        SELECT _id FROM dataset a WHERE guess NOT IN (SELECT guess FROM dataset b WHERE b._id = a._id + 1) => 0; 1; 4
+        SELECT EXISTS (SELECT 1 FROM dataset b WHERE b.n = -a.n) FROM dataset a => true; true; false; false; false
+        SELECT _id FROM dataset a WHERE SIZE(v) > (SELECT AVG(SIZE(v)) FROM dataset b WHERE b.label = a.label) => 0; 1
+        SELECT _id FROM dataset a WHERE EXISTS (SELECT 1 FROM dataset b WHERE b._id = a._id + 1 AND ANY(b.v > 6)) => 0; 2
         SELECT _id WHERE n > ALL (SELECT n FROM dataset WHERE n < 5) => 0
         SELECT _id FROM dataset a WHERE EXISTS (SELECT 1 FROM dataset b WHERE b.n = a.n AND b._id <> a._id) => 2; 3
         SELECT (SELECT COUNT(*) FROM dataset b WHERE b.n = a.n) FROM dataset a => 1; 1; 2; 2; 0
