@@ -1,6 +1,9 @@
 //! Finds a file's delimiter and its header from its first lines.
 
-use std::{collections::HashMap, io::Read};
+use std::{
+    collections::HashMap,
+    io::{BufRead, Read},
+};
 
 use cenote_format::{Error, Result};
 use cenote_media::kind_of_name;
@@ -36,14 +39,7 @@ pub(super) struct Dialect {
 impl Dialect {
     pub(super) fn of(input: &Input, path: &str) -> Result<Self> {
         let options = &input.options.table;
-        let mut sample = Vec::new();
-        let mut file = tables::open_text(input, path)?;
-        file.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample)?;
-        // The rest of a long first line, such as the header of a wide table.
-        if !sample.contains(&b'\n') && !sample.contains(&b'\r') {
-            let limit = tables::max_record_size(input) as u64;
-            std::io::BufRead::read_until(&mut file.take(limit), b'\n', &mut sample)?;
-        }
+        let sample = sample(input, path)?;
         let announced = match sample.strip_prefix(b"sep=").unwrap_or_default() {
             [delimiter, b'\r' | b'\n', ..] => Some(*delimiter),
             _ => None,
@@ -67,6 +63,16 @@ impl Dialect {
             syntax.is_padded = true;
             rows = read(syntax);
         }
+        // One column of sentences with bare commas reads as a title above a padded table.
+        let is_adjacent =
+            titles > 0 && rows.get(titles - 1).is_some_and(|own| own.line + 1 == line);
+        if is_adjacent && syntax.is_padded && options.delimiter.is_none() {
+            return Err(Error::invalid(format!(
+                "line {} could be a title, or the header of one column; give --header {line} for a \
+                 title, or a --delimiter that the text lacks, such as tab",
+                line - 1
+            )));
+        }
         let mut remarks = Vec::new();
         if titles > 0 {
             remarks
@@ -86,29 +92,8 @@ impl Dialect {
         if let Some(fault) = &first.fault {
             return Err(fault.clone().within(format!("line {line}")));
         }
-        if options.header.is_none() && looks_like_data(first, rest) {
-            return Err(Error::invalid(format!(
-                "line {line} looks like data, and not like a header: {}; give --header 0 if the \
-                 file has none, --header {line} if this is it, or --delimiter",
-                shown(&first.cells().collect::<Vec<_>>().join(" | "))
-            )));
-        }
-        if let Some((second, rows)) = rest.split_first().filter(|_| options.header.is_none())
-            && first
-                .cells()
-                .skip(1)
-                .take(second.width().saturating_sub(1))
-                .any(|cell| cell.trim().is_empty())
-            && second
-                .cells()
-                .take(second.width())
-                .all(|cell| !cell.trim().is_empty() && !is_data(cell))
-            && stands_out(second, rows)
-        {
-            return Err(Error::invalid(format!(
-                "lines {line} and {} both look like a header; choose one with --header",
-                second.line
-            )));
+        if options.header.is_none() {
+            check_header(first, rest)?;
         }
         let header = first.cells().take(first.width()).map(|cell| cell.trim().to_owned()).collect();
         Ok(Self { syntax, header_line: line, header, width, quotes_mean_text, remarks })
@@ -129,6 +114,19 @@ impl Dialect {
 /// Whether the line is Markdown's fence around a pasted table.
 pub(super) fn is_fence(record: &Record) -> bool {
     record.len() == 1 && !record.is_quoted(0) && record.cell(0).starts_with("```")
+}
+
+/// The start of a file.
+fn sample(input: &Input, path: &str) -> Result<Vec<u8>> {
+    let mut sample = Vec::new();
+    let mut file = tables::open_text(input, path)?;
+    file.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample)?;
+    // The rest of a long first line, such as the header of a wide table.
+    if !sample.contains(&b'\n') && !sample.contains(&b'\r') {
+        let limit = tables::max_record_size(input) as u64;
+        file.take(limit).read_until(b'\n', &mut sample)?;
+    }
+    Ok(sample)
 }
 
 /// The first records that hold anything.
@@ -185,6 +183,28 @@ fn count_titles(records: &[Record]) -> usize {
     let block = pairs.rposition(|pair| pair[1].line > pair[0].line + 1).map_or(0, |at| at + 1);
     let rest = records[block..].windows(2).take_while(|pair| is_title(&pair[0])).count();
     block + rest
+}
+
+/// Refuses a header that may be a row, or the first of two lines.
+fn check_header(header: &Record, rows: &[Record]) -> Result<()> {
+    let (line, is_empty) = (header.line, |cell: &str| cell.trim().is_empty());
+    if looks_like_data(header, rows) {
+        return Err(Error::invalid(format!(
+            "line {line} looks like data, and not like a header: {}; give --header 0 if the file \
+             has none, --header {line} if this is it, or --delimiter",
+            shown(&header.cells().collect::<Vec<_>>().join(" | "))
+        )));
+    }
+    let Some((second, rest)) = rows.split_first() else { return Ok(()) };
+    let has_gaps = header.cells().take(second.width()).skip(1).any(is_empty);
+    let is_words = second.cells().take(second.width()).all(|own| !is_empty(own) && !is_data(own));
+    if has_gaps && is_words && stands_out(second, rest) {
+        return Err(Error::invalid(format!(
+            "lines {line} and {} both look like a header; choose one with --header",
+            second.line
+        )));
+    }
+    Ok(())
 }
 
 /// Whether a cell is a number or a file's name.

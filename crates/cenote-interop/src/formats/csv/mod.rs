@@ -36,7 +36,11 @@ pub(super) fn is_csv(path: &str) -> bool {
 pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
     let files = input.files("CSV files", is_csv)?;
     let description = Description::read(input, Format::Csv, sink)?;
-    let columns = Columns::new(input)?;
+    let mut input = input.clone();
+    if !description.columns.is_empty() {
+        input.options.table.header.get_or_insert(1);
+    }
+    let (columns, input) = (Columns::new(&input)?, &input);
     let mut table = Table { is_escaped: description.escaped, ..Table::default() };
     let mut readable = Vec::new();
     tables::each_file(&files, sink, |file, sink| {

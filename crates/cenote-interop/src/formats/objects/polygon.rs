@@ -10,10 +10,12 @@ use super::Size;
 const FINE: i64 = 5;
 /// How many image sizes away a point may lie. Tracing takes time in proportion.
 const MAX_REACH: f64 = 16.0;
+/// A longer side gives no more reach: an annotation file can claim one of a billion pixels.
+const MAX_SIDE: usize = 1 << 16;
 
 /// The sorted places, counted down each column in turn, where a mask turns on or off.
 pub(super) fn crossings(points: &[f64], size: Size) -> Result<Vec<usize>> {
-    let reach = MAX_REACH * size.height.max(size.width).max(256) as f64;
+    let reach = MAX_REACH * size.height.max(size.width).clamp(256, MAX_SIDE) as f64;
     if let Some(far) = points.iter().find(|number| !(-reach..=reach).contains(*number)) {
         return Err(Error::invalid(format!(
             "a polygon's coordinate {far} is far outside the image"
@@ -66,4 +68,16 @@ pub(crate) fn hull<'a>(points: impl IntoIterator<Item = &'a [f64]>) -> [f64; 4] 
     let join =
         |a: [f64; 4], b: [f64; 4]| [a[0].min(b[0]), a[1].min(b[1]), a[2].max(b[2]), a[3].max(b[3])];
     boxes.reduce(join).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_claimed_size_does_not_buy_a_long_trace() {
+        let size = Size { height: 1_000_000_000, width: 1 };
+        let error = crossings(&[0.0, 0.0, 1e10, 0.0, 1.0, 1.0], size).unwrap_err();
+        assert!(error.to_string().contains("far outside"), "{error}");
+    }
 }

@@ -258,7 +258,7 @@ impl Time {
         Some(Self {
             micros: time.timestamp_micros() + offset,
             has_zone: !zone.is_empty(),
-            is_exact: time.timestamp_subsec_nanos() % 1000 == 0,
+            is_exact: time.timestamp_subsec_nanos().is_multiple_of(1000),
             has_clock: !rest.is_empty(),
         })
     }

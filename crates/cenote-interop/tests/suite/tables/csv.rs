@@ -104,7 +104,7 @@ fn each_type_is_the_narrowest_that_loses_nothing() {
 
 #[test]
 fn what_is_ambiguous_is_refused_until_an_option_settles_it() {
-    let cases: [(&str, &[&str], ImportOptions, serde_json::Value); 6] = [
+    let cases: [(&str, &[&str], ImportOptions, serde_json::Value); 7] = [
         (
             "a;b\nx;1,234\n",
             &["line 2", "1,234", "--decimal"],
@@ -120,6 +120,12 @@ fn what_is_ambiguous_is_refused_until_an_option_settles_it() {
         ),
         ("x,5\ny,6\n", &["line 1", "--header 0"], options().header(0), json!([5, 6])),
         ("a,,b,\nc,d,e,f\n1,2,3,4\n", &["lines 1 and 2"], options().header(2), json!([4])),
+        (
+            "a\nb, c\nd, e\n",
+            &["line 1", "title"],
+            options().delimiter('\t'),
+            json!(["b, c", "d, e"]),
+        ),
         ("x,5\ny,6\n", &["--header 1"], options().header(1), json!([6])),
     ];
     for (text, words, settled, last) in cases {

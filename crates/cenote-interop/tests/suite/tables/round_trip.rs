@@ -115,6 +115,8 @@ fn every_kind_comes_back_from_a_folder() {
         assert_eq!(report.warnings, [""; 0]);
     }
     assert_comes_back(&uniform(), Format::Npy);
+    let numbered = dataset_of(vec![(Column::scalar("5", DType::U8), vec![6u8.into()])]);
+    assert_comes_back(&numbered, Format::Csv);
 }
 
 #[test]
