@@ -12,7 +12,7 @@ use cenote::{ErrorKind, Result, block_on};
 use clap::Parser;
 
 use crate::commands::{
-    diff, export, import, info, log, maintain, merge, query, refs, schema, stream,
+    commit, diff, export, import, info, log, maintain, merge, query, refs, schema, stream,
 };
 
 /// An open lakehouse for deep learning: versioned tensor datasets, queried in SQL and streamed
@@ -22,6 +22,8 @@ use crate::commands::{
 enum Command {
     /// Create a dataset from files, or append to one, as one commit
     Import(import::Import),
+    /// Commit what several `import --stage` wrote, all or nothing
+    Commit(commit::Commit),
     /// Write a dataset or a query's result as files
     Export(export::Export),
     /// Show a dataset's rows and columns
@@ -64,6 +66,7 @@ Exit status: 0 success, 1 failure, 2 usage, 3 conflict.";
 fn run(command: Command) -> Result<()> {
     match command {
         Command::Import(import) => block_on(import.run()),
+        Command::Commit(commit) => block_on(commit.run()),
         Command::Export(export) => block_on(export.run()),
         Command::Info(info) => block_on(info.run()),
         Command::Query(query) => block_on(query.run()),

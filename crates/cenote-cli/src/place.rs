@@ -59,6 +59,15 @@ impl Writing {
         }
     }
 
+    /// The same, or a dataset that the first commit to `main` creates.
+    pub(crate) async fn open_or_new(&self) -> Result<Dataset> {
+        if self.branch == MAIN {
+            Dataset::open_or_new(&self.dataset).await
+        } else {
+            self.open().await
+        }
+    }
+
     pub(crate) async fn transaction(&self, default_message: String) -> Result<Transaction> {
         self.open().await?.transaction(self.message.clone().unwrap_or(default_message)).await
     }

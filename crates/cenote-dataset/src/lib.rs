@@ -46,7 +46,7 @@ pub use cells::Cells;
 pub use link::{link_to, link_to_range};
 pub use segment::{Bounds, Segment};
 pub use snapshot::{Snapshot, Summary};
-pub use source::{IntoRowSource, RowSource};
+pub use source::{IntoRowSource, Origin, RowSource};
 
 /// What `cenote-version` builds on. Applications do not need it, and it may change in any release.
 #[doc(hidden)]

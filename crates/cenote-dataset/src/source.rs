@@ -32,6 +32,28 @@ pub trait RowSource: Send + Sync + 'static {
 
     /// The requests that its store has had so far.
     fn stats(&self) -> Stats;
+
+    /// Where its rows come from, as far as it knows.
+    fn origin(&self) -> Origin {
+        Origin::default()
+    }
+}
+
+/// What identifies the rows of a [`RowSource`], as a loader's saved state records it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Origin {
+    /// The full id of the commit that is read.
+    pub commit: Option<String>,
+    /// The query's text. With a commit and no query, the rows are all of that commit's, in order.
+    pub query: Option<String>,
+}
+
+impl Origin {
+    /// The rows of a commit, or of a query on it.
+    pub fn new(commit: Option<String>, query: Option<String>) -> Self {
+        Self { commit, query }
+    }
 }
 
 /// Whatever has rows to read: a [`RowSource`], or a dataset as it is now.
@@ -89,5 +111,9 @@ impl<T: RowSource + ?Sized> RowSource for Arc<T> {
 
     fn stats(&self) -> Stats {
         T::stats(self)
+    }
+
+    fn origin(&self) -> Origin {
+        T::origin(self)
     }
 }

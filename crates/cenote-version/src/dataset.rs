@@ -2,12 +2,13 @@
 
 use std::{fmt, sync::Arc};
 
-use cenote_dataset::{IntoRowSource, RowSource, Snapshot};
+use async_trait::async_trait;
+use cenote_dataset::{Cell, IntoRowSource, Origin, RowSource, Snapshot};
 use cenote_format::{
-    Error, ErrorKind, Result, Schema,
+    Error, ErrorKind, Result, RowId, Schema,
     layout::{CommitId, Entry},
 };
-use cenote_store::Store;
+use cenote_store::{Stats, Store};
 use parking_lot::Mutex;
 
 use crate::{
@@ -197,12 +198,39 @@ impl fmt::Debug for Dataset {
 
 impl IntoRowSource for Dataset {
     fn into_row_source(self) -> Arc<dyn RowSource> {
-        Arc::new(self.snapshot())
+        Arc::new(self.version())
     }
 }
 
 impl IntoRowSource for &Dataset {
     fn into_row_source(self) -> Arc<dyn RowSource> {
-        Arc::new(self.snapshot())
+        Arc::new(self.version())
+    }
+}
+
+#[async_trait]
+impl RowSource for Version {
+    fn schema(&self) -> &Schema {
+        self.snapshot.schema()
+    }
+
+    fn len(&self) -> u64 {
+        self.snapshot.len()
+    }
+
+    async fn ids(&self, positions: &[u64]) -> Result<Vec<RowId>> {
+        RowSource::ids(&self.snapshot, positions).await
+    }
+
+    async fn locate(&self, column: &str, positions: &[u64]) -> Result<Vec<Cell>> {
+        RowSource::locate(&self.snapshot, column, positions).await
+    }
+
+    fn stats(&self) -> Stats {
+        RowSource::stats(&self.snapshot)
+    }
+
+    fn origin(&self) -> Origin {
+        Origin::new(self.commit().map(|commit| commit.id.to_string()), None)
     }
 }

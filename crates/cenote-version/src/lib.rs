@@ -65,6 +65,6 @@ pub use merge::{Merge, MergeOutcome};
 pub use place::IntoStore;
 pub use reach::Damage;
 pub use refs::parse_time;
-pub use stage::{Stage, Staged};
+pub use stage::Staged;
 pub use transaction::{Committed, Transaction};
 pub use verify::Verification;

@@ -21,6 +21,7 @@ use quick_cache::sync::Cache;
 use crate::commit::Version;
 
 const CACHED_ENTRIES: usize = 4096;
+pub(crate) const ENTRIES_AT_ONCE: u64 = 256;
 /// How often work is started that collections keep cutting short.
 pub(crate) const RACES_WITH_GC: usize = 8;
 
@@ -90,7 +91,13 @@ impl Log {
     }
 
     pub(crate) async fn entries(&self, slots: Range<u64>) -> Result<Vec<Arc<Entry>>> {
-        concurrently(slots.map(|slot| self.entry(slot)).collect()).await
+        // In groups, since one stray entry can make the range billions long.
+        let mut entries = Vec::new();
+        for start in slots.clone().step_by(ENTRIES_AT_ONCE as usize) {
+            let group = start..slots.end.min(start + ENTRIES_AT_ONCE);
+            entries.extend(concurrently(group.map(|slot| self.entry(slot)).collect()).await?);
+        }
+        Ok(entries)
     }
 
     /// Fetches a slot and those just below it at once, for a walk back through history.
@@ -104,7 +111,10 @@ impl Log {
     /// The slot that the hint names, unless it is missing or damaged: it only saves time.
     pub(crate) async fn hint(&self) -> Result<Option<u64>> {
         match self.store().get(Hint::PATH).await {
-            Ok(bytes) => Ok(Hint::from_record(&bytes).ok().map(|hint| hint.slot)),
+            Ok(bytes) => {
+                let slot = Hint::from_record(&bytes).ok().map(|hint| hint.slot);
+                Ok(slot.filter(|slot| *slot < u32::MAX.into()))
+            }
             Err(error) if is_absent(&error) => Ok(None),
             Err(error) => Err(error.into()),
         }

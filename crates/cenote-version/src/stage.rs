@@ -1,81 +1,53 @@
 //! Rows that workers write apart, for one committer.
 
-use cenote_dataset::engine::{Storage, Writer, concurrently};
+use cenote_dataset::{
+    Snapshot,
+    engine::{Storage, concurrently},
+};
 use cenote_format::{
-    Column, Context, Error, Kind, Result, RowId, Schema, Value,
+    Context, Error, Result, RowId, Schema,
     layout::{Fragment, Record},
 };
-use cenote_store::Store;
 use serde::{Deserialize, Serialize};
 
-use crate::{Dataset, reconcile::with_classes_of};
+use crate::reconcile::{Sides, schema_for_rows};
 
-/// One worker's new rows, on their way to the dataset's store.
+/// Rows that are stored and in no commit yet, with the columns and classes that they need.
 ///
-/// Each worker, in any process or machine, fills a stage and sends its [`Staged`] to one
-/// committer, whose [`Transaction::add_staged`](crate::Transaction::add_staged) makes them all one
-/// commit. Only metadata travels.
-#[derive(Debug)]
-pub struct Stage {
-    store: Store,
-    schema: Schema,
-    writer: Writer,
-    rows: u64,
-}
-
-/// Rows that are stored and in no commit yet.
+/// Each worker, in any process or machine, ends its transaction with
+/// [`stage`](crate::Transaction::stage) and sends this to one committer, whose
+/// [`add_staged`](crate::Transaction::add_staged) makes them all one commit. Only metadata travels.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Staged {
+    /// The schema that the worker started from.
+    base: Schema,
     schema: Schema,
     /// Their ids count from 0.
     pub(crate) rows: Fragment,
 }
 
-impl Dataset {
-    /// Starts writing rows, of this handle's schema, for another handle to commit.
-    pub async fn stage(&self) -> Result<Stage> {
-        let schema = self.snapshot().schema().clone();
-        Ok(Stage { store: self.store().clone(), schema, writer: self.writer().await?, rows: 0 })
-    }
-}
-
-impl Stage {
-    /// Adds a row, as [`Transaction::append`](crate::Transaction::append) does.
-    pub async fn append(
-        &mut self,
-        row: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
-    ) -> Result<()> {
-        self.writer.ready().await?;
-        self.writer.append(&self.schema, RowId(self.rows), row)?;
-        self.rows += 1;
-        Ok(())
-    }
-
-    /// Adds classes to a column. Workers need not agree on their numbers: labels go by name.
-    pub fn add_classes(
-        &mut self,
-        column: &str,
-        names: impl IntoIterator<Item: AsRef<str>>,
-    ) -> Result<()> {
-        if self.schema.column(column)?.kind() == Kind::Mask {
+impl Staged {
+    /// What a transaction added, unless it also changed what was there.
+    pub(crate) async fn of(base: &Snapshot, result: &Snapshot) -> Result<Self> {
+        let old_rows = base.unshared(result).await?.within(0..RowId::PROVISIONAL.0);
+        let dropped = base
+            .schema()
+            .columns()
+            .iter()
+            .any(|column| result.schema().by_id(column.id()).is_none());
+        if dropped || base.fragment(&old_rows).await? != result.fragment(&old_rows).await? {
             return Err(Error::invalid(
-                "a mask holds class numbers, so add its classes before staging",
+                "only new rows, columns and classes can be staged, and not updates, deletions or dropped columns",
             ));
         }
-        let classes = self.schema.classes_mut(column)?;
-        names.into_iter().for_each(|name| _ = classes.add(name.as_ref()));
-        Ok(())
+        let rows = result.fragment(&(RowId::PROVISIONAL.0..RowId::END.0).into()).await?;
+        let (base, schema) = (base.schema().clone(), result.schema().clone());
+        let staged = Self { base, schema, rows: rows.renumbered(RowId::PROVISIONAL.0, 0) };
+        staged.check()?;
+        result.store().sync().await?;
+        Ok(staged)
     }
 
-    /// Makes the rows durable.
-    pub async fn finish(mut self) -> Result<Staged> {
-        let rows = self.writer.flush().await?;
-        self.store.sync().await?;
-        Ok(Staged { schema: self.schema, rows })
-    }
-}
-
-impl Staged {
     /// How many rows there are.
     pub fn len(&self) -> u64 {
         self.rows.ids.len()
@@ -93,32 +65,14 @@ impl Staged {
 
     /// Reads what [`Staged::to_bytes`] gave.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        Self::from_record(bytes).within(|| "staged rows")
+        Self::from_record(bytes).within(|| "these are not whole staged rows")
     }
 
-    /// The committer's schema with the classes that these rows need.
+    /// The committer's schema, with the worker's changes.
     pub(crate) fn fit(&self, schema: &Schema) -> Result<Schema> {
-        let fitted = with_classes_of(schema, &self.schema)?;
-        for staged in self.schema.columns() {
-            let renumbered = |now: &Column| {
-                let (then, now) = (staged.classes(), now.classes());
-                then.entries().any(|(key, _)| then.number_of_key(key) != now.number_of_key(key))
-            };
-            let fault = match fitted.by_id(staged.id()) {
-                _ if !self.rows.cells.contains_key(&staged.id()) => continue,
-                None => "which the dataset lacks",
-                Some(now) if now.kind() == Kind::Mask && renumbered(now) => {
-                    "whose classes the dataset now numbers differently"
-                }
-                Some(_) => continue,
-            };
-            return Err(Error::conflict(format!(
-                "the staged rows have a column {:?} of {}, {fault}",
-                staged.name(),
-                staged.type_name()
-            )));
-        }
-        Ok(fitted)
+        let schemas = Sides { bases: vec![&self.base], ours: schema, theirs: &self.schema };
+        schema_for_rows(&schemas, &self.rows)
+            .within(|| "the staged rows (theirs) do not fit the dataset (ours)")
     }
 
     pub(crate) fn oldest_epoch(&self) -> Option<u64> {
@@ -148,10 +102,11 @@ impl Record for Staged {
     const LETTER: u8 = b'W';
 
     fn check(&self) -> Result<()> {
-        let all = (0..self.len()).into();
-        match self.rows.ids == all && self.rows.only(&all) == self.rows {
-            true => self.schema.check(),
-            false => Err(Error::corrupt("their ids do not count from 0")),
+        let Self { base, schema, rows } = self;
+        let has_columns = rows.cells.keys().all(|column| schema.by_id(*column).is_some());
+        match has_columns && rows.only(&rows.ids) == *rows {
+            true => base.check().and(schema.check()),
+            false => Err(Error::corrupt("they have cells of no row or no column")),
         }
     }
 }

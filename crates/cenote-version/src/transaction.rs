@@ -197,10 +197,15 @@ impl Transaction {
     pub async fn add_staged(&mut self, staged: Staged) -> Result<()> {
         let schema = staged.fit(&self.schema)?;
         staged.check_stored(&self.dataset.log.storage).await?;
-        let (start, end) = (self.unflushed.end, self.id_after(staged.len())?);
+        let (start, end) = (self.unflushed.end, self.id_after(staged.rows.ids.hull().end)?);
         self.due.push_back(staged.rows.renumbered(0, start).restamped(self.writer.stamp()).into());
         self.staged_epoch = self.staged_epoch.into_iter().chain(staged.oldest_epoch()).min();
+        self.deleted += end.0 - start - staged.len();
         (self.schema, self.unflushed.end) = (schema, end.0);
+        // Ids that the worker deleted are within the range, and only a flush tells them from rows.
+        if staged.len() < end.0 - start {
+            self.flush().await?;
+        }
         Ok(())
     }
 
@@ -314,6 +319,13 @@ impl Transaction {
             reads: std::mem::take(&mut self.reads),
         };
         self.dataset.log.despite_gc(|| change.commit(&self.dataset, &self.message)).await
+    }
+
+    /// Makes its new rows durable and commits nothing, for another transaction to
+    /// [`add_staged`](Transaction::add_staged). It may have added columns and classes too.
+    pub async fn stage(mut self) -> Result<Staged> {
+        let result = self.snapshot().await?;
+        Staged::of(&self.base.snapshot, &result).await
     }
 
     /// Gives the changes up, and deletes what the transaction wrote to the store. Its snapshots can

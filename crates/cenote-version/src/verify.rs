@@ -15,7 +15,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::{
     Commit, Damage, Dataset, IntoStore,
-    log::{Log, RACES_WITH_GC, outrun_by_gc},
+    log::{ENTRIES_AT_ONCE, Log, RACES_WITH_GC, outrun_by_gc},
     place::no_dataset,
     reach::{Reach, note_damage},
 };
@@ -132,9 +132,15 @@ impl Log {
             // A web server cannot be listed.
             Err(error) if error.kind() == io::ErrorKind::Unsupported => {
                 let state = note_damage(damage, Entry::FOLDER, self.state().await)?;
-                slots.extend(
-                    0..=slots.last().copied().max(state.map(|state| state.slot)).unwrap_or(0),
-                );
+                slots.extend(state.map(|state| state.slot).into_iter().chain([0]));
+                let last = slots.last().copied().unwrap_or(0);
+                for start in (0..last).step_by(ENTRIES_AT_ONCE as usize) {
+                    // The hint may name a slot far beyond the log.
+                    if start > 0 && matches!(self.probe(start).await, Ok(None)) {
+                        break;
+                    }
+                    slots.extend(start..last.min(start + ENTRIES_AT_ONCE));
+                }
             }
             Err(error) if error.kind() == io::ErrorKind::NotADirectory => {}
             Err(error) => return Err(error.into()),

@@ -1,16 +1,16 @@
 //! `cenote import`.
 
-use std::time::Instant;
+use std::{fs, path::PathBuf, time::Instant};
 
 use cenote::{
-    Dataset, Result,
+    Error, Result,
     interop::{self, Format, ImportOptions, ImportReport, OnError},
 };
 use clap::Args;
 use serde_json::json;
 
 use crate::{
-    place::{MAIN, Writing},
+    place::Writing,
     terminal::{Bar, committed, count, first_few, print, say, size, tell, warn_all},
 };
 
@@ -48,6 +48,9 @@ pub(crate) struct Import {
     /// Let paths in the source's files lead into this folder or URL too; may be repeated
     #[arg(long, value_name = "PLACE")]
     allow: Vec<String>,
+    /// Store the rows, commit nothing, and describe them in this file, for `cenote commit`
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["on", "dry_run", "message"])]
+    stage: Option<PathBuf>,
     /// Print the summary as JSON
     #[arg(long)]
     json: bool,
@@ -87,15 +90,19 @@ fn delimiter(text: &str) -> Result<char, std::char::ParseCharError> {
 impl Import {
     pub(crate) async fn run(self) -> Result<()> {
         let started = Instant::now();
-        let dataset = match self.target.branch == MAIN && self.on.is_none() {
-            true => Dataset::open_or_new(&self.target.dataset).await?,
-            false => self.target.open().await?,
+        let dataset = match self.on {
+            None => self.target.open_or_new().await?,
+            Some(_) => self.target.open().await?,
         };
         let bar = Bar::new();
         let report =
             interop::import(&self.source, &dataset, self.options().progress(bar.callback())).await;
         bar.clear();
         let report = report?;
+        if let Some((file, staged)) = self.stage.as_ref().zip(report.staged.as_ref()) {
+            fs::write(file, staged.to_bytes()?)
+                .map_err(|error| Error::from(error).within(file.display()))?;
+        }
         for skipped in &report.skipped {
             tell("skipped", format_args!("{}: {}", skipped.place, skipped.cause));
         }
@@ -106,6 +113,7 @@ impl Import {
     fn options(&self) -> ImportOptions {
         let mut options =
             ImportOptions::new().on_error(self.on_error).link(self.link).dry_run(self.dry_run);
+        options = options.stage(self.stage.is_some());
         options = self.format.into_iter().fold(options, ImportOptions::format);
         options = self.annotations.iter().fold(options, ImportOptions::annotations);
         options = self.include.iter().fold(options, ImportOptions::include);
@@ -128,10 +136,10 @@ impl Import {
             (true, false) => ("Would import", report.rows_added),
             (true, true) => ("Would update", report.rows_updated),
         };
-        let outcome = if self.dry_run {
-            "nothing was written".to_owned()
-        } else {
-            committed(report.commit.as_ref())
+        let outcome = match self.stage.as_ref().filter(|_| report.staged.is_some()) {
+            Some(file) => format!("staged as {}, and not committed yet", file.display()),
+            None if self.dry_run => "nothing was written".to_owned(),
+            None => committed(report.commit.as_ref()),
         };
         let (rows, bytes, seconds) =
             (count(rows, "row"), size(report.bytes), started.elapsed().as_secs_f64());

@@ -1,5 +1,6 @@
 //! One module for each command, or family of commands.
 
+pub(crate) mod commit;
 pub(crate) mod diff;
 pub(crate) mod export;
 pub(crate) mod import;

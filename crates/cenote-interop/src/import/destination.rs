@@ -1,7 +1,7 @@
 //! Where rows go: a transaction, or in a dry run nowhere.
 
 use cenote_format::{Column, Content, Metadata, Result, RowId, Schema, Value};
-use cenote_version::{Commit, Dataset, Transaction};
+use cenote_version::{Commit, Dataset, Staged, Transaction};
 
 /// Bytes of updates that are sorted together.
 const MAX_HELD: usize = 128 << 20;
@@ -103,6 +103,13 @@ impl Destination {
     pub(super) async fn commit(self) -> Result<Option<Commit>> {
         match self {
             Self::Live(transaction, _) => Ok(transaction.commit().await?.commit),
+            Self::Dry(_) => Ok(None),
+        }
+    }
+
+    pub(super) async fn stage(self) -> Result<Option<Staged>> {
+        match self {
+            Self::Live(transaction, _) => transaction.stage().await.map(Some),
             Self::Dry(_) => Ok(None),
         }
     }

@@ -52,6 +52,7 @@ impl Driver {
             skipped: Vec::new(),
             warnings: Vec::new(),
             commit: None,
+            staged: None,
         };
         let (tally, warnings, progress) = Default::default();
         let bindings = Vec::new();
@@ -210,6 +211,8 @@ impl Driver {
         if report.rows_skipped > 0 && report.rows_skipped == self.progress.rows {
             self.warnings.add("every row was skipped, so nothing was committed");
             self.destination.roll_back().await;
+        } else if self.options.stage {
+            report.staged = self.destination.stage().await?;
         } else {
             report.commit = self.destination.commit().await?;
         }

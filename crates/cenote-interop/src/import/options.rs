@@ -56,6 +56,7 @@ pub struct ImportOptions {
     pub(crate) limit: Option<u64>,
     pub(crate) key: Option<String>,
     pub(crate) link: bool,
+    pub(crate) stage: bool,
     pub(crate) allowed: Vec<String>,
     pub(crate) message: Option<String>,
     pub(crate) observer: Observer,
@@ -107,6 +108,11 @@ impl ImportOptions {
     /// Stores links to the media files, and not their bytes.
     pub fn link(self, link: bool) -> Self {
         Self { link, ..self }
+    }
+
+    /// Stores the rows and commits nothing. The report has them, for one committer to add.
+    pub fn stage(self, stage: bool) -> Self {
+        Self { stage, ..self }
     }
 
     /// Lets paths inside the source's files lead into this folder or URL too.

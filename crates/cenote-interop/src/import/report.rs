@@ -1,6 +1,6 @@
 //! What an import did.
 
-use cenote_version::Commit;
+use cenote_version::{Commit, Staged};
 
 use crate::Format;
 
@@ -36,6 +36,8 @@ pub struct ImportReport {
     pub warnings: Vec<String>,
     /// The commit. There is none after a dry run, or if nothing changed.
     pub commit: Option<Commit>,
+    /// The rows, if [`ImportOptions::stage`](crate::ImportOptions::stage) asked for them.
+    pub staged: Option<Staged>,
 }
 
 /// A file or a row that was left out.

@@ -10,15 +10,27 @@ use std::sync::Arc;
 
 use cenote_dataset::Snapshot;
 use cenote_format::{
-    Column, IdSet, Result, RowId, Schema,
+    Column, Error, IdSet, Result, RowId, Schema,
     layout::{Fragment, Patch},
 };
 
 pub(crate) use self::schema::with_classes_of;
-use crate::conflict::{Choices, Conflict, Side};
+use crate::conflict::{Choices, Conflict, Side, Subject};
 
 pub(crate) fn everything() -> IdSet {
     (0..RowId::END.0).into()
+}
+
+/// The merged schema, where all that theirs did beside changing it is to append `rows`.
+pub(crate) fn schema_for_rows(schemas: &Sides<&Schema>, rows: &Fragment) -> Result<Schema> {
+    let fragments = Sides { theirs: rows.clone(), ..schemas.map(|_| Fragment::default()) };
+    let mut open = Vec::new();
+    let schema =
+        schema::merge(schemas, &fragments, Purpose::Rebase, &Choices::default(), &mut open)?;
+    match open.pop() {
+        Some(Subject::Schema { description, .. }) => Err(Error::conflict(description)),
+        _ => Ok(schema),
+    }
 }
 
 /// Why two sides are reconciled.

@@ -52,11 +52,11 @@ async fn opening_and_committing_cost_the_same_at_any_length_of_history() {
 /// A million rows, in many fragments.
 async fn large(store: &Store) -> Dataset {
     let main = pets_in(store, 0).await;
-    let mut stage = main.stage().await.unwrap();
+    let mut worker = main.transaction("").await.unwrap();
     for n in 0..4000 {
-        stage.append([("n", n.into()), ("label", "cat".into())]).await.unwrap();
+        worker.append([("n", n.into()), ("label", "cat".into())]).await.unwrap();
     }
-    let (staged, mut tx) = (stage.finish().await.unwrap(), begin(&main).await);
+    let (staged, mut tx) = (worker.stage().await.unwrap(), begin(&main).await);
     for n in 0..250 {
         tx.add_staged(staged.clone()).await.unwrap();
         tx.append(row(n)).await.unwrap();

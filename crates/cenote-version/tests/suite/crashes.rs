@@ -28,10 +28,10 @@ async fn perform(task: &str, store: &Store) -> Result<()> {
             tx.commit().await.map(drop)
         }
         "staged" => {
-            let mut stage = main.stage().await?;
-            stage.append(row(7)).await?;
+            let mut worker = main.transaction("").await?;
+            worker.append(row(7)).await?;
             let mut tx = main.transaction("Staged").await?;
-            tx.add_staged(stage.finish().await?).await?;
+            tx.add_staged(worker.stage().await?).await?;
             tx.commit().await.map(drop)
         }
         "merge" => {

@@ -2,12 +2,16 @@
 
 use cenote_format::{
     ErrorKind, Result,
-    layout::{Entry, Record},
+    layout::{Entry, Hint, Record},
 };
 use cenote_store::Store;
 use cenote_version::{CommitId, Dataset};
 
-use crate::{faulty::Client, maintenance::lived_in, pets::*};
+use crate::{
+    faulty::{Client, Fault, Verb},
+    maintenance::lived_in,
+    pets::*,
+};
 
 async fn read(store: &Store, reference: &str) -> Result<String> {
     let dataset = Dataset::open_at(store, reference).await?;
@@ -127,4 +131,26 @@ async fn a_stray_entry_far_beyond_the_log_is_one_gap() {
     let named: Vec<_> = report.damage.into_iter().map(|damage| damage.object).collect();
     assert_eq!(named, [Entry::path(2), Entry::path(4_000_000_000)]);
     assert_eq!(report.newest_intact, main.commit());
+}
+
+#[tokio::test]
+async fn a_slot_far_beyond_the_log_costs_no_memory() {
+    let client = Client::new();
+    let store = &client.direct();
+    pets(1).await.copy(store).await.unwrap();
+    let hint = |slot| store.put_hint(Hint::PATH, Hint { slot }.to_record().unwrap().into());
+    hint(u64::MAX).await.unwrap();
+    assert!(Dataset::verify(store).await.unwrap().damage.is_empty());
+
+    let slot = 4_000_000_000;
+    let newest = Entry::read(1, &store.get(&Entry::path(1)).await.unwrap()).unwrap();
+    let stray = Entry { slot, ..newest.successor().unwrap() }.to_record().unwrap();
+    store.put(&Entry::path(slot), vec![stray.into()]).await.unwrap();
+    hint(slot).await.unwrap();
+    let main = Dataset::open(store).await.unwrap();
+    fails(main.copy(Store::memory()).await, ErrorKind::Corrupt, &Entry::path(2));
+
+    client.once(Fault::Unlistable, |request| request.verb == Verb::List);
+    let report = Dataset::verify(client.store()).await.unwrap();
+    assert_eq!(report.damage[0].object, Entry::path(2));
 }

@@ -64,6 +64,8 @@ pub(crate) enum Fault {
     Late,
     /// A create replaces what is there.
     Overwrite,
+    /// A listing is refused, as a web server's is.
+    Unlistable,
 }
 
 type Rule = Box<dyn FnMut(Request<'_>) -> Fault + Send>;
@@ -240,8 +242,10 @@ impl ObjectStore for Client {
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
         let (client, prefix) = (self.clone(), prefix.cloned().unwrap_or_default());
         let list = async move {
-            if client.fault(Verb::List, prefix.as_ref()).await != Fault::None {
-                return Err(failure(Fault::Fail, prefix.as_ref()));
+            match client.fault(Verb::List, prefix.as_ref()).await {
+                Fault::None => {}
+                Fault::Unlistable => return Err(Error::NotSupported { source: "a list".into() }),
+                _ => return Err(failure(Fault::Fail, prefix.as_ref())),
             }
             let all: Vec<_> = client.0.bucket.list(Some(&prefix)).collect().await;
             Ok(stream::iter(all.into_iter().rev()))

@@ -275,7 +275,6 @@ async fn hazard_7_a_store_that_overwrites_is_refused_for_writing() {
     assert_eq!(show(&main, "n").await, "0");
     for refused in [
         main.transaction("x").await.map(drop),
-        main.stage().await.map(drop),
         main.create_tag("x").await,
         main.restore("main~1", None).await.map(drop),
         main.gc(ruthless()).await.map(drop),

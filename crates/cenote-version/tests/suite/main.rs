@@ -10,6 +10,7 @@ mod faulty;
 mod hazards;
 mod history;
 mod maintenance;
+mod mapping;
 mod merges;
 mod pets;
 mod simulation;

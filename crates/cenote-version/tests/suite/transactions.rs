@@ -13,10 +13,10 @@ async fn every_future_can_be_spawned() {
         let main = Dataset::create(Store::memory(), schema()).await?;
         Dataset::open_or_new(main.store()).await?;
         Dataset::open(main.store()).await?.refresh().await?;
-        let mut stage = main.stage().await?;
-        stage.append(row(0)).await?;
+        let mut worker = main.transaction("").await?;
+        worker.append(row(0)).await?;
         let mut tx = main.transaction("Rows").await?;
-        tx.add_staged(stage.finish().await?).await?;
+        tx.add_staged(worker.stage().await?).await?;
         let id = tx.append(vec![(name.as_str(), Value::from(1i64))]).await?;
         tx.update(id, [(&name, Value::from(2i64))]).await?;
         let last = tx.write_at(2, [(name.clone(), Value::from(3i64))]).await?;
@@ -229,17 +229,17 @@ async fn write_at_fills_with_nulls_that_take_no_space() {
 }
 
 async fn staged(dataset: &Dataset, n: i64, class: &str) -> Staged {
-    let mut stage = reopen(dataset).await.stage().await.unwrap();
-    stage.add_classes("label", [class]).unwrap();
-    stage.append([("n", n.into()), ("label", class.into()), ("photo", photo(n))]).await.unwrap();
-    Staged::from_bytes(&stage.finish().await.unwrap().to_bytes().unwrap()).unwrap()
+    let mut worker = reopen(dataset).await.transaction("").await.unwrap();
+    worker.add_classes("label", [class]).unwrap();
+    worker.append([("n", n.into()), ("label", class.into()), ("photo", photo(n))]).await.unwrap();
+    Staged::from_bytes(&worker.stage().await.unwrap().to_bytes().unwrap()).unwrap()
 }
 
 #[tokio::test]
 async fn staged_rows_become_one_commit_and_keep_their_class_names() {
     let main = pets(1).await;
     let (cow, hen) = (staged(&main, 2, "cow").await, staged(&main, 4, "hen").await);
-    let none = main.stage().await.unwrap().finish().await.unwrap();
+    let none = main.transaction("").await.unwrap().stage().await.unwrap();
     assert_eq!((cow.len(), none.is_empty()), (1, true));
     let mut tx = appending(&main, 1..2).await;
     tx.add_staged(cow).await.unwrap();
@@ -277,11 +277,30 @@ async fn staged_masks_are_refused_once_their_numbers_mean_other_classes() {
     };
     let schema = Schema::new([mask(["road", "sky"])]).unwrap();
     let main = Dataset::create(Store::memory(), schema).await.unwrap();
-    let mut stage = main.stage().await.unwrap();
-    fails(stage.add_classes("mask", ["car"]), InvalidInput, "numbers");
-    stage.append([("mask", Tensor::from_vec([1, 1], vec![1u8]).unwrap().into())]).await.unwrap();
+    let mut worker = main.transaction("").await.unwrap();
+    worker.append([("mask", Tensor::from_vec([1, 1], vec![1u8]).unwrap().into())]).await.unwrap();
     let mut tx = begin(&main).await;
     tx.drop_column("mask").await.unwrap();
     tx.add_column(mask(["sky", "road"])).unwrap();
-    fails(tx.add_staged(stage.finish().await.unwrap()).await, Conflict, "numbers differently");
+    fails(tx.add_staged(worker.stage().await.unwrap()).await, Conflict, "differently");
+}
+
+#[tokio::test]
+async fn a_worker_may_add_columns_and_drop_its_own_rows_but_not_change_old_ones() {
+    let main = pets(1).await;
+    let mut worker = appending(&main, 1..4).await;
+    worker.add_column(Column::text("note")).unwrap();
+    worker.delete([RowId(RowId::PROVISIONAL.0 + 1)]).await.unwrap();
+    worker.append([("note", "new".into())]).await.unwrap();
+    let mut tx = begin(&main).await;
+    tx.add_staged(worker.stage().await.unwrap()).await.unwrap();
+    assert!(tx.delete([RowId(RowId::PROVISIONAL.0 + 1)]).await.is_err());
+    tx.write_at(3, [("n", 9i64.into())]).await.unwrap();
+    tx.commit().await.unwrap();
+    assert_eq!(show(&main, "n").await, "0 1 3 9");
+    assert_eq!(main.snapshot().get("note", RowId(4)).await.unwrap(), "new".into());
+
+    let mut worker = begin(&main).await;
+    worker.update(RowId(0), [("n", 5i64.into())]).await.unwrap();
+    fails(worker.stage().await, InvalidInput, "updates");
 }

@@ -14,9 +14,9 @@ async fn write_in_every_way(place: &str) -> Result<()> {
     let side = main.create_branch("side").await?;
     say("done");
     // A worker has a store of its own, which the committer's sync would not cover.
-    let mut stage = Dataset::open(main.store().location()).await?.stage().await?;
-    stage.append(row(2)).await?;
-    let staged = stage.finish().await?;
+    let mut worker = Dataset::open(main.store().location()).await?.transaction("").await?;
+    worker.append(row(2)).await?;
+    let staged = worker.stage().await?;
     say("done");
     let mut tx = side.transaction("Staged").await?;
     tx.add_staged(staged).await?;

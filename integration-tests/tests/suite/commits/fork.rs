@@ -32,12 +32,12 @@ fn forked_workers_do_not_repeat_each_others_names() {
     // Both start from one commit and one state of memory.
     for key in [1, 2] {
         let stage = async {
-            let mut stage = dataset.stage().await?;
-            stage.append(row(key)).await?;
-            stage.append(row(key)).await?;
+            let mut worker = dataset.transaction("").await?;
+            worker.append(row(key)).await?;
+            worker.append(row(key)).await?;
             Ok::<_, cenote::Error>(std::fs::write(
                 format!("{place}/{key}"),
-                stage.finish().await?.to_bytes()?,
+                worker.stage().await?.to_bytes()?,
             )?)
         };
         in_fork(|| block_on(stage).is_ok());

@@ -95,11 +95,11 @@ impl Edits {
     }
 
     pub(crate) async fn stage(&mut self, rng: &mut StdRng, dataset: &Dataset) {
-        let mut stage = dataset.stage().await.unwrap();
+        let mut worker = dataset.transaction("").await.unwrap();
         for _ in 0..2 {
-            stage.append(self.new_row(rng)).await.unwrap();
+            worker.append(self.new_row(rng)).await.unwrap();
         }
-        self.tx.add_staged(stage.finish().await.unwrap()).await.unwrap();
+        self.tx.add_staged(worker.stage().await.unwrap()).await.unwrap();
     }
 
     pub(crate) async fn edit(&mut self, rng: &mut StdRng) {
