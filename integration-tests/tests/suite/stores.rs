@@ -1,8 +1,11 @@
 //! One conformance suite on every store that can be written, and what is particular to each.
 
 mod buckets;
+mod cache;
 mod conformance;
 mod credentials;
+mod epochs;
+mod faults;
 mod folders;
 mod web;
 
