@@ -43,7 +43,7 @@ impl Dataset {
     /// Reads all of a dataset, past any cache, and checks it. It works on one too damaged to open,
     /// and never writes. Damage is in the report; an error means that the check could not be made.
     pub async fn verify(place: impl IntoStore) -> Result<Verification> {
-        let store = place.into_store()?;
+        let store = place.into_store()?.without_cache();
         for _ in 0..RACES_WITH_GC {
             let log = Log::new(store.clone());
             let mut damage = Vec::new();

@@ -30,10 +30,10 @@ fn the_manuals_walk_through_runs_and_prints_what_it_shows() {
     }
     assert!(commands > 20);
     assert_eq!(
-        shell.column("main~4", "SELECT CLASS_NAME(label) LIMIT 3"),
+        shell.column("main~5", "SELECT CLASS_NAME(label) LIMIT 3"),
         json!(["shirt", "shirt", "hat"])
     );
-    assert_eq!(shell.json(&["diff", "photos", "main~4", "main~2"])["deleted"], 0);
+    assert_eq!(shell.json(&["diff", "photos", "main~5", "main~3"])["deleted"], 0);
     assert_eq!((shell.rows("photos"), shell.rows("backup")), (20, 20));
 }
 

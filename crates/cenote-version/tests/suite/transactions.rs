@@ -267,7 +267,7 @@ async fn staged_rows_that_do_not_fit_are_refused() {
     main.gc(no_grace()).await.unwrap();
     fails(tx.commit().await, Conflict, "grace");
     drop_column(&main, "n").await;
-    fails(begin(&main).await.add_staged(rows).await, Conflict, "lacks");
+    fails(begin(&main).await.add_staged(rows).await, Conflict, "\"n\" is dropped");
 }
 
 #[tokio::test]
