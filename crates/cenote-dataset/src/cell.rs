@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use cenote_format::{Form, Result, Value, layout::Placement};
+use cenote_format::{Codec, DType, Form, Result, Value, layout::Placement};
 
 use crate::chunk::{Chunk, read_samples};
 
@@ -18,11 +18,20 @@ pub(crate) enum Content {
     Null,
     Ready(Arc<(Value, Form)>),
     Stored(Arc<Chunk>, u32),
+    /// Other cells as the items of a sequence.
+    Gathered(Arc<(Vec<Cell>, Form)>),
 }
 
 impl Cell {
     pub(crate) fn stored(chunk: &Arc<Chunk>, row: u32) -> Self {
         Self(chunk.index.form(row).map_or(Content::Null, |_| Content::Stored(chunk.clone(), row)))
+    }
+
+    /// A sequence of other cells, which are read only when it is.
+    #[doc(hidden)]
+    pub fn gathered(items: Vec<Self>) -> Self {
+        let form = Form::new(Codec::Raw, DType::U8, [items.len()]);
+        Self(Content::Gathered(Arc::new((items, form))))
     }
 
     /// Its dtype, decoded shape and codec, unless it is null.
@@ -31,6 +40,7 @@ impl Cell {
             Content::Null => None,
             Content::Ready(ready) => Some(&ready.1),
             Content::Stored(chunk, row) => chunk.index.form(*row),
+            Content::Gathered(gathered) => Some(&gathered.1),
         }
     }
 
@@ -40,6 +50,7 @@ impl Cell {
             Content::Null => 0,
             Content::Ready(ready) => ready.0.size() as u64,
             Content::Stored(chunk, row) => chunk.index.size(*row),
+            Content::Gathered(gathered) => gathered.0.iter().map(Self::size).sum(),
         }
     }
 
@@ -80,6 +91,26 @@ impl Cell {
         if let Content::Ready(ready) = &self.0 { ready.0.clone() } else { Value::Null }
     }
 
+    /// Adds the stored samples that make its value, in order.
+    fn samples<'a>(&'a self, found: &mut Vec<(&'a Arc<Chunk>, u32)>) {
+        match &self.0 {
+            Content::Gathered(gathered) => gathered.0.iter().for_each(|item| item.samples(found)),
+            _ => found.extend(self.row()),
+        }
+    }
+
+    /// Its value, from the payloads of its [`samples`](Self::samples).
+    fn value(&self, payloads: &mut impl Iterator<Item = bytes::Bytes>) -> Result<Value> {
+        match &self.0 {
+            Content::Stored(chunk, row) => chunk.value(*row, payloads.next().unwrap_or_default()),
+            Content::Gathered(gathered) => {
+                let items = gathered.0.iter().map(|item| item.value(payloads));
+                items.collect::<Result<_>>().map(Value::Sequence)
+            }
+            Content::Null | Content::Ready(_) => Ok(self.in_memory()),
+        }
+    }
+
     /// Its value. Encoded media stay encoded. To read many cells, [`fetch`] is faster.
     pub async fn read(&self) -> Result<Value> {
         Ok(fetch(std::slice::from_ref(self)).await?.pop().unwrap_or_default())
@@ -108,11 +139,8 @@ impl fmt::Debug for Cell {
 /// Neighbours in a chunk share a read, and small columns come from a cache. Tiles are put together
 /// and links are followed, so every value is an ordinary one.
 pub async fn fetch(cells: &[Cell]) -> Result<Vec<Value>> {
-    let wanted: Vec<_> = cells.iter().filter_map(Cell::row).collect();
+    let mut wanted = Vec::with_capacity(cells.len());
+    cells.iter().for_each(|cell| cell.samples(&mut wanted));
     let mut payloads = read_samples(&wanted).await?.into_iter();
-    let value = |cell: &Cell| match cell.row() {
-        None => Ok(cell.in_memory()),
-        Some((chunk, row)) => chunk.value(row, payloads.next().unwrap_or_default()),
-    };
-    cells.iter().map(value).collect()
+    cells.iter().map(|cell| cell.value(&mut payloads)).collect()
 }

@@ -1,6 +1,6 @@
 //! Samples that are being written region by region.
 
-use std::{ops::Range, sync::Arc};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use cenote_format::{
     Codec, Column, Context, DType, Error, Form, Result, RowId, Tensor,
@@ -8,10 +8,18 @@ use cenote_format::{
     region_shape,
 };
 
-use crate::{Cell, tile_writer::TileWriter, tiles::on_all_axes, writer::Writer};
+use crate::{
+    Cell,
+    tile_writer::TileWriter,
+    tiles::{form_within, on_all_axes},
+    writer::Writer,
+};
 
 /// Beside the one that is being written, at most this many drafts stay open, in this much memory.
 const MAX_IDLE: (usize, usize) = (64, 96 << 20);
+
+/// The tiles that a copy reads at once.
+const TILES_AT_ONCE: usize = 64;
 
 /// The content of a cell between two region writes.
 #[derive(Debug)]
@@ -131,6 +139,28 @@ impl Writer {
             }
         }
         self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// Writes a copy of a tiled sample of any dataset, reading only the tiles that it stores.
+    pub async fn copy_tiles(&mut self, column: &Column, id: RowId, cell: &Cell) -> Result<()> {
+        let tiled = cell.row().and_then(|(chunk, _)| Some((chunk, chunk.index.tiles()?)));
+        let (chunk, (form, map)) =
+            tiled.ok_or_else(|| Error::invalid("the sample has no tiles"))?;
+        self.write_zeros(column, id, form.dtype, &form.shape)?;
+        let grid = map.grid(form);
+        let stored: Vec<_> = map.iter().map(|(number, home, row)| (number, (home, row))).collect();
+        for step in stored.chunks(TILES_AT_ONCE) {
+            let mut tiles = BTreeMap::new();
+            let keep = |number, tile| drop(tiles.insert(number, tile));
+            chunk.storage.each_tile(form, &grid, step.to_vec(), keep).await?;
+            for (number, elements) in tiles {
+                let bounds = grid.bounds(number);
+                let offset: Vec<usize> = bounds.iter().map(|range| range.start).collect();
+                let tile = Tensor::new(form.dtype, form_within(form, &bounds).shape, elements)?;
+                self.write_region(column, id, &offset, &tile).await?;
+            }
+        }
+        self.close_oldest_draft()
     }
 
     /// Writes the oldest draft as its cell.

@@ -31,6 +31,7 @@ mod place;
 mod random;
 mod region;
 mod sample;
+mod scan;
 mod segment;
 mod snapshot;
 mod source;
@@ -55,6 +56,7 @@ pub mod engine {
         compare::same_cells,
         random::os_random,
         sample::{Sample, admit_row},
+        scan::Scan,
         storage::{Storage, concurrently},
         writer::Writer,
     };

@@ -47,6 +47,7 @@ pub(crate) struct Links {
 struct Allowed {
     place: Place,
     store: Store,
+    settings: Vec<(String, String)>,
 }
 
 impl Allowed {
@@ -55,7 +56,8 @@ impl Allowed {
             Place::Local(folder) => Place::Local(resolve_roughly(&folder)),
             remote => remote,
         };
-        Ok(Arc::new(Self { place, store: Store::open_without_redirects(text, settings)? }))
+        let store = Store::open_without_redirects(text, settings)?;
+        Ok(Arc::new(Self { place, store, settings: settings.to_vec() }))
     }
 
     fn folder(&self) -> Option<&Path> {
@@ -110,6 +112,16 @@ impl Links {
             }
             Some(found) => Ok(found),
         }
+    }
+
+    /// A store whose root is a location, if that is allowed.
+    pub(crate) async fn store_at(&self, location: &str) -> Result<Store> {
+        let (store, _) = self.open(location).await?;
+        let Place::Remote(remote) = Place::parse(location)? else { return Ok(store) };
+        let holds = |allowed: &Arc<Allowed>| matches!(&allowed.place, Place::Remote(above) if remote.below(above).is_some());
+        let allowed = self.places()?.into_iter().find(holds);
+        let settings = allowed.as_ref().map_or(&[][..], |allowed| &allowed.settings);
+        Ok(Store::open_without_redirects(location, settings)?)
     }
 
     /// Reads and checks ranges of a linked sample of `size` bytes.

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use cenote_format::{Result, RowId, Schema};
+use cenote_format::{
+    Result, RowId, Schema,
+    layout::{CommitId, Operation, Provenance, Recipe, Source},
+};
 use cenote_store::Stats;
 
 use crate::{Cell, Snapshot};
@@ -30,12 +33,38 @@ pub trait RowSource: Send + Sync + 'static {
     /// A column's cells at these positions. The payload of a stored cell is not read.
     async fn locate(&self, column: &str, positions: &[u64]) -> Result<Vec<Cell>>;
 
+    /// Whether locating a column's cells computes them, so that they hold their values.
+    fn is_computed(&self, _column: &str) -> bool {
+        false
+    }
+
+    /// Like [`locate`](Self::locate), but it may stop, after the first position, once the cells that
+    /// it has computed hold `budget` bytes.
+    async fn locate_some(
+        &self,
+        column: &str,
+        positions: &[u64],
+        _budget: u64,
+    ) -> Result<Vec<Cell>> {
+        self.locate(column, positions).await
+    }
+
     /// The requests that its store has had so far.
     fn stats(&self) -> Stats;
 
     /// Where its rows come from, as far as it knows.
     fn origin(&self) -> Origin {
         Origin::default()
+    }
+
+    /// What a commit on top of `parent` records if it is made from these rows.
+    #[doc(hidden)]
+    async fn provenance(
+        &self,
+        _operation: Operation,
+        _parent: Option<CommitId>,
+    ) -> Result<Provenance> {
+        Ok(Provenance::default())
     }
 }
 
@@ -47,12 +76,20 @@ pub struct Origin {
     pub commit: Option<String>,
     /// The query's text. With a commit and no query, the rows are all of that commit's, in order.
     pub query: Option<String>,
+    /// The seed of the query's random numbers.
+    pub seed: u64,
 }
 
 impl Origin {
     /// The rows of a commit, or of a query on it.
     pub fn new(commit: Option<String>, query: Option<String>) -> Self {
-        Self { commit, query }
+        Self { commit, query, seed: 0 }
+    }
+
+    /// The same with this seed.
+    #[must_use]
+    pub fn with_seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
     }
 }
 
@@ -89,6 +126,12 @@ impl RowSource for Snapshot {
     fn stats(&self) -> Stats {
         self.store().stats()
     }
+
+    async fn provenance(&self, operation: Operation, _: Option<CommitId>) -> Result<Provenance> {
+        let sources = vec![Source::new(self.store().location(), None, None)];
+        let recipes = vec![Recipe { operation, sources, query: None, seed: 0 }];
+        Ok(Provenance { recipes, ..Provenance::default() })
+    }
 }
 
 #[async_trait]
@@ -109,11 +152,27 @@ impl<T: RowSource + ?Sized> RowSource for Arc<T> {
         T::locate(self, column, positions).await
     }
 
+    fn is_computed(&self, column: &str) -> bool {
+        T::is_computed(self, column)
+    }
+
+    async fn locate_some(&self, column: &str, positions: &[u64], budget: u64) -> Result<Vec<Cell>> {
+        T::locate_some(self, column, positions, budget).await
+    }
+
     fn stats(&self) -> Stats {
         T::stats(self)
     }
 
     fn origin(&self) -> Origin {
         T::origin(self)
+    }
+
+    async fn provenance(
+        &self,
+        operation: Operation,
+        parent: Option<CommitId>,
+    ) -> Result<Provenance> {
+        T::provenance(self, operation, parent).await
     }
 }

@@ -34,7 +34,7 @@ pub struct Copied {
 }
 
 impl Dataset {
-    /// Copies every branch, tag and live commit to another place, checking chunks on the way.
+    /// Copies every branch, tag, view and live commit to another place, checking chunks on the way.
     ///
     /// A new target is no dataset until the copy is whole. Run again, it resumes, or brings an
     /// earlier copy up to date if that has no commits of its own. Such a copy passes through each

@@ -2,13 +2,12 @@
 
 use std::{fmt, sync::Arc};
 
-use async_trait::async_trait;
-use cenote_dataset::{Cell, IntoRowSource, Origin, RowSource, Snapshot};
+use cenote_dataset::Snapshot;
 use cenote_format::{
-    Error, ErrorKind, Result, RowId, Schema,
+    Error, ErrorKind, Result, Schema,
     layout::{CommitId, Entry},
 };
-use cenote_store::{Stats, Store};
+use cenote_store::Store;
 use parking_lot::Mutex;
 
 use crate::{
@@ -116,6 +115,11 @@ impl Dataset {
         self.log.despite_gc(find).await
     }
 
+    /// Another handle, fixed at this one's commit.
+    pub fn pinned(&self) -> Self {
+        self.handle(None, 0, self.version())
+    }
+
     /// Moves to the newest commit of its branch, if it is on one.
     pub async fn refresh(&self) -> Result<()> {
         let Some(branch) = self.branch() else { return Ok(()) };
@@ -193,44 +197,5 @@ impl fmt::Debug for Dataset {
             self.branch(),
             self.version().id()
         )
-    }
-}
-
-impl IntoRowSource for Dataset {
-    fn into_row_source(self) -> Arc<dyn RowSource> {
-        Arc::new(self.version())
-    }
-}
-
-impl IntoRowSource for &Dataset {
-    fn into_row_source(self) -> Arc<dyn RowSource> {
-        Arc::new(self.version())
-    }
-}
-
-#[async_trait]
-impl RowSource for Version {
-    fn schema(&self) -> &Schema {
-        self.snapshot.schema()
-    }
-
-    fn len(&self) -> u64 {
-        self.snapshot.len()
-    }
-
-    async fn ids(&self, positions: &[u64]) -> Result<Vec<RowId>> {
-        RowSource::ids(&self.snapshot, positions).await
-    }
-
-    async fn locate(&self, column: &str, positions: &[u64]) -> Result<Vec<Cell>> {
-        RowSource::locate(&self.snapshot, column, positions).await
-    }
-
-    fn stats(&self) -> Stats {
-        RowSource::stats(&self.snapshot)
-    }
-
-    fn origin(&self) -> Origin {
-        Origin::new(self.commit().map(|commit| commit.id.to_string()), None)
     }
 }

@@ -43,8 +43,8 @@ impl GcOptions {
         Self { grace, ..self }
     }
 
-    /// Expires the commits that no branch or tag has pointed to since this time, except the merge
-    /// bases of branches. Readers of an expired commit fail once its objects are deleted.
+    /// Expires the commits that no branch, tag or saved view has used since this time, except the
+    /// merge bases of branches. Readers of an expired commit fail once its objects are deleted.
     #[must_use]
     pub fn expire_before(self, time: DateTime<Utc>) -> Self {
         Self { expire_before: Some(time), ..self }
@@ -161,7 +161,9 @@ impl Log {
         );
 
         let mut needed: BTreeSet<CommitId> = self.tags(&then).await?.into_values().collect();
+        needed.extend(self.views(&then).await?.values().flat_map(|view| &view.keeps));
         for entry in self.entries(then.slot..fence.slot).await? {
+            needed.extend(entry.views.values().flat_map(|view| &view.keeps));
             needed.extend(entry.branches.values().chain(entry.tags.values()));
         }
         let heads: Vec<_> =

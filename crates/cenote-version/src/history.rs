@@ -1,8 +1,14 @@
 //! Walks back through commits.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use cenote_format::{Result, layout::CommitId};
+use cenote_format::{
+    Result,
+    layout::{CommitId, Entry},
+};
 
 use crate::{Commit, Dataset, log::Log};
 
@@ -49,18 +55,23 @@ impl Log {
 impl Dataset {
     /// This handle's commit and its ancestors, newest first. Expired commits are still listed.
     pub async fn log(&self, limit: Option<usize>) -> Result<Vec<Commit>> {
+        Ok(self.history(limit).await?.iter().filter_map(|entry| Commit::of(entry)).collect())
+    }
+
+    /// The entries of those commits.
+    pub(crate) async fn history(&self, limit: Option<usize>) -> Result<Vec<Arc<Entry>>> {
         let mut frontier: BTreeSet<_> = self.version().id().into_iter().collect();
-        let mut commits = Vec::new();
-        while limit.is_none_or(|limit| commits.len() < limit)
+        let mut entries = Vec::new();
+        while limit.is_none_or(|limit| entries.len() < limit)
             && let Some(id) = frontier.pop_last()
         {
-            if commits.len() > READ_AHEAD_AFTER {
+            if entries.len() > READ_AHEAD_AFTER {
                 self.log.read_ahead(id.slot()).await;
             }
-            let commit = Commit::of(&*self.log.commit(id).await?);
-            frontier.extend(commit.iter().flat_map(|commit| &commit.parents));
-            commits.extend(commit);
+            let entry = self.log.commit(id).await?;
+            frontier.extend(entry.commit.iter().flat_map(|commit| &commit.parents));
+            entries.push(entry);
         }
-        Ok(commits)
+        Ok(entries)
     }
 }

@@ -9,18 +9,18 @@ use std::{
 
 use cenote_dataset::{
     Cell, IntoRowSource, RowSource,
-    engine::{admit_row, concurrently},
+    engine::{Scan, admit_row},
     fetch,
 };
-use cenote_format::{Column, Context, Error, Result, RowId, Schema, Tensor, Value};
+use cenote_format::{
+    Column, Context, Error, Result, RowId, Schema, Tensor, Value, layout::Operation,
+};
 use cenote_media::decode;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::Semaphore;
 
 use crate::{Committed, Dataset, Transaction};
 
-/// How many rows are located at once.
-const WINDOW: u64 = 4096;
 /// A task ends at so many rows, since a small row may give a large one, or at so many decoded bytes.
 const TASK: (usize, u64) = (32, 8 << 20);
 
@@ -203,8 +203,12 @@ impl Mapping {
             cores: Semaphore::new(self.threads),
         });
 
-        for start in (0..self.source.len()).step_by(WINDOW as usize) {
-            let tasks = self.tasks(start..self.source.len().min(start + WINDOW)).await?;
+        tx.record_rows(Operation::Transform, self.source.as_ref()).await?;
+
+        // Stored cells hold nothing yet, so enough of them are taken to keep every core busy.
+        let mut scan = Scan::new(self.source.as_ref(), &self.inputs).unread();
+        while let Some((positions, columns)) = scan.next().await? {
+            let tasks = self.tasks(positions, columns).await?;
             let runs: Vec<_> = tasks.into_iter().map(|task| work.clone().run(task)).collect();
             let mut done = stream::iter(runs).buffered(self.threads * 2);
             while let Some(rows) = done.try_next().await? {
@@ -224,11 +228,12 @@ impl Mapping {
         Ok(())
     }
 
-    async fn tasks(&self, positions: Range<u64>) -> Result<Vec<Vec<Located>>> {
+    async fn tasks(
+        &self,
+        positions: Range<u64>,
+        columns: Vec<Vec<Cell>>,
+    ) -> Result<Vec<Vec<Located>>> {
         let positions: Vec<u64> = positions.collect();
-        let locates: Vec<_> =
-            self.inputs.iter().map(|name| self.source.locate(name, &positions)).collect();
-        let columns = concurrently(locates).await?;
         let (mut tasks, mut size) = (Vec::<Vec<Located>>::new(), 0);
         for (at, id) in self.source.ids(&positions).await?.into_iter().enumerate() {
             let cells: Vec<_> = columns.iter().map(|cells| cells[at].clone()).collect();

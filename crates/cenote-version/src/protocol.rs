@@ -79,6 +79,20 @@ impl<'a> Attempts<'a> {
         snapshot: &Snapshot,
         message: &str,
     ) -> Result<Option<Version>> {
+        let (id, snapshot) = self.add_commit(&mut draft, head, merged, snapshot, message).await?;
+        draft.branches.insert(branch.to_owned(), id);
+        Ok(self.offer(draft).await?.map(|entry| Version { entry: Some(entry), snapshot }))
+    }
+
+    /// Stores a snapshot's manifest, and puts its commit in a draft. Gives the snapshot as stored.
+    pub(crate) async fn add_commit(
+        &self,
+        draft: &mut Entry,
+        head: &Version,
+        merged: Option<CommitId>,
+        snapshot: &Snapshot,
+        message: &str,
+    ) -> Result<(CommitId, Snapshot)> {
         self.log.store().check_create_only(PROBE).await?;
         // A fence after this epoch would take our slot, so the manifest is never below the floor.
         let epoch = draft.slot.saturating_sub(1);
@@ -102,8 +116,7 @@ impl<'a> Attempts<'a> {
             schema,
             tree,
         });
-        draft.branches.insert(branch.to_owned(), id);
-        Ok(self.offer(draft).await?.map(|entry| Version { entry: Some(entry), snapshot }))
+        Ok((id, snapshot))
     }
 
     /// Offers an entry. When this gives it back, it is durable, with all that it refers to.

@@ -3,12 +3,16 @@
 use std::collections::BTreeSet;
 
 use cenote_dataset::Snapshot;
-use cenote_format::{ColumnId, Error, ErrorKind, IdSet, Result, RowId, layout::Patch};
+use cenote_format::{
+    ColumnId, Error, ErrorKind, IdSet, Result, RowId,
+    layout::{Patch, Provenance},
+};
 
 use crate::{
     Committed, Dataset,
     commit::Version,
     conflict::{Choices, refusal},
+    materialize::occupied,
     protocol::{Attempts, check_floor},
     reconcile::{Purpose, Sides},
 };
@@ -19,10 +23,15 @@ pub(crate) struct Reads {
     pub(crate) columns: BTreeSet<ColumnId>,
     /// Which rows exist.
     pub(crate) rows: bool,
+    /// That there is no dataset yet.
+    pub(crate) vacancy: bool,
 }
 
 impl Reads {
     async fn check(&self, base: &Snapshot, head: &Snapshot) -> Result<()> {
+        if self.vacancy {
+            return Err(occupied(head.store().location()));
+        }
         if self.columns.is_empty() && !self.rows {
             return Ok(());
         }
@@ -66,6 +75,7 @@ pub(crate) struct Change {
     pub(crate) new_rows: u64,
     pub(crate) oldest_epoch: Option<u64>,
     pub(crate) reads: Reads,
+    pub(crate) provenance: Provenance,
 }
 
 impl Change {
@@ -83,7 +93,7 @@ impl Change {
             let mut draft = attempts.draft().await?;
             let head = dataset.log.head(&draft, branch).await?;
             let rows = draft.next_id..draft.next_id + self.new_rows;
-            draft.next_id = rows.end;
+            (draft.next_id, draft.provenance) = (rows.end, self.provenance.clone());
             check_floor(&draft, self.oldest_epoch)?;
             let numbered = appended.renumbered(RowId::PROVISIONAL.0, rows.start).into();
             let snapshot = self.on_top_of(&head, edited.patched(&numbered).await?).await?;

@@ -11,7 +11,7 @@ use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Utc};
 
 use crate::{Dataset, commit::Version, dataset::MAIN, log::Log, protocol::Attempts};
 
-const MAX_NAME: usize = 255;
+pub(crate) const MAX_NAME: usize = 255;
 
 /// Reads a time as references have it: `2026-03-01`, `2026-03-01 14:30` or RFC 3339. A date means
 /// its start, and a time with no offset is in UTC.

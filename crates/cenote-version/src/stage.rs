@@ -6,7 +6,7 @@ use cenote_dataset::{
 };
 use cenote_format::{
     Context, Error, Result, RowId, Schema,
-    layout::{Fragment, Record},
+    layout::{Fragment, Provenance, Record},
 };
 use serde::{Deserialize, Serialize};
 
@@ -24,11 +24,16 @@ pub struct Staged {
     schema: Schema,
     /// Their ids count from 0.
     pub(crate) rows: Fragment,
+    pub(crate) provenance: Provenance,
 }
 
 impl Staged {
     /// What a transaction added, unless it also changed what was there.
-    pub(crate) async fn of(base: &Snapshot, result: &Snapshot) -> Result<Self> {
+    pub(crate) async fn of(
+        base: &Snapshot,
+        result: &Snapshot,
+        provenance: Provenance,
+    ) -> Result<Self> {
         let old_rows = base.unshared(result).await?.within(0..RowId::PROVISIONAL.0);
         let dropped = base
             .schema()
@@ -42,7 +47,8 @@ impl Staged {
         }
         let rows = result.fragment(&(RowId::PROVISIONAL.0..RowId::END.0).into()).await?;
         let (base, schema) = (base.schema().clone(), result.schema().clone());
-        let staged = Self { base, schema, rows: rows.renumbered(RowId::PROVISIONAL.0, 0) };
+        let staged =
+            Self { base, schema, rows: rows.renumbered(RowId::PROVISIONAL.0, 0), provenance };
         staged.check()?;
         result.store().sync().await?;
         Ok(staged)
@@ -102,7 +108,7 @@ impl Record for Staged {
     const LETTER: u8 = b'W';
 
     fn check(&self) -> Result<()> {
-        let Self { base, schema, rows } = self;
+        let Self { base, schema, rows, .. } = self;
         let has_columns = rows.cells.keys().all(|column| schema.by_id(*column).is_some());
         match has_columns && rows.only(&rows.ids) == *rows {
             true => base.check().and(schema.check()),

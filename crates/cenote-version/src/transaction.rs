@@ -8,7 +8,7 @@ use std::{
 use cenote_dataset::{Cell, Snapshot, engine::Writer};
 use cenote_format::{
     Column, Error, IdSet, Metadata, Result, RowId, Schema, Value,
-    layout::{Fragment, Patch},
+    layout::{Fragment, Patch, Provenance},
 };
 
 use crate::{
@@ -29,8 +29,8 @@ use crate::{
 #[derive(Debug)]
 pub struct Transaction {
     dataset: Dataset,
-    message: String,
-    base: Version,
+    pub(crate) message: String,
+    pub(crate) base: Version,
     pub(crate) schema: Schema,
     /// The base with the patches so far. Its schema is out of date.
     working: Snapshot,
@@ -43,7 +43,8 @@ pub struct Transaction {
     doomed: BTreeMap<u64, u64>,
     deleted: u64,
     staged_epoch: Option<u64>,
-    reads: Reads,
+    pub(crate) reads: Reads,
+    pub(crate) provenance: Provenance,
 }
 
 /// What a transaction did.
@@ -66,22 +67,8 @@ impl Committed {
 impl Dataset {
     /// Starts a transaction from this handle's snapshot.
     pub async fn transaction(&self, message: impl Into<String>) -> Result<Transaction> {
-        let (message, base) = (message.into(), self.version());
         self.writable()?;
-        Ok(Transaction {
-            dataset: self.clone(),
-            message,
-            schema: base.snapshot.schema().clone(),
-            working: base.snapshot.clone(),
-            base,
-            due: VecDeque::new(),
-            writer: self.writer().await?,
-            unflushed: RowId::PROVISIONAL.0..RowId::PROVISIONAL.0,
-            doomed: BTreeMap::new(),
-            deleted: 0,
-            staged_epoch: None,
-            reads: Reads::default(),
-        })
+        Transaction::new(self, message.into(), self.version()).await
     }
 
     /// A writer that starts now. A dataset that cannot be written is refused before any upload.
@@ -94,6 +81,24 @@ impl Dataset {
 }
 
 impl Transaction {
+    pub(crate) async fn new(dataset: &Dataset, message: String, base: Version) -> Result<Self> {
+        Ok(Self {
+            dataset: dataset.clone(),
+            message,
+            schema: base.snapshot.schema().clone(),
+            working: base.snapshot.clone(),
+            base,
+            due: VecDeque::new(),
+            writer: dataset.writer().await?,
+            unflushed: RowId::PROVISIONAL.0..RowId::PROVISIONAL.0,
+            doomed: BTreeMap::new(),
+            deleted: 0,
+            staged_epoch: None,
+            reads: Reads::default(),
+            provenance: Provenance::default(),
+        })
+    }
+
     /// The columns and metadata, with this transaction's changes.
     pub fn schema(&self) -> &Schema {
         &self.schema
@@ -202,6 +207,7 @@ impl Transaction {
         self.staged_epoch = self.staged_epoch.into_iter().chain(staged.oldest_epoch()).min();
         self.deleted += end.0 - start - staged.len();
         (self.schema, self.unflushed.end) = (schema, end.0);
+        self.provenance.merge(staged.provenance.clone());
         // Ids that the worker deleted are within the range, and only a flush tells them from rows.
         if staged.len() < end.0 - start {
             self.flush().await?;
@@ -317,6 +323,7 @@ impl Transaction {
             oldest_epoch: self.staged_epoch.into_iter().chain(self.writer.epoch_of_objects()).min(),
             base: self.base.clone(),
             reads: std::mem::take(&mut self.reads),
+            provenance: std::mem::take(&mut self.provenance),
         };
         self.dataset.log.despite_gc(|| change.commit(&self.dataset, &self.message)).await
     }
@@ -325,7 +332,7 @@ impl Transaction {
     /// [`add_staged`](Transaction::add_staged). It may have added columns and classes too.
     pub async fn stage(mut self) -> Result<Staged> {
         let result = self.snapshot().await?;
-        Staged::of(&self.base.snapshot, &result).await
+        Staged::of(&self.base.snapshot, &result, self.provenance).await
     }
 
     /// Gives the changes up, and deletes what the transaction wrote to the store. Its snapshots can

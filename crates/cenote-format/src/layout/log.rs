@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Extent, Record, Tree,
+    Extent, Provenance, Record, Tree, Views,
     record::{self, malformed},
 };
 use crate::{Error, Result, RowId, form::is_default};
@@ -149,15 +149,24 @@ pub struct Entry {
     /// The slot of the entry that holds the current `tags`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tags_slot: Option<u64>,
+    /// The slot of the entry that holds the current `views`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub views_slot: Option<u64>,
     /// The slot of the entry that holds the current `kept`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kept_slot: Option<u64>,
     /// The commit that it makes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<CommitRecord>,
+    /// Where that commit's data came from.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub provenance: Provenance,
     /// All tags, if it changes them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tags: Refs,
+    /// All saved views, if it changes them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub views: Views,
     /// All commits below the horizon that have not expired, if it changes them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kept: Vec<CommitId>,
@@ -203,7 +212,9 @@ impl Entry {
             writer_features: self.writer_features.clone(),
             branches: self.branches.clone(),
             commit: None,
+            provenance: Provenance::default(),
             tags: Refs::new(),
+            views: Views::new(),
             kept: Vec::new(),
             ..*self
         })
@@ -227,6 +238,7 @@ impl Record for Entry {
         let mut slots = (commits.map(|id| id.slot()))
             .chain([self.floor, self.horizon])
             .chain(self.tags_slot)
+            .chain(self.views_slot)
             .chain(self.kept_slot);
         // Parents come earlier, so a walk through history ends.
         let sound_commit = |commit: &CommitRecord| {
@@ -236,6 +248,7 @@ impl Record for Entry {
         let sound = self.slot < u32::MAX.into()
             && self.next_id <= RowId::PROVISIONAL.0
             && slots.all(|slot| slot <= self.slot)
+            && self.views.values().all(|view| view.fits(self.slot))
             && self.commit.iter().all(sound_commit);
         if !sound {
             return Err(malformed("it refers to what comes after it"));

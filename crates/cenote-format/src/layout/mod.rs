@@ -7,6 +7,7 @@ mod blocks;
 mod chunk;
 mod chunk_builder;
 mod fragment;
+mod lineage;
 mod log;
 mod node;
 mod object;
@@ -18,10 +19,12 @@ mod stats;
 #[cfg(test)]
 mod tests;
 mod tiles;
+mod view;
 
 pub use chunk::{ChunkIndex, ChunkRef, Home};
 pub use chunk_builder::{CHUNK_ROWS, CHUNK_TARGET, CHUNK_UPPER, ChunkBuilder, SealedChunk};
 pub use fragment::{Fragment, Patch};
+pub use lineage::{Operation, Provenance, Recipe, Source, Traced};
 pub use log::{CommitId, CommitRecord, Entry, Hint, Refs};
 pub use node::{Child, FANOUT, Link, ManifestBuilder, Node, Tree};
 pub use object::{DATA_FOLDER, Extent, ObjectName, ObjectType};
@@ -31,5 +34,6 @@ pub use record::Record;
 pub use span::{Span, Spans, Stamp};
 pub use stats::{Forms, Stats};
 pub use tiles::{Grid, TileMap, copy_overlap};
+pub use view::{Outside, Pins, ViewRecord, Views};
 
 pub use crate::tensor::array_size;

@@ -29,7 +29,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use cenote_dataset::{IntoRowSource, RowSource};
+use cenote_dataset::{IntoRowSource, RowSource, engine::Scan};
 use cenote_format::{Context, Error, Form, Result, Schema, Value};
 use cenote_store::{Store, block_on};
 
@@ -125,16 +125,17 @@ impl Output {
         })
     }
 
-    /// Shows `visit` the form of each cell of a column, `None` for NULL. It reads no payload.
+    /// Shows `visit` the form of each cell of a column, `None` for NULL. It reads no stored
+    /// cell's payload.
     pub(crate) fn forms(
         &self,
         column: &str,
         mut visit: impl FnMut(Option<&Form>) -> Result<()>,
     ) -> Result<()> {
-        for positions in scan::windows(self.len()) {
+        let mut scan = Scan::new(self.rows.as_ref(), [column]).unread();
+        while let Some((_, cells)) = block_on(scan.next())? {
             self.check_wanted()?;
-            let cells = block_on(self.rows.locate(column, &positions))?;
-            cells.iter().try_for_each(|cell| visit(cell.form()))?;
+            cells.iter().flatten().try_for_each(|cell| visit(cell.form()))?;
         }
         Ok(())
     }

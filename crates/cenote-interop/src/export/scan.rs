@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use cenote_dataset::{Cell, RowSource, fetch};
+use cenote_dataset::{RowSource, engine::Scan, fetch};
 use cenote_format::{Result, Value};
 use futures::future::try_join_all;
 use tokio::sync::mpsc;
 
-/// Rows whose sizes are looked up together.
-const WINDOW: u64 = 4096;
-/// Bytes fetched together. One batch waits, one is being fetched and one is being written.
-const BATCH_BYTES: u64 = 16 << 20;
+const ID: &str = "_id";
 
+/// One waits, one is being fetched and one is being written.
 pub(super) type Batch = Vec<Vec<Value>>;
 
 /// Starts to read. The batches end early only after an error.
@@ -28,41 +26,26 @@ pub(super) fn start(
     receiver
 }
 
-/// The positions of all rows, a window at a time.
-pub(super) fn windows(rows: u64) -> impl Iterator<Item = Vec<u64>> {
-    (0..rows).step_by(WINDOW as usize).map(move |start| (start..rows.min(start + WINDOW)).collect())
-}
-
 async fn read(
     rows: &dyn RowSource,
     columns: &[String],
     sender: &mpsc::Sender<Result<Batch>>,
 ) -> Result<()> {
-    for positions in windows(rows.len()) {
-        let cells = try_join_all(columns.iter().map(|name| locate(rows, name, &positions))).await?;
-        let (mut start, mut bytes) = (0, 0);
-        for end in 1..=positions.len() {
-            bytes += cells.iter().map(|column| column[end - 1].size()).sum::<u64>();
-            if bytes < BATCH_BYTES && end < positions.len() {
-                continue;
-            }
-            let mut batch: Batch = (start..end).map(|_| Vec::with_capacity(cells.len())).collect();
-            for values in try_join_all(cells.iter().map(|cells| fetch(&cells[start..end]))).await? {
-                batch.iter_mut().zip(values).for_each(|(row, value)| row.push(value));
-            }
-            if sender.send(Ok(batch)).await.is_err() {
-                return Ok(());
-            }
-            (start, bytes) = (end, 0);
+    let names: Vec<&String> = columns.iter().filter(|name| *name != ID).collect();
+    let mut scan = Scan::new(rows, names);
+    while let Some((positions, mut cells)) = scan.next().await? {
+        let positions: Vec<u64> = positions.collect();
+        for at in (0..columns.len()).filter(|at| columns[*at] == ID).collect::<Vec<_>>() {
+            let ids = rows.ids(&positions).await?;
+            cells.insert(at, ids.into_iter().map(|id| Value::from(id.0 as i64).into()).collect());
+        }
+        let mut batch: Batch = positions.iter().map(|_| Vec::with_capacity(cells.len())).collect();
+        for values in try_join_all(cells.iter().map(|cells| fetch(cells))).await? {
+            batch.iter_mut().zip(values).for_each(|(row, value)| row.push(value));
+        }
+        if sender.send(Ok(batch)).await.is_err() {
+            return Ok(());
         }
     }
     Ok(())
-}
-
-async fn locate(rows: &dyn RowSource, column: &str, positions: &[u64]) -> Result<Vec<Cell>> {
-    if column != "_id" {
-        return rows.locate(column, positions).await;
-    }
-    let ids = rows.ids(positions).await?;
-    Ok(ids.into_iter().map(|id| Value::from(id.0 as i64).into()).collect())
 }

@@ -80,6 +80,14 @@ async fn run(
 
     let message = options.message.clone().unwrap_or_else(|| format!("Import {name}"));
     let mut destination = Destination::open(dataset, message, options.dry_run).await?;
+    if let Destination::Live(transaction, _) = &mut destination {
+        let format = support.format.to_string();
+        transaction.record_import(name, Some(&format))?;
+        options
+            .annotations
+            .iter()
+            .try_for_each(|file| transaction.record_import(file, Some(&format)))?;
+    }
     let keys = match &options.key {
         Some(key) => Some(read_keys(key, dataset, &mut destination).await.within(|| "--on")?),
         None => None,

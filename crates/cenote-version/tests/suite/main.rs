@@ -9,6 +9,7 @@ mod damage;
 mod faulty;
 mod hazards;
 mod history;
+mod lineage;
 mod maintenance;
 mod mapping;
 mod merges;

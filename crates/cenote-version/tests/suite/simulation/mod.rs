@@ -9,7 +9,7 @@ mod table;
 mod world;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -29,7 +29,7 @@ use self::{
     edits::{Edits, mismatch},
     perform::{check_diff, perform},
     table::{COLUMNS, Choice, OPTIONAL, Table},
-    world::{Effect, Operation, World},
+    world::{Effect, Operation, Views, World},
 };
 use crate::{
     faulty::{Client, Fault},
@@ -123,7 +123,8 @@ impl Simulation {
         let choices =
             [Choice::None, Choice::Each, Choice::All(Side::Ours), Choice::All(Side::Theirs)];
         let choice = *choices.choose(rng).unwrap();
-        let operation = match rng.random_range(0..32) {
+        let view = format!("view{}", rng.random_range(0..2));
+        let operation = match rng.random_range(0..37) {
             _ if world.branches.len() == 1 && rng.random() => Operation::Name { name, commit, tag },
             0..9 => Operation::Merge { branch, source: commit, undo: false, choice },
             9..11 if !world.commits[&commit].0.is_empty() => {
@@ -136,6 +137,12 @@ impl Simulation {
             17..19 => {
                 Operation::Collect { grace: rng.random_ratio(1, 3), expire: rng.random_ratio(2, 3) }
             }
+            19..22 => {
+                let commits = [commit, *world.commits.keys().rev().take(8).choose(rng).unwrap()];
+                Operation::SaveView { name: view, commits, replace: rng.random() }
+            }
+            22 => Operation::CopyView { name: view, commit },
+            23 => Operation::DropView { name: view },
             _ => {
                 for _ in self.open[writer].len()..rng.random_range(1..3) {
                     let job = self.begin(writer, branch.clone(), 0).await;
@@ -243,6 +250,9 @@ impl Simulation {
             return false;
         }
         let refs = (self.observer.branches().await.unwrap(), self.observer.tags().await.unwrap());
+        let saved = self.observer.views().await.unwrap().into_iter();
+        let views: Views =
+            saved.map(|view| (view.name.clone(), view.record().keeps.clone())).collect();
         let (mut world, mut mismatches) = (self.world().clone(), Vec::new());
         self.writes += 1;
         let start = &self.history[job.start];
@@ -251,6 +261,16 @@ impl Simulation {
             match effect {
                 Effect::Refs(branches, tags) if (&branches, &tags) == (&refs.0, &refs.1) => {
                     found = Some("entry")
+                }
+                Effect::Views(expected) => (world.views, found) = (expected, Some("view")),
+                Effect::Copy(name, commit) => {
+                    let copy = *views[&name].first().unwrap();
+                    let mut table = world.table(commit).clone();
+                    table.rows = (world.next_id..).zip(table.rows.into_values()).collect();
+                    world.next_id += table.rows.len() as u64;
+                    world.copies.insert(copy, Arc::new(table));
+                    world.views.insert(name, [copy].into());
+                    found = Some("copied view");
                 }
                 Effect::Commit { branch, parents, table, new_rows } if found.is_none() => {
                     let dataset = self.observer.at(&branch).await.unwrap();
@@ -278,6 +298,10 @@ impl Simulation {
         }
         let found =
             found.unwrap_or_else(|| panic!("{:?} must not land so: {mismatches:?}", job.operation));
+        assert_eq!(world.views, views, "{:?}", job.operation);
+        if matches!(found, "view" | "copied view") {
+            assert_eq!((&world.branches, &world.tags), (&refs.0, &refs.1));
+        }
         (world.branches, world.tags) = refs;
         if let Operation::Collect { grace, expire } = job.operation {
             world.sweeps += u64::from(!grace);
@@ -296,7 +320,13 @@ impl Simulation {
     async fn check_commits(&mut self, all: bool) {
         let (fresh, world) = (reopen(&self.observer).await, self.world().clone());
         let mut live = Vec::new();
-        for id in if all { world.commits.keys().copied().collect() } else { world.named() } {
+        for id in world
+            .named()
+            .iter()
+            .chain(world.commits.keys().filter(|_| all))
+            .copied()
+            .collect::<BTreeSet<_>>()
+        {
             match fresh.at(&id.to_string()).await {
                 Ok(dataset) => {
                     assert_eq!(mismatch(&dataset.snapshot(), world.table(id)).await, None)
@@ -309,7 +339,7 @@ impl Simulation {
                 }
                 Err(error) => panic!("{error}"),
             }
-            live.push(id);
+            live.extend(world.commits.contains_key(&id).then_some(id));
         }
         let [from, to] = [(); 2].map(|()| *live.choose(&mut self.rng).unwrap());
         check_diff(&fresh, &world, from, to).await;
@@ -345,7 +375,8 @@ fn writers_on_a_faulty_store_agree_with_the_model() {
     }
     println!("{tally:?}");
     assert!(failed.is_empty(), "{failed:#?}");
-    for what in ["merge", "Conflict", "OutcomeUnknown", "paused", "landed late", "expired"] {
+    let faults = ["Conflict", "OutcomeUnknown", "paused", "landed late"];
+    for what in ["merge", "expired", "view", "copied view"].into_iter().chain(faults) {
         assert!(tally.contains_key(what), "no run had this: {what}");
     }
 }

@@ -1,7 +1,7 @@
 //! The model's operations, on a real dataset.
 
-use cenote_format::{IdSet, Result, RowId, Value};
-use cenote_version::{CommitId, Dataset, GcOptions, Resolution, Side, Transaction};
+use cenote_format::{IdSet, Result, RowId, Value, layout::ViewRecord};
+use cenote_version::{CommitId, Dataset, GcOptions, IfTaken, Resolution, Side, Transaction};
 
 use super::{
     table::{Choice, Row, Table, side_for},
@@ -21,6 +21,21 @@ pub(crate) async fn check_diff(dataset: &Dataset, world: &World, from: CommitId,
     });
     let expected = (only(to, from), only(from, to), updated.map(|(id, _)| RowId(*id)).collect());
     assert_eq!((diff.added(), diff.deleted(), diff.updated()), expected);
+}
+
+fn view_of(commits: &[CommitId]) -> ViewRecord {
+    ViewRecord {
+        query: "SELECT *".into(),
+        commit: commits[0],
+        seed: 0,
+        slot: 0,
+        time: 0,
+        rows: 0,
+        digest: 0,
+        pins: Default::default(),
+        copy: None,
+        keeps: commits.iter().copied().collect(),
+    }
 }
 
 pub(crate) async fn perform(
@@ -63,6 +78,15 @@ pub(crate) async fn perform(
         },
         Operation::Unname { name, tag: true } => dataset.delete_tag(name).await.map(drop),
         Operation::Unname { name, .. } => dataset.delete_branch(name).await.map(drop),
+        Operation::SaveView { name, commits, replace } => {
+            let if_taken = if *replace { IfTaken::Replace } else { IfTaken::Refuse };
+            dataset.save_view(name, view_of(commits), if_taken).await.map(drop)
+        }
+        Operation::CopyView { name, commit } => {
+            let (rows, view) = (dataset.at(&commit.short()).await?.snapshot(), view_of(&[*commit]));
+            dataset.save_copied_view(name, view, IfTaken::Replace, &rows).await.map(drop)
+        }
+        Operation::DropView { name } => dataset.delete_view(name).await.map(drop),
         Operation::Collect { grace, expire } => {
             let options = if *grace { GcOptions::default() } else { no_grace() };
             dataset

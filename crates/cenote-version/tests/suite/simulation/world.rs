@@ -14,12 +14,17 @@ use cenote_version::CommitId;
 use super::table::{Choice, Merge, Table};
 
 pub(crate) type Refs = BTreeMap<String, CommitId>;
+/// The commits that each saved view keeps.
+pub(crate) type Views = BTreeMap<String, BTreeSet<CommitId>>;
 
 #[derive(Clone, Default)]
 pub(crate) struct World {
     pub(crate) commits: BTreeMap<CommitId, (Vec<CommitId>, Arc<Table>)>,
     pub(crate) branches: Refs,
     pub(crate) tags: Refs,
+    pub(crate) views: Views,
+    /// The commits of materialized views, which are on no branch.
+    pub(crate) copies: BTreeMap<CommitId, Arc<Table>>,
     pub(crate) next_id: u64,
     /// The commits that a collection was free to expire.
     pub(crate) expirable: BTreeSet<CommitId>,
@@ -35,6 +40,9 @@ pub(crate) enum Operation {
     Compact { branch: String },
     Name { name: String, commit: CommitId, tag: bool },
     Unname { name: String, tag: bool },
+    SaveView { name: String, commits: [CommitId; 2], replace: bool },
+    CopyView { name: String, commit: CommitId },
+    DropView { name: String },
     Collect { grace: bool, expire: bool },
 }
 
@@ -51,11 +59,15 @@ pub(crate) enum Effect {
     },
     /// It writes an entry with no commit, that leaves these branches and tags.
     Refs(Refs, Refs),
+    /// It writes an entry with no commit, that leaves these views.
+    Views(Views),
+    /// It saves a view that keeps only a new commit, which holds the rows of this one.
+    Copy(String, CommitId),
 }
 
 impl World {
     pub(crate) fn table(&self, id: CommitId) -> &Table {
-        &self.commits[&id].1
+        self.copies.get(&id).unwrap_or_else(|| &self.commits[&id].1)
     }
 
     fn ancestors(&self, id: CommitId) -> BTreeSet<CommitId> {
@@ -75,7 +87,8 @@ impl World {
     }
 
     pub(crate) fn named(&self) -> BTreeSet<CommitId> {
-        self.branches.values().chain(self.tags.values()).copied().collect()
+        let refs = self.branches.values().chain(self.tags.values());
+        refs.chain(self.views.values().flatten()).copied().collect()
     }
 
     /// Lets the history before `then` expire.
@@ -126,6 +139,28 @@ impl World {
             Operation::Unname { name, tag } => {
                 match if *tag { &mut tags } else { &mut branches }.remove(name) {
                     Some(_) => (vec![Effect::Refs(branches, tags)], None),
+                    None => (Vec::new(), Some(NotFound)),
+                }
+            }
+            Operation::SaveView { name, commits, replace } => {
+                let mut views = self.views.clone();
+                let effect = match views.insert(name.clone(), (*commits).into()) {
+                    Some(_) if !replace => Effect::Refused(InvalidInput),
+                    _ => Effect::Views(views),
+                };
+                (vec![effect], commits.iter().any(expirable).then_some(NotFound))
+            }
+            Operation::CopyView { name, commit } => {
+                let mut effects = vec![Effect::Copy(name.clone(), *commit)];
+                // A reader of a commit that expires meanwhile finds its objects gone.
+                let gone = [NotFound, ErrorKind::Corrupt].map(Effect::Refused);
+                effects.extend(gone.into_iter().filter(|_| expirable(commit)));
+                (effects, swept.then_some(Conflict))
+            }
+            Operation::DropView { name } => {
+                let mut views = self.views.clone();
+                match views.remove(name) {
+                    Some(_) => (vec![Effect::Views(views)], None),
                     None => (Vec::new(), Some(NotFound)),
                 }
             }
