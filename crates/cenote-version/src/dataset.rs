@@ -115,9 +115,10 @@ impl Dataset {
         self.log.despite_gc(find).await
     }
 
-    /// Another handle, fixed at this one's commit.
-    pub fn pinned(&self) -> Self {
-        self.handle(None, 0, self.version())
+    /// Another handle at this one's branch and commit, which does not move with it.
+    pub fn detached(&self) -> Self {
+        let (slot, version) = self.head.lock().clone();
+        self.handle(self.branch(), slot, version)
     }
 
     /// Moves to the newest commit of its branch, if it is on one.

@@ -23,9 +23,9 @@ impl IntoRowSource for Dataset {
 
 impl IntoRowSource for &Dataset {
     fn into_row_source(self) -> Arc<dyn RowSource> {
-        let pinned = self.pinned();
-        let snapshot = pinned.snapshot();
-        Arc::new(Rows(pinned, snapshot))
+        let dataset = self.detached();
+        let snapshot = dataset.snapshot();
+        Arc::new(Rows(dataset, snapshot))
     }
 }
 

@@ -99,6 +99,11 @@ impl Transaction {
         })
     }
 
+    /// Replaces the message of its commit.
+    pub fn set_message(&mut self, message: impl Into<String>) {
+        self.message = message.into();
+    }
+
     /// The columns and metadata, with this transaction's changes.
     pub fn schema(&self) -> &Schema {
         &self.schema
