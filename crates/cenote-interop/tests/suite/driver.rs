@@ -257,3 +257,16 @@ fn a_link_stores_no_media_and_reads_like_the_file() {
     dataset.allow_links(&source).unwrap();
     assert_same(&dataset, &imported(&source, options()).0);
 }
+
+#[test]
+fn an_import_records_its_files() {
+    let scratch = Scratch::new();
+    scratch.images(&["one/cat/1.png"]).write("two.csv", "n,m\n1,2\n");
+    let (dataset, _) = imported(&scratch.path("one"), options());
+    add(&dataset, &scratch.path("two.csv"), options().dry_run(true));
+    add(&dataset, &scratch.path("two.csv"), options());
+    let derivations = block_on(dataset.lineage()).unwrap().derivations;
+    let sources: Vec<_> = derivations.iter().map(|derivation| &derivation.sources).collect();
+    let files = |path, format| json!([{"location": scratch.path(path), "format": format}]);
+    assert_eq!(json!(sources), json!([files("two.csv", "csv"), files("one", "folder")]));
+}
