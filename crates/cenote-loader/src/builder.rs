@@ -1,23 +1,25 @@
 //! A loader's settings, and the checks of them.
 
-use std::{fmt, num::NonZero, sync::Arc, thread::available_parallelism};
+use std::{
+    fmt,
+    num::NonZero,
+    sync::{Arc, OnceLock},
+    thread::available_parallelism,
+};
 
-use cenote_dataset::{Cell, RowSource};
+use cenote_dataset::RowSource;
 use cenote_format::{BoxUnit, Context, Error, Kind, Result};
-use futures::future::try_join_all;
 
 use crate::{
-    Allocator, Collate, Decode, Heap, Loader, Shuffle, Transform,
+    Allocator, Collate, Decode, Heap, Loader, LoaderState, Order, Shuffle, Transform,
     column::{ColumnPlan, Request},
     loader::Plan,
-    order::Order,
+    order::Share,
 };
 
 const DEFAULT_BATCH_SIZE: usize = 64;
 const DEFAULT_MEMORY: u64 = 128 << 20;
 const MAX_THREADS: usize = 1024;
-/// How many rows are measured to choose the size of a block.
-const MEASURED_ROWS: u64 = 32;
 
 /// The settings of a [`Loader`]. They are checked when it is built.
 #[derive(Clone)]
@@ -30,6 +32,7 @@ pub struct LoaderBuilder {
     rank: usize,
     world_size: usize,
     drop_last: bool,
+    resumed: Option<LoaderState>,
     columns: Option<Vec<String>>,
     requests: Vec<(String, Request)>,
     strict: bool,
@@ -48,6 +51,7 @@ impl LoaderBuilder {
             rank: 0,
             world_size: 1,
             drop_last: false,
+            resumed: None,
             columns: None,
             requests: Vec::new(),
             strict: false,
@@ -81,6 +85,14 @@ impl LoaderBuilder {
     /// Whether to drop the last global batch if it is short.
     pub fn drop_last(self, drop_last: bool) -> Self {
         Self { drop_last, ..self }
+    }
+
+    /// Goes on from a saved state: [`Loader::epoch`] starts that state's epoch at its step.
+    ///
+    /// The state's seed, shuffle and `drop_last` take the place of this builder's. The world size
+    /// may differ. Another commit, query, list of rows or global batch size is refused.
+    pub fn resume(self, state: &LoaderState) -> Self {
+        Self { resumed: Some(state.clone()), ..self }
     }
 
     /// The columns to deliver. The default is all. Row ids always come too.
@@ -146,8 +158,16 @@ impl LoaderBuilder {
         if !(1..=MAX_THREADS).contains(&threads) {
             return Err(Error::invalid(format!("a loader has 1 to {MAX_THREADS} threads")));
         }
-        let (columns, order) = (self.column_plans()?, self.order()?);
-        let plan = Plan { source: self.source, columns, order, threads, memory: self.memory };
+        let plan = Plan {
+            columns: self.column_plans()?,
+            share: self.share()?,
+            order: cenote_store::block_on(self.order())?,
+            resumed: self.resumed.as_ref().map(|state| (state.epoch(), state.step())),
+            first_state: self.resumed.map_or_else(OnceLock::new, OnceLock::from),
+            source: self.source,
+            threads,
+            memory: self.memory,
+        };
         Ok(Loader::new(plan, allocator))
     }
 
@@ -160,45 +180,27 @@ impl LoaderBuilder {
         &mut self.requests[place].1
     }
 
-    fn order(&self) -> Result<Order> {
-        let (rows, rank, world) = (self.source.len(), self.rank as u64, self.world_size as u64);
-        let slots = (self.batch_size as u64).checked_mul(world).filter(|&slots| slots > 0);
-        let fault = match slots {
-            _ if rank >= world => {
-                format!("rank {rank} is not below the world size {world}; ranks count from 0")
-            }
-            None => format!("{} cannot be a batch size", self.batch_size),
-            _ if rows == 0 => "there are no rows to load".to_owned(),
-            Some(slots) if self.drop_last && rows < slots => format!(
-                "an epoch would have no steps: {rows} rows do not fill a global batch of {slots}, \
-                 and the last batch is dropped; use a smaller batch, or keep the last one"
-            ),
-            _ if matches!(self.shuffle, Shuffle::BlocksOf { rows, window } if rows.min(window) == 0) => {
-                "a block needs at least one row, and a window one block".to_owned()
-            }
-            Some(slots) => {
-                let shuffle = match self.shuffle {
-                    Shuffle::Blocks => Shuffle::blocks_for(self.row_bytes()?),
-                    chosen => chosen,
-                };
-                let Self { seed, drop_last, .. } = *self;
-                return Ok(Order { rows, slots, shuffle, seed, drop_last, rank, world });
-            }
-        };
-        Err(Error::invalid(fault))
+    fn share(&self) -> Result<Share> {
+        let (rank, world) = (self.rank as u64, self.world_size as u64);
+        if rank >= world {
+            return Err(Error::invalid(format!(
+                "rank {rank} is not below the world size {world}; ranks count from 0"
+            )));
+        }
+        Ok(Share { rank, world })
     }
 
-    /// The mean size of evenly spaced rows. All columns count, so that the choice of columns does
-    /// not change the order.
-    fn row_bytes(&self) -> Result<u64> {
-        let (source, rows) = (&self.source, self.source.len());
-        let count = rows.min(MEASURED_ROWS);
-        let positions: Vec<u64> = (0..count).map(|place| place * (rows / count)).collect();
-        let columns = source.schema().columns().iter();
-        let located: Vec<_> =
-            columns.map(|column| source.locate(column.name(), &positions)).collect();
-        let cells = cenote_store::block_on(try_join_all(located))?;
-        Ok(cells.iter().flatten().map(Cell::size).sum::<u64>() / count)
+    async fn order(&self) -> Result<Order> {
+        let Self { batch_size, world_size, .. } = *self;
+        let slots = (batch_size as u64).checked_mul(world_size as u64);
+        let slots =
+            slots.ok_or_else(|| Error::invalid(format!("{batch_size} cannot be a batch size")))?;
+        if let Some(state) = &self.resumed {
+            state.check_batch_size(slots, world_size as u64)?;
+            return state.order(&*self.source).await;
+        }
+        let order = Order::new(&*self.source, slots, self.shuffle, self.seed).await?;
+        if self.drop_last { order.dropping_last() } else { Ok(order) }
     }
 
     fn column_plans(&self) -> Result<Vec<ColumnPlan>> {

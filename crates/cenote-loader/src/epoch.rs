@@ -8,10 +8,12 @@ use std::{
     thread::{self, JoinHandle},
 };
 
-use cenote_format::{Context, Error, Result};
+use cenote_format::{Context, Result};
 use futures::future::RemoteHandle;
 
-use crate::{Allocator, Batch, Heap, Loader, budget::Budget, queue::Queue, reader};
+use crate::{
+    Allocator, Batch, Heap, Loader, LoaderState, budget::Budget, loader::Plan, queue::Queue, reader,
+};
 
 /// An iterator over the batches of one epoch, which are prepared in the background.
 ///
@@ -19,8 +21,11 @@ use crate::{Allocator, Batch, Heap, Loader, budget::Budget, queue::Queue, reader
 /// threads. It blocks while it waits, and is safe to use inside an async runtime.
 #[must_use]
 pub struct Epoch<A: Allocator = Heap> {
+    plan: Arc<Plan>,
+    number: u64,
     /// Those not yet delivered.
     steps: Range<u64>,
+    /// `None` once it has ended.
     pipeline: Option<Result<Pipeline<A>>>,
 }
 
@@ -30,28 +35,37 @@ struct Pipeline<A: Allocator> {
     workers: Vec<JoinHandle<()>>,
 }
 
-impl<A: Allocator> Epoch<A> {
-    pub(crate) fn start(loader: &Loader<A>, epoch: u64, first: u64) -> Result<Self> {
+impl<A: Allocator> Pipeline<A> {
+    fn start(loader: &Loader<A>, epoch: u64, first: u64) -> Result<Self> {
         let (plan, steps) = (&loader.plan, first..loader.steps());
         if steps.is_empty() {
-            return Ok(Self { steps, pipeline: None });
+            return Err(plan.no_such(first));
         }
-        let budget = Budget::new(plan.memory, plan.threads as u64, plan.order.batch_size(), first);
+        let batch_size = plan.order.slots / plan.share.world;
+        let budget = Budget::new(plan.memory, plan.threads as u64, batch_size, first);
         let queue = Arc::new(Queue::new(budget));
-        let read = reader::read(Arc::clone(plan), Arc::clone(&queue), budget, epoch, steps.clone());
-        let mut pipeline =
-            Pipeline { queue, reader: Some(reader::spawn(read)), workers: Vec::new() };
+        let read = reader::read(Arc::clone(plan), Arc::clone(&queue), budget, epoch, steps);
+        let mut pipeline = Self { queue, reader: Some(reader::spawn(read)), workers: Vec::new() };
         for _ in 0..plan.threads {
             let (queue, loader) = (Arc::clone(&pipeline.queue), loader.clone());
             let work = move || queue.work(&loader.plan, &*loader.allocator);
             let worker = thread::Builder::new().name("cenote-decode".into()).spawn(work);
             pipeline.workers.push(worker.within(|| "cannot start the loader's threads")?);
         }
-        Ok(Self { steps, pipeline: Some(Ok(pipeline)) })
+        Ok(pipeline)
+    }
+}
+
+impl<A: Allocator> Epoch<A> {
+    pub(crate) fn new(loader: &Loader<A>, number: u64, first: u64) -> Self {
+        let pipeline = (first != loader.steps()).then(|| Pipeline::start(loader, number, first));
+        Self { plan: Arc::clone(&loader.plan), number, steps: first..loader.steps(), pipeline }
     }
 
-    pub(crate) fn failed(error: Error) -> Self {
-        Self { steps: 0..1, pipeline: Some(Err(error)) }
+    /// The state after the batches that it has delivered, which is the same on every rank. After
+    /// an error it is the state before the step that failed.
+    pub fn state(&self) -> Result<LoaderState> {
+        self.plan.state(self.number, self.steps.start)
     }
 
     /// Like `next`, but gives `None` instead of waiting for a batch that is not ready.
@@ -67,8 +81,8 @@ impl<A: Allocator> Epoch<A> {
             Ok(pipeline) => take(&pipeline.queue)?,
             Err(error) => Err(error.clone()),
         };
-        self.steps.start = if batch.is_ok() { self.steps.start + 1 } else { self.steps.end };
-        if self.steps.is_empty() {
+        self.steps.start += u64::from(batch.is_ok());
+        if batch.is_err() || self.steps.is_empty() {
             self.pipeline = None;
         }
         Some(batch)
@@ -86,7 +100,8 @@ impl<A: Allocator> Iterator for Epoch<A> {
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let left = (self.steps.end - self.steps.start) as usize;
+        let left = self.steps.end.saturating_sub(self.steps.start).max(1) as usize;
+        let left = if self.pipeline.is_some() { left } else { 0 };
         (left.min(1), Some(left))
     }
 }

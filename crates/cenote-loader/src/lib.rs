@@ -43,6 +43,7 @@ mod queue;
 mod random;
 mod reader;
 mod slots;
+mod state;
 mod step;
 mod transform;
 
@@ -52,5 +53,6 @@ pub use builder::LoaderBuilder;
 pub use column::{Collate, Decode};
 pub use epoch::Epoch;
 pub use loader::Loader;
-pub use order::Shuffle;
+pub use order::{Order, Shuffle};
+pub use state::LoaderState;
 pub use transform::Transform;

@@ -1,24 +1,62 @@
 //! A built loader: what it knows of its epochs, and how one starts.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use cenote_dataset::{IntoRowSource, RowSource};
 use cenote_format::{Column, Error, Result, RowId};
 
-use crate::{Allocator, Epoch, Heap, LoaderBuilder, Shuffle, column::ColumnPlan, order::Order};
+use crate::{
+    Allocator, Epoch, Heap, LoaderBuilder, LoaderState, Order, Shuffle, column::ColumnPlan,
+    order::Share,
+};
 
 /// The checked settings that every epoch shares.
 pub(crate) struct Plan {
     pub(crate) source: Arc<dyn RowSource>,
     pub(crate) columns: Vec<ColumnPlan>,
     pub(crate) order: Order,
+    pub(crate) share: Share,
+    /// The epoch and the step of the state that it was built from.
+    pub(crate) resumed: Option<(u64, u64)>,
+    /// Kept for its hash of the rows, which costs a pass over their ids.
+    pub(crate) first_state: OnceLock<LoaderState>,
     pub(crate) threads: usize,
     pub(crate) memory: u64,
 }
 
+impl Plan {
+    /// The positions in this rank's batch.
+    pub(crate) fn positions(&self, epoch: u64, step: u64) -> Vec<u64> {
+        self.order.share(self.share, epoch, step)
+    }
+
+    pub(crate) fn state(&self, epoch: u64, step: u64) -> Result<LoaderState> {
+        if step > self.order.steps() {
+            return Err(self.no_such(step));
+        }
+        let state = match self.first_state.get() {
+            Some(state) => state,
+            None => {
+                let state = cenote_store::block_on(LoaderState::new(&*self.source, self.order))?;
+                self.first_state.get_or_init(|| state)
+            }
+        };
+        let is_over = step == self.order.steps();
+        Ok(if is_over { state.at(epoch.wrapping_add(1), 0) } else { state.at(epoch, step) })
+    }
+
+    pub(crate) fn no_such(&self, step: u64) -> Error {
+        let steps = self.order.steps();
+        Error::invalid(format!("there is no step {step}: an epoch has {steps}, counted from 0"))
+    }
+}
+
 /// Delivers a dataset or a view as decoded batches, one [`Epoch`] at a time.
 ///
-/// It has no state: an epoch's batches follow from the settings and the epoch's number.
+/// It never changes: an epoch's batches follow from the settings and the epoch's number.
 pub struct Loader<A = Heap> {
     pub(crate) plan: Arc<Plan>,
     pub(crate) allocator: Arc<A>,
@@ -37,18 +75,23 @@ impl<A: Allocator> Loader<A> {
     }
 
     /// Starts an epoch. Its number selects its order and its random transforms.
+    ///
+    /// The epoch of a [resumed](LoaderBuilder::resume) state starts at that state's step.
     pub fn epoch(&self, epoch: u64) -> Epoch<A> {
-        self.epoch_from(epoch, 0)
+        let resumed = self.plan.resumed.filter(|(own, _)| *own == epoch);
+        self.epoch_from(epoch, resumed.map_or(0, |(_, step)| step))
     }
 
     /// Starts an epoch at a step, and reads nothing of the steps before it.
     ///
     /// From [`Loader::steps`] there are no batches, and from a later step there is an error.
     pub fn epoch_from(&self, epoch: u64, step: u64) -> Epoch<A> {
-        if step > self.steps() {
-            return Epoch::failed(self.no_such(step));
-        }
-        Epoch::start(self, epoch, step).unwrap_or_else(Epoch::failed)
+        Epoch::new(self, epoch, step)
+    }
+
+    /// The state just before a step. [`Loader::steps`] stands for step 0 of the next epoch.
+    pub fn state(&self, epoch: u64, step: u64) -> Result<LoaderState> {
+        self.plan.state(epoch, step)
     }
 
     /// Steps in an epoch, which is the same on every rank.
@@ -70,9 +113,9 @@ impl<A: Allocator> Loader<A> {
     /// The rows of this rank's batch at any step, found without reading a sample.
     pub fn ids(&self, epoch: u64, step: u64) -> Result<Vec<RowId>> {
         if step >= self.steps() {
-            return Err(self.no_such(step));
+            return Err(self.plan.no_such(step));
         }
-        cenote_store::block_on(self.plan.source.ids(&self.plan.order.positions(epoch, step)))
+        cenote_store::block_on(self.plan.source.ids(&self.plan.positions(epoch, step)))
     }
 
     /// The columns that it delivers, as the source describes them.
@@ -83,11 +126,6 @@ impl<A: Allocator> Loader<A> {
     /// What it reads from.
     pub fn source(&self) -> &Arc<dyn RowSource> {
         &self.plan.source
-    }
-
-    fn no_such(&self, step: u64) -> Error {
-        let steps = self.steps();
-        Error::invalid(format!("there is no step {step}: an epoch has {steps}, counted from 0"))
     }
 }
 

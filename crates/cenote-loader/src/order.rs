@@ -1,12 +1,18 @@
-//! Which row fills each slot of each step: arithmetic alone, with no state and no I/O.
+//! Which row fills each slot of each step: arithmetic alone, with no state.
 
 use std::{fmt, str::FromStr};
 
-use cenote_format::{Error, Result, suggest};
+use cenote_dataset::{Cell, RowSource};
+use cenote_format::{Context, Error, Result, suggest};
+use futures::future::try_join_all;
 
 use crate::random::{Permutation, Purpose, Random};
 
-/// How the rows of an epoch are ordered. It parses from `none`, `full` and `blocks`.
+/// How many rows are measured to choose the size of a block.
+const MEASURED_ROWS: u64 = 32;
+
+/// How the rows of an epoch are ordered. It parses from `none`, `full`, `blocks` and
+/// `blocks:ROWSxWINDOW`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Shuffle {
@@ -40,6 +46,16 @@ impl FromStr for Shuffle {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
+        if let Some(sizes) = name.strip_prefix("blocks:") {
+            let sizes = sizes.split_once('x').and_then(|(rows, window)| {
+                Some(Self::BlocksOf { rows: rows.parse().ok()?, window: window.parse().ok()? })
+            });
+            return sizes.ok_or_else(|| {
+                Error::invalid(format!(
+                    "{name:?} needs rows in a block and blocks in a window, as in blocks:32x16"
+                ))
+            });
+        }
         let known = [Self::None, Self::Full, Self::Blocks];
         known.into_iter().find(|shuffle| shuffle.to_string() == name).ok_or_else(|| {
             let hint = suggest(name, ["none", "full", "blocks"]);
@@ -48,41 +64,86 @@ impl FromStr for Shuffle {
     }
 }
 
+/// As it is parsed.
 impl fmt::Display for Shuffle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::None => f.write_str("none"),
             Self::Full => f.write_str("full"),
             Self::Blocks => f.write_str("blocks"),
-            Self::BlocksOf { rows, window } => {
-                write!(f, "blocks of {rows} rows, {window} a window")
-            }
+            Self::BlocksOf { rows, window } => write!(f, "blocks:{rows}x{window}"),
         }
     }
 }
 
-/// Everything that the order of every epoch depends on, and this rank's share of it.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Order {
+/// Which position fills each slot of each global batch, in every epoch. It is what a loader
+/// follows, and answers for any step without running one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Order {
     pub(crate) rows: u64,
-    /// Slots in the global batch, a multiple of `world`.
+    /// Slots in the global batch.
     pub(crate) slots: u64,
-    /// Never [`Shuffle::Blocks`]: the builder has chosen the sizes.
+    /// Never [`Shuffle::Blocks`]: the sizes have been chosen.
     pub(crate) shuffle: Shuffle,
     pub(crate) seed: u64,
     pub(crate) drop_last: bool,
+}
+
+/// The slots of a global batch that one process takes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Share {
     pub(crate) rank: u64,
     pub(crate) world: u64,
 }
 
 impl Order {
-    pub(crate) fn steps(&self) -> u64 {
+    /// The order of a source's rows. For [`Shuffle::Blocks`] it looks up the sizes of a few rows.
+    pub async fn new(
+        source: &dyn RowSource,
+        global_batch_size: u64,
+        shuffle: Shuffle,
+        seed: u64,
+    ) -> Result<Self> {
+        let rows = source.len();
+        let shuffle = match shuffle {
+            _ if global_batch_size == 0 => return Err(Error::invalid("0 cannot be a batch size")),
+            _ if rows == 0 => return Err(Error::invalid("there are no rows to load")),
+            Shuffle::BlocksOf { rows, window } if rows.min(window) == 0 => {
+                return Err(Error::invalid(
+                    "a block needs at least one row, and a window one block",
+                ));
+            }
+            Shuffle::Blocks => Shuffle::blocks_for(row_bytes(source).await?),
+            chosen => chosen,
+        };
+        Ok(Self { rows, slots: global_batch_size, shuffle, seed, drop_last: false })
+    }
+
+    /// The same order without its last global batch, if that is short.
+    pub fn dropping_last(self) -> Result<Self> {
+        let Self { rows, slots, .. } = self;
+        if rows < slots {
+            return Err(Error::invalid(format!(
+                "an epoch would have no steps: {rows} rows do not fill a global batch of {slots}, \
+                 and the last batch is dropped; use a smaller batch, or keep the last one"
+            )));
+        }
+        Ok(Self { drop_last: true, ..self })
+    }
+
+    /// Steps in an epoch.
+    pub fn steps(&self) -> u64 {
         if self.drop_last { self.rows / self.slots } else { self.rows.div_ceil(self.slots) }
     }
 
-    /// This rank's batch size.
-    pub(crate) fn batch_size(&self) -> u64 {
-        self.slots / self.world
+    /// The shuffle. For [`Shuffle::Blocks`] it has the sizes that were chosen.
+    pub fn shuffle(&self) -> Shuffle {
+        self.shuffle
+    }
+
+    /// The position in each slot of a step. There are none from [`Order::steps`] on.
+    pub fn positions(&self, epoch: u64, step: u64) -> Vec<u64> {
+        self.share(Share { rank: 0, world: 1 }, epoch, step)
     }
 
     /// The steps in a window. Those of one window take their rows from the same few blocks.
@@ -93,10 +154,13 @@ impl Order {
         }
     }
 
-    /// The positions in this rank's slots at a step, which must be below `steps()`.
-    pub(crate) fn positions(&self, epoch: u64, step: u64) -> Vec<u64> {
+    /// The positions in one rank's slots.
+    pub(crate) fn share(&self, Share { rank, world }: Share, epoch: u64, step: u64) -> Vec<u64> {
+        if step >= self.steps() {
+            return Vec::new();
+        }
         let first = step * self.slots;
-        let slots = (self.rank..self.slots.min(self.rows - first)).step_by(self.world as usize);
+        let slots = (rank..self.slots.min(self.rows - first)).step_by(world as usize);
         let random = |purpose| Random::new(purpose, &[self.seed, epoch]);
         match self.shuffle {
             Shuffle::None => slots.map(|slot| first + slot).collect(),
@@ -124,6 +188,18 @@ impl Order {
         );
         lane_start + window_start + within.get(step - window_start)
     }
+}
+
+/// The mean size of evenly spaced rows. All columns count, so that the choice of columns does not
+/// change the order.
+async fn row_bytes(source: &dyn RowSource) -> Result<u64> {
+    let count = source.len().min(MEASURED_ROWS);
+    let positions: Vec<u64> = (0..count).map(|place| place * (source.len() / count)).collect();
+    let columns = source.schema().columns().iter();
+    let located: Vec<_> = columns.map(|column| source.locate(column.name(), &positions)).collect();
+    let cells = try_join_all(located).await;
+    let cells = cells.within(|| "cannot choose the size of blocks; give it, as in blocks:32x4")?;
+    Ok(cells.iter().flatten().map(Cell::size).sum::<u64>() / count)
 }
 
 /// All rows, with their blocks permuted.
@@ -172,7 +248,7 @@ mod tests {
     ];
 
     fn order(rows: u64, slots: u64, shuffle: Shuffle) -> Order {
-        Order { rows, slots, shuffle, seed: 7, drop_last: false, rank: 0, world: 1 }
+        Order { rows, slots, shuffle, seed: 7, drop_last: false }
     }
 
     fn epoch(order: Order, epoch: u64) -> Vec<u64> {
@@ -227,7 +303,7 @@ mod tests {
                 {
                     let all = global.positions(0, step).into_iter();
                     let own: Vec<u64> = all.skip(rank as usize).step_by(world as usize).collect();
-                    assert_eq!(Order { rank, world, ..global }.positions(0, step), own);
+                    assert_eq!(global.share(Share { rank, world }, 0, step), own);
                 }
             }
         }
@@ -259,6 +335,14 @@ mod tests {
         let window = (512..1024).flat_map(|step| order.positions(0, step));
         let blocks: HashSet<u64> = window.map(|position| position / 32).collect();
         assert!(blocks.len() <= 8 * 18, "{}", blocks.len());
+    }
+
+    #[test]
+    fn names_round_trip() {
+        for shuffle in SHUFFLES.into_iter().chain([Shuffle::Blocks]) {
+            assert_eq!(shuffle.to_string().parse::<Shuffle>().unwrap(), shuffle);
+        }
+        assert!("blocks:32".parse::<Shuffle>().unwrap_err().to_string().contains("blocks:32x16"));
     }
 
     #[test]

@@ -15,6 +15,7 @@ pub(crate) enum Purpose {
     Blocks = 2,
     Window = 3,
     Transform = 4,
+    RowHash = 5,
 }
 
 /// SplitMix64's output function, a bijection.
@@ -24,13 +25,17 @@ fn mix(mut bits: u64) -> u64 {
     bits ^ (bits >> 31)
 }
 
+/// Takes one word of a key into a state.
+pub(crate) fn absorb(state: u64, word: u64) -> u64 {
+    mix(state.wrapping_add(GOLDEN_GAMMA)) ^ word
+}
+
 /// SplitMix64.
 pub(crate) struct Random(u64);
 
 impl Random {
     pub(crate) fn new(purpose: Purpose, key: &[u64]) -> Self {
-        let absorb = |state: u64, word: &u64| mix(state.wrapping_add(GOLDEN_GAMMA)) ^ word;
-        Self(mix(key.iter().fold(purpose as u64, absorb)))
+        Self(mix(key.iter().copied().fold(purpose as u64, absorb)))
     }
 
     pub(crate) fn bits(&mut self) -> u64 {

@@ -90,7 +90,7 @@ pub(crate) async fn read<B: AsMut<[u8]> + Send + 'static>(
 }
 
 async fn locate(plan: Arc<Plan>, epoch: u64, number: u64) -> Result<Located> {
-    let (source, positions) = (&plan.source, plan.order.positions(epoch, number));
+    let (source, positions) = (&plan.source, plan.positions(epoch, number));
     let columns = plan.columns.iter().map(|column| source.locate(&column.name, &positions));
     let located = try_join(source.ids(&positions), try_join_all(columns)).await;
     let (ids, cells) = located.within(|| format!("step {number}"))?;

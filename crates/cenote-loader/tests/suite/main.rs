@@ -6,5 +6,6 @@ mod collate;
 mod epochs;
 mod failures;
 mod prefetch;
+mod resume;
 mod sources;
 mod transforms;

@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use async_trait::async_trait;
-use cenote_dataset::{Cell, RowSource, Snapshot};
+use cenote_dataset::{Cell, Origin, RowSource, Snapshot};
 use cenote_format::{Codec, Column, DType, Result, RowId, Schema, Tensor, Value};
 use cenote_loader::{Batch, Loader};
 use cenote_store::{Stats, Store, block_on};
@@ -100,5 +100,46 @@ impl RowSource for Watched {
 
     fn stats(&self) -> Stats {
         self.snapshot.stats()
+    }
+}
+
+/// Some rows of a snapshot, as a query gives them.
+#[derive(Clone)]
+pub(crate) struct Picked {
+    pub(crate) snapshot: Snapshot,
+    pub(crate) positions: Vec<u64>,
+    pub(crate) origin: Origin,
+}
+
+impl Picked {
+    fn pick(&self, positions: &[u64]) -> Vec<u64> {
+        positions.iter().map(|&at| self.positions[at as usize]).collect()
+    }
+}
+
+#[async_trait]
+impl RowSource for Picked {
+    fn schema(&self) -> &Schema {
+        self.snapshot.schema()
+    }
+
+    fn len(&self) -> u64 {
+        self.positions.len() as u64
+    }
+
+    async fn ids(&self, positions: &[u64]) -> Result<Vec<RowId>> {
+        self.snapshot.ids(&self.pick(positions)).await
+    }
+
+    async fn locate(&self, column: &str, positions: &[u64]) -> Result<Vec<Cell>> {
+        self.snapshot.locate(column, &self.pick(positions)).await
+    }
+
+    fn stats(&self) -> Stats {
+        self.snapshot.stats()
+    }
+
+    fn origin(&self) -> Origin {
+        self.origin.clone()
     }
 }
