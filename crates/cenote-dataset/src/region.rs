@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use bytes::Bytes;
 use cenote_format::{
     Codec, Context, Error, Form, Kind, Media, Result, Tensor, Value, region_shape,
 };
@@ -31,8 +32,14 @@ impl Cell {
             }
             let part = match form.codec {
                 Codec::Raw => Some(slab(chunk, row, form, first).await?),
-                _ if chunk.column.kind() == Kind::Video => clip(chunk, row, form, first).await?,
-                _ => None,
+                _ => match self.read_frames(first.clone()).await? {
+                    Some((index, parts)) => {
+                        let frames = first.clone();
+                        let decode = move || cenote_media::decode_frames(&index, frames, &parts);
+                        Some(blocking(decode).await?)
+                    }
+                    None => None,
+                },
             };
             if let Some(part) = part {
                 let mut rest = region.to_vec();
@@ -55,6 +62,29 @@ impl Cell {
             _ => Err(Error::invalid("only an array or encoded media has regions")),
         }
     }
+
+    /// What [`cenote_media::decode_frames`] needs for these frames, if it is a stored video that
+    /// has an index.
+    #[doc(hidden)]
+    pub async fn read_frames(
+        &self,
+        frames: Range<usize>,
+    ) -> Result<Option<(VideoIndex, Vec<Bytes>)>> {
+        let is_video =
+            |chunk: &Chunk| chunk.column.kind() == Kind::Video && chunk.column.nesting() == 0;
+        let Some((chunk, row)) = self.row().filter(|(chunk, _)| is_video(chunk)) else {
+            return Ok(None);
+        };
+        let Some(index) = chunk.frame_index(row).await? else { return Ok(None) };
+        let index = VideoIndex::from_bytes(&index).map_err(|error| chunk.blame(error))?;
+        let misfit = || chunk.blame(Error::corrupt("a video's index does not fit its file"));
+        let fits = self.form() == Some(&index.form());
+        let ranges = fits.then(|| index.ranges(frames)).ok_or_else(misfit)??;
+        if ranges.iter().any(|range| range.end > chunk.index.size(row)) {
+            return Err(misfit());
+        }
+        Ok(Some((index, chunk.parts(row, &ranges).await?)))
+    }
 }
 
 /// A range, which is not empty, of the first axis of an array that is not tiled.
@@ -65,25 +95,6 @@ async fn slab(chunk: &Chunk, row: u32, form: &Form, range: &Range<usize>) -> Res
     let mut shape = form.shape.clone();
     shape[0] = range.len();
     Tensor::new(form.dtype, shape, data)
-}
-
-/// Some frames of a video, if it has an index.
-async fn clip(
-    chunk: &Chunk,
-    row: u32,
-    form: &Form,
-    frames: &Range<usize>,
-) -> Result<Option<Tensor>> {
-    let Some(index) = chunk.frame_index(row).await? else { return Ok(None) };
-    let index = VideoIndex::from_bytes(&index).map_err(|error| chunk.blame(error))?;
-    let misfit = || chunk.blame(Error::corrupt("a video's index does not fit its file"));
-    let ranges =
-        (index.form() == *form).then(|| index.ranges(frames.clone())).ok_or_else(misfit)??;
-    if ranges.iter().any(|range| range.end > chunk.index.size(row)) {
-        return Err(misfit());
-    }
-    let (parts, frames) = (chunk.parts(row, &ranges).await?, frames.clone());
-    blocking(move || cenote_media::decode_frames(&index, frames, &parts)).await.map(Some)
 }
 
 /// The kind that decodes a file that is in no column.

@@ -27,6 +27,15 @@ pub trait Allocator: Send + Sync + 'static {
     fn allocate(&self, len: usize) -> Result<Self::Buffer>;
 }
 
+/// A buffer, with the allocator's promise checked.
+pub(crate) fn allocate<A: Allocator>(allocator: &A, len: usize) -> Result<A::Buffer> {
+    let mut buffer = allocator.allocate(len)?;
+    match buffer.as_mut().len() {
+        given if given == len => Ok(buffer),
+        given => Err(Error::invalid(format!("the allocator gave {given} bytes for {len}"))),
+    }
+}
+
 type Idle = Mutex<Vec<Vec<u8>>>;
 
 /// Ordinary memory, aligned to 64 bytes. A dropped buffer is used again, which saves the page

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use bytes::Bytes;
 use cenote_format::{DType, Element, Error, Result, RowId, Shape, Tensor, Value, suggest};
 
-use crate::HeapBuffer;
+use crate::{HeapBuffer, Skipped, layout::Layout};
 
 /// This rank's rows of one step.
 #[derive(Debug)]
@@ -13,13 +13,14 @@ pub struct Batch<B = HeapBuffer> {
     pub(crate) step: u64,
     pub(crate) ids: Vec<RowId>,
     pub(crate) columns: Vec<(Arc<str>, Samples<B>)>,
+    pub(crate) skipped: Vec<Skipped>,
 }
 
 /// One column of a [`Batch`].
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Samples<B = HeapBuffer> {
-    /// Samples of one dtype and shape, with the row as the first axis.
+    /// Samples of one dtype and shape, or padded to one, with the row as the first axis.
     Stacked(Array<B>),
     /// One decoded value a row: a tensor, text, bytes, a sequence or NULL.
     List(Vec<Value>),
@@ -44,6 +45,11 @@ impl<B> Batch<B> {
     /// The `_id` of each row.
     pub fn ids(&self) -> &[RowId] {
         &self.ids
+    }
+
+    /// The rows that [`OnError::Skip`](crate::OnError::Skip) left out of it.
+    pub fn skipped(&self) -> &[Skipped] {
+        &self.skipped
     }
 
     /// The columns with their names, in the order asked for.
@@ -76,6 +82,13 @@ impl<B> Batch<B> {
         }
     }
 
+    /// A padded column's [`Array::lengths`].
+    pub fn lengths(&self, name: &str) -> Result<Vec<usize>> {
+        self.array(name)?.lengths().ok_or_else(|| {
+            Error::invalid(format!("column {name:?} is not padded; ask for `Collate::Pad`"))
+        })
+    }
+
     /// A column that is a list.
     pub fn list(&self, name: &str) -> Result<&[Value]> {
         match self.column(name)? {
@@ -92,9 +105,21 @@ pub struct Array<B = HeapBuffer> {
     pub(crate) dtype: DType,
     pub(crate) shape: Shape,
     pub(crate) buffer: B,
+    pub(crate) padding: Option<Box<Padding>>,
+}
+
+pub(crate) struct Padding {
+    pub(crate) shapes: Vec<Option<Shape>>,
+    /// The axis of a sample that is its length.
+    pub(crate) axis: usize,
 }
 
 impl<B> Array<B> {
+    pub(crate) fn stacked(rows: usize, Layout { dtype, shape }: &Layout, buffer: B) -> Self {
+        let shape = [rows].into_iter().chain(shape.iter().copied()).collect();
+        Self { dtype: *dtype, shape, buffer, padding: None }
+    }
+
     /// The type of its elements.
     pub fn dtype(&self) -> DType {
         self.dtype
@@ -103,6 +128,19 @@ impl<B> Array<B> {
     /// The length of each axis. Images are rows × height × width × channels.
     pub fn shape(&self) -> &[usize] {
         &self.shape
+    }
+
+    /// If it is padded, each sample's own shape, or `None` for NULL.
+    pub fn shapes(&self) -> Option<&[Option<Shape>]> {
+        self.padding.as_ref().map(|padding| &padding.shapes[..])
+    }
+
+    /// If it is padded, each sample's own length: that of its first axis, or audio's in samples. A
+    /// number has 1, and NULL has 0.
+    pub fn lengths(&self) -> Option<Vec<usize>> {
+        let Padding { shapes, axis } = &**self.padding.as_ref()?;
+        let length = |shape: &Shape| shape.get(*axis).copied().unwrap_or(1);
+        Some(shapes.iter().map(|shape| shape.as_ref().map_or(0, length)).collect())
     }
 
     /// The buffer that holds it.

@@ -19,6 +19,8 @@ pub(crate) struct Budget {
     pub(crate) next: u64,
     pub(crate) undecoded: u64,
     pub(crate) decoded: u64,
+    /// The most that those two have been together.
+    pub(crate) peak: u64,
 }
 
 impl Budget {
@@ -26,7 +28,22 @@ impl Budget {
         let decode_ahead = (4 * threads).div_ceil(batch_size).max(MIN_DECODE_AHEAD);
         let read_ahead = READ_AHEAD_ROWS.div_ceil(batch_size).max(MIN_READ_AHEAD);
         let read_ahead = read_ahead.max(2 * decode_ahead);
-        Self { limit, decode_ahead, read_ahead, first, next: first, undecoded: 0, decoded: 0 }
+        Self {
+            limit,
+            decode_ahead,
+            read_ahead,
+            first,
+            next: first,
+            undecoded: 0,
+            decoded: 0,
+            peak: 0,
+        }
+    }
+
+    pub(crate) fn take(&mut self, undecoded: u64, decoded: u64) {
+        self.undecoded = self.undecoded.saturating_add(undecoded);
+        self.decoded = self.decoded.saturating_add(decoded);
+        self.peak = self.peak.max(self.undecoded.saturating_add(self.decoded));
     }
 
     /// The bytes left for reads when steps have these sizes. Were reads to take more, decoding

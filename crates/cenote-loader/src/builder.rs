@@ -8,13 +8,16 @@ use std::{
 };
 
 use cenote_dataset::RowSource;
-use cenote_format::{BoxUnit, Context, Error, Kind, Result};
+use cenote_format::{Context, Error, Result, Tensor, Value};
 
 use crate::{
-    Allocator, Collate, Decode, Heap, Loader, LoaderState, Order, Shuffle, Transform,
+    Allocator, Collate, Decode, Heap, Loader, LoaderState, OnError, Order, Shuffle, Transform,
+    collate::Gather,
     column::{ColumnPlan, Request},
+    follow,
     loader::Plan,
     order::Share,
+    transform::Closure,
 };
 
 const DEFAULT_BATCH_SIZE: usize = 64;
@@ -35,6 +38,7 @@ pub struct LoaderBuilder {
     resumed: Option<LoaderState>,
     columns: Option<Vec<String>>,
     requests: Vec<(String, Request)>,
+    on_error: OnError,
     strict: bool,
     fast_dct: bool,
     threads: Option<usize>,
@@ -54,6 +58,7 @@ impl LoaderBuilder {
             resumed: None,
             columns: None,
             requests: Vec::new(),
+            on_error: OnError::Fail,
             strict: false,
             fast_dct: false,
             threads: None,
@@ -101,9 +106,18 @@ impl LoaderBuilder {
         Self { columns: Some(columns.collect()), ..self }
     }
 
-    /// Adds transforms to a column of images. At most one of a column's transforms may resize.
+    /// Adds transforms to a column. At most one of a column's transforms may resize.
+    ///
+    /// Boxes, masks, polygons, keypoints and 2-D points move with their image.
     pub fn transform(mut self, column: &str, steps: impl IntoIterator<Item = Transform>) -> Self {
         self.request(column).transforms.extend(steps);
+        self
+    }
+
+    /// Sets the image that a column of boxes, masks, polygons or points moves with, or that it
+    /// moves with none. The default is the one image in its group, or else the one image of all.
+    pub fn follow(mut self, column: &str, image: Option<&str>) -> Self {
+        self.request(column).follow = Some(image.map(str::to_owned));
         self
     }
 
@@ -113,8 +127,24 @@ impl LoaderBuilder {
     /// nature (boxes, keypoints, audio) are lists. Other columns are stacked, except in a batch
     /// where they have a NULL or differ in shape, which is a list.
     pub fn collate(mut self, column: &str, collate: Collate) -> Self {
-        self.request(column).collate = Some(collate);
+        self.request(column).gather = Some(collate.into());
         self
+    }
+
+    /// Puts a column's decoded and transformed samples together with a closure, on the loader's
+    /// threads. The array that it gives is the column, whatever its shape.
+    pub fn collate_with(
+        mut self,
+        column: &str,
+        collate: impl Fn(Vec<Value>) -> Result<Tensor> + Send + Sync + 'static,
+    ) -> Self {
+        self.request(column).gather = Some(Gather::With(Closure(Arc::new(collate))));
+        self
+    }
+
+    /// Sets what a corrupt sample does. The default is to end the epoch with its error.
+    pub fn on_error(self, on_error: OnError) -> Self {
+        Self { on_error, ..self }
     }
 
     /// Whether a batch that cannot be stacked is an error, where it would otherwise be a list.
@@ -165,6 +195,7 @@ impl LoaderBuilder {
             resumed: self.resumed.as_ref().map(|state| (state.epoch(), state.step())),
             first_state: self.resumed.map_or_else(OnceLock::new, OnceLock::from),
             source: self.source,
+            on_error: self.on_error,
             threads,
             memory: self.memory,
         };
@@ -218,39 +249,23 @@ impl LoaderBuilder {
             }
         }
         let (mut plans, usual) = (Vec::<ColumnPlan>::new(), Request::default());
-        for name in names {
+        let request = |name: &str| {
+            self.requests.iter().find(|(own, _)| own == name).map_or(&usual, |(_, request)| request)
+        };
+        for &name in &names {
             if plans.iter().any(|plan| *plan.name == *name) {
                 return Err(Error::invalid(format!("column {name:?} is asked for twice")));
             }
-            let request = self.requests.iter().find(|(own, _)| own == name);
-            let request = request.map_or(&usual, |(_, request)| request);
-            let plan = ColumnPlan::new(schema.column(name)?, request, self.strict, self.fast_dct);
+            let column = schema.column(name)?;
+            let plan = ColumnPlan::new(column, request(name), self.strict, self.fast_dct);
             plans.push(plan.within(|| format!("column {name:?}"))?);
         }
-        check_annotations(&plans)?;
+        for (place, name) in names.into_iter().enumerate() {
+            let named = request(name).follow.as_ref().map(Option::as_deref);
+            follow::attach(&mut plans, place, named).within(|| format!("column {name:?}"))?;
+        }
         Ok(plans)
     }
-}
-
-/// Refuses to move an image away from coordinates that refer to it.
-fn check_annotations(columns: &[ColumnPlan]) -> Result<()> {
-    for image in columns.iter().filter(|column| !column.chain.is_empty()) {
-        let is_left_behind = |other: &&ColumnPlan| match other.column.kind() {
-            Kind::Boxes { unit: BoxUnit::Fractions, .. } => !image.chain.only_scales(),
-            Kind::Boxes { .. } | Kind::Mask | Kind::InstanceMasks => true,
-            Kind::Polygons | Kind::Keypoints => true,
-            Kind::Points => other.column.shape().is_some_and(|shape| shape.ends_with(&[Some(2)])),
-            _ => false,
-        };
-        if let Some(other) = columns.iter().find(is_left_behind) {
-            return Err(Error::unsupported(format!(
-                "column {:?} would no longer match column {:?}, because transforms move only the \
-                 image; leave it out of the columns, or use no transform",
-                other.name, image.name
-            )));
-        }
-    }
-    Ok(())
 }
 
 impl fmt::Debug for LoaderBuilder {

@@ -1,26 +1,23 @@
-//! How one column's cells become its part of a batch.
+//! What is to become of one column: the caller's wishes, checked against its kind.
 
 use std::sync::Arc;
 
-use cenote_dataset::Cell;
-use cenote_format::{
-    Codec, Column, Content, DType, Error, Form, Kind, Result, RowId, Shape, Tensor, Value,
+use cenote_format::{Column, Content, Error, Kind, Result, RowId};
+use cenote_media::Filter;
+
+use crate::{
+    Collate, Transform,
+    collate::Gather,
+    transform::{
+        Operation,
+        chain::Chain,
+        coordinates::Coordinates,
+        finish::Finish,
+        timing::{Time, Timing},
+    },
 };
-use cenote_media::Renderer;
 
-use crate::{Transform, allocator::zeroed, chain::Chain, random::Random};
-
-/// How a column's samples are put together in a batch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Collate {
-    /// One array. A NULL, or samples of different shapes, are an error.
-    Stack,
-    /// One value a row.
-    List,
-}
-
-/// What a column of encoded files is delivered as.
+/// What a column of encoded files is delivered as. It parses from `rgb`, `native` and `skip`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Decode {
@@ -28,32 +25,52 @@ pub enum Decode {
     Rgb,
     /// The file's own channels and dtype, which is the default for kinds but images and video.
     Native,
-    /// The files themselves, in a list, which is the default for video.
+    /// The files themselves, in a list, which is the default for video with no transforms.
     Skip,
+}
+
+impl std::str::FromStr for Decode {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name {
+            "rgb" => Ok(Self::Rgb),
+            "native" => Ok(Self::Native),
+            "skip" => Ok(Self::Skip),
+            _ => Err(Error::invalid(format!("{name:?} is not rgb, native or skip"))),
+        }
+    }
 }
 
 /// What the caller asked for one column.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Request {
     pub(crate) transforms: Vec<Transform>,
-    pub(crate) collate: Option<Collate>,
+    pub(crate) gather: Option<Gather>,
     pub(crate) decode: Option<Decode>,
+    /// The image that it moves with, or that it moves with none.
+    pub(crate) follow: Option<Option<String>>,
 }
 
-/// The dtype and shape of a sample as it is delivered.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Layout {
-    pub(crate) dtype: DType,
-    pub(crate) shape: Shape,
+/// How a column's chain applies to its samples.
+#[derive(Debug)]
+pub(crate) enum Motion {
+    None,
+    /// With the axis that is the height.
+    Pixels(usize, Filter),
+    Coordinates(Coordinates),
 }
 
-impl Layout {
-    pub(crate) fn bytes(&self) -> usize {
-        self.form().decoded_size()
-    }
-
-    fn form(&self) -> Form {
-        Form::new(Codec::Raw, self.dtype, &self.shape)
+impl Motion {
+    /// How the column moves, if it does.
+    pub(crate) fn of(column: &Column) -> Self {
+        match column.kind() {
+            Kind::Image => Self::Pixels(0, Filter::Bilinear),
+            Kind::Video => Self::Pixels(1, Filter::Bilinear),
+            Kind::Mask => Self::Pixels(0, Filter::Nearest),
+            Kind::InstanceMasks => Self::Pixels(1, Filter::Nearest),
+            _ => Coordinates::of(column).map_or(Self::None, Self::Coordinates),
+        }
     }
 }
 
@@ -61,10 +78,15 @@ impl Layout {
 pub(crate) struct ColumnPlan {
     pub(crate) name: Arc<str>,
     pub(crate) column: Column,
+    pub(crate) decode: Decode,
+    pub(crate) timing: Timing,
+    /// Its own, or its leader's.
     pub(crate) chain: Chain,
-    decode: Decode,
-    /// `None` stacks a batch if it can, and lists it otherwise.
-    collate: Option<Collate>,
+    pub(crate) motion: Motion,
+    /// The place among the loader's columns of the image that it moves with.
+    pub(crate) leader: Option<usize>,
+    pub(crate) finish: Vec<Finish>,
+    pub(crate) gather: Gather,
 }
 
 impl ColumnPlan {
@@ -74,29 +96,38 @@ impl ColumnPlan {
         strict: bool,
         fast_dct: bool,
     ) -> Result<Self> {
-        let kind = column.kind();
-        let usual = match kind {
+        let (kind, transforms) = (column.kind(), &request.transforms[..]);
+        let decode = request.decode.unwrap_or(match kind {
             Kind::Image => Decode::Rgb,
             // A batch of whole videos would seldom fit in memory.
-            Kind::Video => Decode::Skip,
+            Kind::Video if transforms.first().is_none_or(is_closure) => Decode::Skip,
             _ => Decode::Native,
-        };
-        let decode = request.decode.unwrap_or(usual);
-        let holds_arrays = column.nesting() == 0
-            && matches!(kind.content(), Content::Array | Content::Media)
-            && decode != Decode::Skip;
+        });
         let refuse =
             |fault: &str| Err(Error::invalid(format!("it is {}, {fault}", column.type_name())));
         if decode == Decode::Rgb && kind != Kind::Image {
             return refuse("and only images can be made RGB");
         } else if decode == Decode::Skip && kind.content() != Content::Media {
             return refuse("which is never encoded");
-        } else if !request.transforms.is_empty() && (decode != Decode::Rgb || !holds_arrays) {
-            return refuse("and transforms apply only to single images that are decoded as RGB");
-        } else if request.collate == Some(Collate::Stack) && !holds_arrays {
-            return refuse("which cannot be stacked");
+        }
+        let decodes_to_arrays =
+            matches!(kind.content(), Content::Array | Content::Media) && decode != Decode::Skip;
+        for (place, transform) in transforms.iter().enumerate() {
+            transform.check()?;
+            let earlier = &transforms[..place];
+            if let Some(earlier) = earlier.iter().find(|earlier| transform.must_precede(earlier)) {
+                return Err(Error::invalid(format!("put {transform} before {earlier}")));
+            } else if let Some(wanted) = misfit(transform, column) {
+                return refuse(&format!("and {transform} applies to {wanted}"));
+            } else if !decodes_to_arrays && !transforms[..=place].iter().any(is_closure) {
+                return refuse(&format!(
+                    "and {transform} applies to samples that are decoded to arrays"
+                ));
+            }
         }
 
+        let (timing, chain) = (Timing::new(transforms)?, Chain::new(transforms, fast_dct)?);
+        let holds_arrays = decodes_to_arrays && column.nesting() == 0;
         // These differ in length by nature. A batch in which they happen to agree is a list too,
         // so that the caller meets one type.
         let is_ragged = column.shape().is_some_and(|shape| shape.contains(&None))
@@ -104,13 +135,34 @@ impl ColumnPlan {
                 kind,
                 Kind::Tensor | Kind::Embedding | Kind::Image | Kind::Mask | Kind::Volume
             );
-        let collate = match request.collate {
-            None if !holds_arrays || is_ragged => Some(Collate::List),
-            None if strict || kind == Kind::Image => Some(Collate::Stack),
-            chosen => chosen,
+        let gather = match &request.gather {
+            None if !holds_arrays || (is_ragged && !timing.fixes_length()) => Collate::List.into(),
+            None if strict || kind == Kind::Image || timing.fixes_length() => Collate::Stack.into(),
+            None => Gather::StackOrList,
+            Some(chosen) if transforms.iter().any(is_closure) => chosen.clone(),
+            Some(Gather::As(Collate::Stack)) if !holds_arrays => {
+                return refuse("which cannot be stacked");
+            }
+            Some(Gather::As(Collate::Pad(_))) if column.nesting() > 0 => {
+                return refuse("which cannot be padded");
+            }
+            Some(chosen) => chosen.clone(),
         };
-        let chain = Chain::new(&request.transforms, fast_dct)?;
-        Ok(Self { name: column.name().into(), column: column.clone(), chain, decode, collate })
+        let finishing = |transform: &Transform| match &transform.0 {
+            Operation::Finish(step) => Some(step.clone()),
+            _ => None,
+        };
+        Ok(Self {
+            name: column.name().into(),
+            column: column.clone(),
+            decode,
+            timing,
+            motion: if chain.is_empty() { Motion::None } else { Motion::of(column) },
+            chain,
+            leader: None,
+            finish: transforms.iter().filter_map(finishing).collect(),
+            gather,
+        })
     }
 
     /// Names a cell in an error.
@@ -118,150 +170,34 @@ impl ColumnPlan {
         format!("row {id}: column {:?}", self.name)
     }
 
-    /// The height and width of a sample that goes through the renderer.
-    fn picture_size(&self, form: &Form) -> Option<[usize; 2]> {
-        match form.shape[..] {
-            _ if self.decode != Decode::Rgb => None,
-            [height, width] | [height, width, 1 | 3 | 4] => Some([height, width]),
-            // In a file they are grey and alpha. In an array they may be anything, such as red and
-            // green from a slice, so they are left alone.
-            [height, width, 2] if form.codec != Codec::Raw => Some([height, width]),
-            _ => None,
-        }
+    /// Whether its samples' shapes are known only once they have been made.
+    pub(crate) fn has_closure(&self) -> bool {
+        self.finish.iter().any(|step| matches!(step, Finish::Map(_)))
     }
 
-    fn layout(&self, form: &Form) -> Result<Layout> {
-        if let Some(size) = self.picture_size(form) {
-            let [height, width] = self.chain.size(size);
-            return Ok(Layout { dtype: DType::U8, shape: Shape::from_slice(&[height, width, 3]) });
-        } else if !self.chain.is_empty() {
-            return Err(Error::invalid(format!(
-                "the sample is {form}, and transforms need an image of 1, 3 or 4 channels"
-            )));
-        }
-        let dtype = if self.column.kind() == Kind::Label { DType::I64 } else { form.dtype };
-        Ok(Layout { dtype, shape: form.shape.clone() })
-    }
-
-    /// Bytes that a cell takes in a batch.
-    pub(crate) fn delivered_bytes(&self, cell: &Cell) -> u64 {
-        let is_decoded = self.decode != Decode::Skip && self.column.nesting() == 0;
-        let layout = cell.form().filter(|_| is_decoded).and_then(|form| self.layout(form).ok());
-        match (layout, self.column.kind().content()) {
-            (Some(layout), Content::Array | Content::Media) => layout.bytes() as u64,
-            _ => cell.size(),
-        }
-    }
-
-    /// The layout that a batch of these cells is stacked in, or `None` if it is a list.
-    pub(crate) fn stacking(&self, cells: &[Cell], ids: &[RowId]) -> Result<Option<Layout>> {
-        if self.collate == Some(Collate::List) {
-            return Ok(None);
-        }
-        let mut first: Option<(Layout, RowId)> = None;
-        for (cell, &id) in cells.iter().zip(ids) {
-            let layout = cell.form().map(|form| self.layout(form)).transpose();
-            let fault = match (layout.map_err(|error| error.within(self.place(id)))?, &first) {
-                (Some(layout), None) => {
-                    first = Some((layout, id));
-                    continue;
-                }
-                (Some(layout), Some((wanted, _))) if layout == *wanted => continue,
-                _ if self.collate.is_none() => return Ok(None),
-                (None, _) => {
-                    "NULL cannot be stacked; leave out the column, or query the rows where it \
-                     IS NOT NULL"
-                        .to_owned()
-                }
-                (Some(layout), Some((wanted, other))) => {
-                    let (found, wanted) = (layout.form(), wanted.form());
-                    let way_out = match self.decode {
-                        Decode::Rgb => {
-                            "add a transform that gives one size, such as resize:224x224, \
-                             center-crop:224 or random-resized-crop:224"
-                        }
-                        _ => "leave out the column, or slice it to one shape in a query",
-                    };
-                    format!("{found} cannot be stacked with row {other}'s {wanted}; {way_out}")
-                }
-            };
-            let message = format!("{fault}, or collate it as a list");
-            return Err(Error::invalid(message).within(self.place(id)));
-        }
-        first.map_or_else(|| self.empty_layout(), |(layout, _)| Ok(layout)).map(Some)
-    }
-
-    /// For a batch with no rows: the column's shape, with 0 for each length that varies.
-    fn empty_layout(&self) -> Result<Layout> {
-        let axes = self.column.shape().unwrap_or_default();
-        let mut shape: Shape = axes.iter().map(|axis| axis.unwrap_or(0)).collect();
-        if let (Decode::Rgb, [_, _, channels @ 0]) = (self.decode, &mut shape[..]) {
-            *channels = 3;
-        }
-        self.layout(&Form::new(Codec::Raw, self.column.dtype().unwrap_or(DType::U8), shape))
-    }
-
-    /// Decodes a sample into its slot of a stacked batch.
-    pub(crate) fn write(&self, value: &Value, tools: Tools<'_>, slot: &mut [u8]) -> Result<()> {
-        if let Some(size) = value.form().and_then(|form| self.picture_size(&form)) {
-            if slot.is_empty() && self.chain.is_empty() {
-                return Ok(());
-            }
-            return self.chain.render(tools.renderer, (value, size), tools.random, slot);
-        }
-        let decoded;
-        let tensor = match value {
-            Value::Tensor(tensor) => tensor,
-            Value::Media(media) => {
-                decoded = cenote_media::decode(self.column.kind(), media)?;
-                &decoded
-            }
-            _ => return Err(Error::corrupt("the sample is not an array")),
-        };
-        let data = tensor.data();
-        if data.len() == slot.len() {
-            slot.copy_from_slice(data);
-        } else if tensor.dtype() == DType::I32 && data.len() * 2 == slot.len() {
-            for (wide, &class) in slot.as_chunks_mut().0.iter_mut().zip(data.as_chunks().0) {
-                *wide = i64::from(i32::from_le_bytes(class)).to_le_bytes();
-            }
-        } else {
-            return Err(Error::corrupt("the sample does not have its recorded shape"));
-        }
-        Ok(())
-    }
-
-    /// Decodes a sample for a list.
-    pub(crate) fn decoded(&self, value: Value, tools: Tools<'_>) -> Result<Value> {
-        let Tools { renderer, random } = tools;
-        let form = match value {
-            _ if self.decode == Decode::Skip => return Ok(value),
-            Value::Sequence(items) => {
-                let decode = |item| self.decoded(item, Tools { renderer, random });
-                return items.into_iter().map(decode).collect::<Result<_>>().map(Value::Sequence);
-            }
-            Value::Tensor(ref tensor) => Form::new(Codec::Raw, tensor.dtype(), tensor.shape()),
-            Value::Media(ref media) => media.form().clone(),
-            _ => return Ok(value),
-        };
-        let layout = self.layout(&form)?;
-        if self.picture_size(&form).is_some() {
-            let mut pixels = zeroed(layout.bytes())?;
-            self.write(&value, Tools { renderer, random }, &mut pixels)?;
-            return Tensor::new(layout.dtype, layout.shape, pixels).map(Value::Tensor);
-        }
-        match value {
-            Value::Media(media) => {
-                cenote_media::decode(self.column.kind(), &media).map(Value::from)
-            }
-            Value::Tensor(tensor) => tensor.cast(layout.dtype).map(Value::from),
-            other => Ok(other),
-        }
+    pub(crate) fn has_channels_first(&self) -> bool {
+        self.finish.contains(&Finish::ChannelsFirst)
     }
 }
 
-/// What decoding one sample needs.
-pub(crate) struct Tools<'a> {
-    pub(crate) renderer: &'a mut Renderer,
-    pub(crate) random: &'a mut Random,
+fn is_closure(transform: &Transform) -> bool {
+    matches!(transform.0, Operation::Finish(Finish::Map(_)))
+}
+
+/// What a transform is for, unless this column is such.
+fn misfit(transform: &Transform, column: &Column) -> Option<&'static str> {
+    let (kind, is_single) = (column.kind(), column.nesting() == 0);
+    let (fits, wanted) = match transform.0 {
+        Operation::Time(Time::Clip { .. }) => (kind == Kind::Video && is_single, "single videos"),
+        Operation::Time(_) => (kind == Kind::Audio, "audio"),
+        Operation::Move(_) => (
+            matches!(Motion::of(column), Motion::Pixels(..)),
+            "images, video and masks; boxes, polygons and points move with their image",
+        ),
+        Operation::Finish(Finish::ToFloat | Finish::ChannelsFirst) => {
+            (matches!(kind, Kind::Image | Kind::Video | Kind::Audio), "images, video and audio")
+        }
+        Operation::Finish(_) => return None,
+    };
+    (!fits).then_some(wanted)
 }

@@ -6,13 +6,19 @@ use std::{
     ops::Range,
     sync::Arc,
     thread::{self, JoinHandle},
+    time::Instant,
 };
 
 use cenote_format::{Context, Result};
+use cenote_store::Stats;
 use futures::future::RemoteHandle;
 
 use crate::{
-    Allocator, Batch, Heap, Loader, LoaderState, budget::Budget, loader::Plan, queue::Queue, reader,
+    Allocator, Batch, EpochStats, Heap, Loader, LoaderState,
+    budget::Budget,
+    loader::Plan,
+    queue::{Queue, Taken},
+    reader,
 };
 
 /// An iterator over the batches of one epoch, which are prepared in the background.
@@ -27,6 +33,12 @@ pub struct Epoch<A: Allocator = Heap> {
     steps: Range<u64>,
     /// `None` once it has ended.
     pipeline: Option<Result<Pipeline<A>>>,
+    /// As of the last batch, and without the consumer's time or the store's counts.
+    stats: EpochStats,
+    /// The time, and the store's counts.
+    start: (Instant, Stats),
+    /// The same at the call that found no more batches.
+    end: Option<(Instant, Stats)>,
 }
 
 struct Pipeline<A: Allocator> {
@@ -58,14 +70,36 @@ impl<A: Allocator> Pipeline<A> {
 
 impl<A: Allocator> Epoch<A> {
     pub(crate) fn new(loader: &Loader<A>, number: u64, first: u64) -> Self {
+        let start = (Instant::now(), loader.source().stats());
         let pipeline = (first != loader.steps()).then(|| Pipeline::start(loader, number, first));
-        Self { plan: Arc::clone(&loader.plan), number, steps: first..loader.steps(), pipeline }
+        let (plan, steps) = (Arc::clone(&loader.plan), first..loader.steps());
+        Self { plan, number, steps, pipeline, stats: EpochStats::default(), start, end: None }
+    }
+
+    /// The step that it delivers next.
+    pub fn next_step(&self) -> u64 {
+        self.steps.start
     }
 
     /// The state after the batches that it has delivered, which is the same on every rank. After
     /// an error it is the state before the step that failed.
     pub fn state(&self) -> Result<LoaderState> {
         self.plan.state(self.number, self.steps.start)
+    }
+
+    /// What it has delivered so far, and where the time went.
+    pub fn stats(&self) -> EpochStats {
+        let (now, store) = self.end.unwrap_or_else(|| self.reading());
+        let consumer = (now - self.start.0).saturating_sub(self.stats.waiting());
+        let mut stats = EpochStats { consumer, store: store - self.start.1, ..self.stats };
+        if let Some(Ok(pipeline)) = &self.pipeline {
+            (stats.decoding, stats.peak_memory) = pipeline.queue.costs();
+        }
+        stats
+    }
+
+    fn reading(&self) -> (Instant, Stats) {
+        (Instant::now(), self.plan.source.stats())
     }
 
     /// Like `next`, but gives `None` instead of waiting for a batch that is not ready.
@@ -75,13 +109,26 @@ impl<A: Allocator> Epoch<A> {
 
     fn advance(
         &mut self,
-        take: impl FnOnce(&Queue<A::Buffer>) -> Option<Result<Batch<A::Buffer>>>,
+        take: impl FnOnce(&Queue<A::Buffer>) -> Option<Taken<A::Buffer>>,
     ) -> Option<Result<Batch<A::Buffer>>> {
+        let (asked, stats) = (Instant::now(), &mut self.stats);
         let batch = match self.pipeline.as_ref()? {
-            Ok(pipeline) => take(&pipeline.queue)?,
+            Ok(pipeline) => {
+                let (batch, read_at) = take(&pipeline.queue)?;
+                let for_store = read_at.saturating_duration_since(asked);
+                stats.waiting_for_store += for_store;
+                stats.waiting_for_decoding += asked.elapsed().saturating_sub(for_store);
+                (stats.decoding, stats.peak_memory) = pipeline.queue.costs();
+                batch
+            }
             Err(error) => Err(error.clone()),
         };
-        self.steps.start += u64::from(batch.is_ok());
+        if let Ok(batch) = &batch {
+            self.steps.start += 1;
+            stats.batches += 1;
+            stats.samples += batch.len() as u64;
+            stats.skipped += batch.skipped.len() as u64;
+        }
         if batch.is_err() || self.steps.is_empty() {
             self.pipeline = None;
         }
@@ -93,6 +140,9 @@ impl<A: Allocator> Iterator for Epoch<A> {
     type Item = Result<Batch<A::Buffer>>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        if self.pipeline.is_none() && self.end.is_none() {
+            self.end = Some(self.reading());
+        }
         // `block_on` lets an I/O thread that calls us hand its tasks on, our reads among them.
         self.advance(|queue| {
             queue.try_take().or_else(|| Some(cenote_store::block_on(queue.take())))

@@ -30,29 +30,38 @@
 //! ```
 
 mod allocator;
+mod assembly;
 mod batch;
 mod budget;
 mod builder;
-mod chain;
+mod collate;
 mod column;
 mod epoch;
+mod follow;
+mod layout;
 mod loader;
 mod order;
 mod panic;
 mod queue;
 mod random;
 mod reader;
+mod sample;
+mod skip;
 mod slots;
 mod state;
+mod stats;
 mod step;
 mod transform;
 
 pub use allocator::{Allocator, Heap, HeapBuffer};
 pub use batch::{Array, Batch, Samples};
 pub use builder::LoaderBuilder;
-pub use column::{Collate, Decode};
+pub use collate::Collate;
+pub use column::Decode;
 pub use epoch::Epoch;
 pub use loader::Loader;
 pub use order::{Order, Shuffle};
+pub use skip::{OnError, Skipped};
 pub use state::LoaderState;
-pub use transform::Transform;
+pub use stats::EpochStats;
+pub use transform::{SampleInfo, Transform};

@@ -6,11 +6,11 @@ use std::{
 };
 
 use cenote_dataset::{IntoRowSource, RowSource};
-use cenote_format::{Column, Error, Result, RowId};
+use cenote_format::{Column, Error, Kind, Result, RowId};
 
 use crate::{
-    Allocator, Epoch, Heap, LoaderBuilder, LoaderState, Order, Shuffle, column::ColumnPlan,
-    order::Share,
+    Allocator, Decode, Epoch, Heap, LoaderBuilder, LoaderState, OnError, Order, Shuffle,
+    collate::Gather, column::ColumnPlan, order::Share,
 };
 
 /// The checked settings that every epoch shares.
@@ -23,6 +23,7 @@ pub(crate) struct Plan {
     pub(crate) resumed: Option<(u64, u64)>,
     /// Kept for its hash of the rows, which costs a pass over their ids.
     pub(crate) first_state: OnceLock<LoaderState>,
+    pub(crate) on_error: OnError,
     pub(crate) threads: usize,
     pub(crate) memory: u64,
 }
@@ -31,6 +32,11 @@ impl Plan {
     /// The positions in this rank's batch.
     pub(crate) fn positions(&self, epoch: u64, step: u64) -> Vec<u64> {
         self.order.share(self.share, epoch, step)
+    }
+
+    /// What a row's random draws follow from.
+    pub(crate) fn key(&self, epoch: u64, position: u64) -> [u64; 3] {
+        [self.order.seed, epoch, position]
     }
 
     pub(crate) fn state(&self, epoch: u64, step: u64) -> Result<LoaderState> {
@@ -121,6 +127,17 @@ impl<A: Allocator> Loader<A> {
     /// The columns that it delivers, as the source describes them.
     pub fn columns(&self) -> impl ExactSizeIterator<Item = &Column> {
         self.plan.columns.iter().map(|plan| &plan.column)
+    }
+
+    /// Where the channels are in a column of decoded images or video, counted from the last axis:
+    /// -1, or -3 after [`Transform::channels_first`](crate::Transform::channels_first). Other
+    /// columns have none, nor has one that a closure collates.
+    pub fn channel_axis(&self, column: &str) -> Option<isize> {
+        let plan = self.plan.columns.iter().find(|plan| *plan.name == *column)?;
+        let has_pixels = matches!(plan.column.kind(), Kind::Image | Kind::Video)
+            && plan.decode != Decode::Skip
+            && !matches!(plan.gather, Gather::With(_));
+        has_pixels.then_some(if plan.has_channels_first() { -3 } else { -1 })
     }
 
     /// What it reads from.

@@ -1,25 +1,33 @@
 //! Where the reader, the workers and the consumer of an epoch meet.
 
-use std::{collections::BTreeMap, mem, ops::Range, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    mem,
+    ops::Range,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use cenote_format::{Error, Result, Value};
+use cenote_format::{Error, Result};
 use cenote_media::Renderer;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use crate::{
     Allocator, Batch,
+    assembly::{Assembly, Job},
     budget::Budget,
     loader::Plan,
     panic::contained,
-    step::{Assembly, Job, Step},
+    sample::Payload,
+    step::Step,
 };
 
 enum Stage<B> {
     /// Its undecoded values, a list for each column.
-    Read(Arc<Step>, Vec<Vec<Value>>),
-    /// A worker is allocating its buffers.
-    Opening,
+    Read(Arc<Step>, Vec<Vec<Payload>>),
+    /// A worker is allocating its buffers, or putting it together.
+    Busy,
     Decoding(Assembly<B>),
     Done(Result<Batch<B>>),
 }
@@ -30,16 +38,22 @@ struct Entry<B> {
     undecoded: u64,
     /// Its bytes in the budget, until it is delivered.
     decoded: u64,
+    read_at: Instant,
 }
+
+/// A step's outcome, and when its reads ended.
+pub(crate) type Taken<B> = (Result<Batch<B>>, Instant);
 
 struct State<B> {
     budget: Budget,
     steps: BTreeMap<u64, Entry<B>>,
     stopped: bool,
+    /// The time that the workers have been at work, added up.
+    busy: Duration,
 }
 
 enum Task<B> {
-    Open(Arc<Step>, Vec<Vec<Value>>),
+    Open(Arc<Step>, Vec<Vec<Payload>>),
     Fill(Job<B>),
 }
 
@@ -55,7 +69,12 @@ pub(crate) struct Queue<B> {
 
 impl<B: AsMut<[u8]> + Send> Queue<B> {
     pub(crate) fn new(budget: Budget) -> Self {
-        let state = Mutex::new(State { budget, steps: BTreeMap::new(), stopped: false });
+        let state = Mutex::new(State {
+            budget,
+            steps: BTreeMap::new(),
+            stopped: false,
+            busy: Duration::ZERO,
+        });
         Self { state, work: Condvar::new(), room: Notify::new(), ready: Notify::new() }
     }
 
@@ -65,7 +84,7 @@ impl<B: AsMut<[u8]> + Send> Queue<B> {
             let budget = &mut self.state.lock().budget;
             let admitted = budget.admits_read(&steps, bytes, share);
             if admitted {
-                budget.undecoded = budget.undecoded.saturating_add(bytes);
+                budget.take(bytes, 0);
             }
             admitted
         };
@@ -75,26 +94,29 @@ impl<B: AsMut<[u8]> + Send> Queue<B> {
     }
 
     /// Hands a step to the workers. `reserved` bytes are freed once it is decoded.
-    pub(crate) fn push(&self, step: Step, values: Vec<Vec<Value>>, reserved: u64) {
+    pub(crate) fn push(&self, step: Step, values: Vec<Vec<Payload>>, reserved: u64) {
         let number = step.number;
         let stage = Stage::Read(Arc::new(step), values);
-        self.state.lock().steps.insert(number, Entry { stage, undecoded: reserved, decoded: 0 });
+        let entry = Entry { stage, undecoded: reserved, decoded: 0, read_at: Instant::now() };
+        self.state.lock().steps.insert(number, entry);
         self.work.notify_one();
     }
 
     /// Gives the consumer an error in place of a step that was not pushed.
     pub(crate) fn fail(&self, step: u64, error: Error) {
-        let entry = Entry { stage: Stage::Done(Err(error)), undecoded: 0, decoded: 0 };
+        let stage = Stage::Done(Err(error));
+        let entry = Entry { stage, undecoded: 0, decoded: 0, read_at: Instant::now() };
         self.state.lock().steps.insert(step, entry);
         self.ready.notify_one();
     }
 
     /// The next batch, if it is ready.
-    pub(crate) fn try_take(&self) -> Option<Result<Batch<B>>> {
+    pub(crate) fn try_take(&self) -> Option<Taken<B>> {
         let state = &mut *self.state.lock();
         let first = state.steps.first_entry().filter(|first| *first.key() == state.budget.next)?;
         let is_done = matches!(first.get().stage, Stage::Done(_));
-        let Entry { stage: Stage::Done(batch), decoded, .. } = is_done.then(|| first.remove())?
+        let Entry { stage: Stage::Done(batch), decoded, read_at, .. } =
+            is_done.then(|| first.remove())?
         else {
             return None;
         };
@@ -102,16 +124,22 @@ impl<B: AsMut<[u8]> + Send> Queue<B> {
         state.budget.next += 1;
         self.work.notify_one();
         self.room.notify_one();
-        Some(batch)
+        Some((batch, read_at))
     }
 
-    pub(crate) async fn take(&self) -> Result<Batch<B>> {
+    pub(crate) async fn take(&self) -> Taken<B> {
         loop {
             match self.try_take() {
                 Some(batch) => return batch,
                 None => self.ready.notified().await,
             }
         }
+    }
+
+    /// The workers' time, and the peak of the budget.
+    pub(crate) fn costs(&self) -> (Duration, u64) {
+        let state = self.state.lock();
+        (state.busy, state.budget.peak)
     }
 
     /// Ends the workers, each after the job that it has begun.
@@ -125,33 +153,41 @@ impl<B: AsMut<[u8]> + Send> Queue<B> {
         let mut renderer = Renderer::new();
         let mut state = self.state.lock();
         while !state.stopped {
-            let (number, opened, filled) = match state.next_task() {
-                Some(Task::Open(step, values)) => {
+            let Some(task) = state.next_task() else {
+                self.work.wait(&mut state);
+                continue;
+            };
+            let started = Instant::now();
+            let number = match task {
+                Task::Open(step, values) => {
                     let number = step.number;
                     let open = || contained(|| Assembly::new(step, values, allocator));
-                    (number, Some(MutexGuard::unlocked(&mut state, open)), None)
+                    let opened = MutexGuard::unlocked(&mut state, open);
+                    state.set(
+                        number,
+                        opened.map_or_else(|error| Stage::Done(Err(error)), Stage::Decoding),
+                    );
+                    self.work.notify_all();
+                    number
                 }
-                Some(Task::Fill(job)) => {
+                Task::Fill(job) => {
                     let number = job.step.number;
-                    let fill = || job.run(plan, &mut renderer);
-                    (number, None, Some(MutexGuard::unlocked(&mut state, fill)))
-                }
-                None => {
-                    self.work.wait(&mut state);
-                    continue;
+                    let filled = MutexGuard::unlocked(&mut state, || job.run(plan, &mut renderer));
+                    if let Some(Stage::Decoding(assembly)) = state.stage(number) {
+                        assembly.add(filled);
+                    }
+                    number
                 }
             };
-            let State { budget, steps, .. } = &mut *state;
-            let Some(entry) = steps.get_mut(&number) else { continue };
-            if let Some(opened) = opened {
-                entry.stage = opened.map_or_else(|error| Stage::Done(Err(error)), Stage::Decoding);
-                self.work.notify_all();
+            if let Some(assembly) = state.take_complete(number) {
+                let finish = || contained(|| assembly.finish(plan, allocator));
+                let batch = MutexGuard::unlocked(&mut state, finish);
+                state.set(number, Stage::Done(batch));
             }
-            if let (Stage::Decoding(assembly), Some(filled)) = (&mut entry.stage, filled) {
-                assembly.add(filled);
-            }
-            if entry.finish(plan) {
-                budget.undecoded = budget.undecoded.saturating_sub(mem::take(&mut entry.undecoded));
+            let State { budget, steps, busy, .. } = &mut *state;
+            *busy += started.elapsed();
+            if let Some(Entry { stage: Stage::Done(_), undecoded, .. }) = steps.get_mut(&number) {
+                budget.undecoded = budget.undecoded.saturating_sub(mem::take(undecoded));
                 self.room.notify_one();
                 if number == budget.next {
                     self.ready.notify_one();
@@ -161,19 +197,27 @@ impl<B: AsMut<[u8]> + Send> Queue<B> {
     }
 }
 
-impl<B: AsMut<[u8]>> Entry<B> {
-    /// Makes the batch if its last job has ended, and tells whether the step is done.
-    fn finish(&mut self, plan: &Plan) -> bool {
-        if matches!(&self.stage, Stage::Decoding(assembly) if assembly.is_complete())
-            && let Stage::Decoding(assembly) = mem::replace(&mut self.stage, Stage::Opening)
-        {
-            self.stage = Stage::Done(contained(|| assembly.finish(plan)));
-        }
-        matches!(self.stage, Stage::Done(_))
-    }
-}
-
 impl<B: AsMut<[u8]>> State<B> {
+    fn stage(&mut self, step: u64) -> Option<&mut Stage<B>> {
+        self.steps.get_mut(&step).map(|entry| &mut entry.stage)
+    }
+
+    fn set(&mut self, step: u64, stage: Stage<B>) {
+        if let Some(own) = self.stage(step) {
+            *own = stage;
+        }
+    }
+
+    /// A step's assembly, if its last job has ended.
+    fn take_complete(&mut self, step: u64) -> Option<Assembly<B>> {
+        let is_complete =
+            |stage: &&mut Stage<B>| matches!(stage, Stage::Decoding(own) if own.is_complete());
+        match mem::replace(self.stage(step).filter(is_complete)?, Stage::Busy) {
+            Stage::Decoding(assembly) => Some(assembly),
+            _ => None,
+        }
+    }
+
     /// Work on the earliest step that has any.
     fn next_task(&mut self) -> Option<Task<B>> {
         for (&number, entry) in self.steps.range_mut(self.budget.decodable()) {
@@ -188,12 +232,12 @@ impl<B: AsMut<[u8]>> State<B> {
                         return None;
                     }
                     entry.decoded = step.decoded_bytes;
-                    self.budget.decoded = self.budget.decoded.saturating_add(entry.decoded);
+                    self.budget.take(0, entry.decoded);
                     let task = Task::Open(Arc::clone(step), mem::take(values));
-                    entry.stage = Stage::Opening;
+                    entry.stage = Stage::Busy;
                     return Some(task);
                 }
-                Stage::Opening | Stage::Done(_) => {}
+                Stage::Busy | Stage::Done(_) => {}
             }
         }
         None

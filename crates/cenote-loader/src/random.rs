@@ -16,6 +16,8 @@ pub(crate) enum Purpose {
     Window = 3,
     Transform = 4,
     RowHash = 5,
+    Time = 6,
+    Closure = 7,
 }
 
 /// SplitMix64's output function, a bijection.

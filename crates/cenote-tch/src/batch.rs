@@ -3,6 +3,7 @@
 use std::{ops::Index, sync::Arc};
 
 use cenote_format::{Error, Result, RowId, Value, suggest};
+use cenote_loader::Skipped;
 use tch::Tensor;
 
 /// This rank's rows of one step, as tensors on the loader's device.
@@ -14,12 +15,14 @@ pub struct DeviceBatch {
     pub(crate) step: u64,
     pub(crate) ids: Vec<RowId>,
     pub(crate) columns: Vec<DeviceColumn>,
+    pub(crate) skipped: Vec<Skipped>,
 }
 
 #[derive(Debug)]
 pub(crate) struct DeviceColumn {
     pub(crate) name: Arc<str>,
-    pub(crate) is_image: bool,
+    /// If it is padded, its lengths and its shapes, on the host.
+    pub(crate) padding: Option<[Tensor; 2]>,
     pub(crate) samples: DeviceSamples,
 }
 
@@ -61,12 +64,29 @@ impl DeviceBatch {
         &self.ids
     }
 
-    /// A stacked column. Images are rows × channels × height × width, and labels are `int64`.
+    /// The rows that [`OnError::Skip`](cenote_loader::OnError::Skip) left out of it.
+    pub fn skipped(&self) -> &[Skipped] {
+        &self.skipped
+    }
+
+    /// A stacked or padded column. Images are rows × channels × height × width, and labels are `int64`.
     pub fn tensor(&self, name: &str) -> Result<&Tensor> {
         match self.samples(name)? {
             DeviceSamples::Stacked(tensor) => Ok(tensor),
             other => Err(misread(name, other)),
         }
+    }
+
+    /// A padded column's [lengths](cenote_loader::Array::lengths), as `int64` on the CPU, where
+    /// packed sequences want them.
+    pub fn lengths(&self, name: &str) -> Result<&Tensor> {
+        self.padding(name).map(|[lengths, _]| lengths)
+    }
+
+    /// The shapes of a padded column's samples, as rows × axes of `int64` on the CPU. The axes are
+    /// in the tensor's order, and NULL has zeros.
+    pub fn shapes(&self, name: &str) -> Result<&Tensor> {
+        self.padding(name).map(|[_, shapes]| shapes)
     }
 
     /// A listed column of arrays, such as boxes: one tensor a row, or `None` for NULL.
@@ -85,9 +105,18 @@ impl DeviceBatch {
         }
     }
 
+    fn padding(&self, name: &str) -> Result<&[Tensor; 2]> {
+        self.column(name)?.padding.as_ref().ok_or_else(|| {
+            Error::invalid(format!("column {name:?} is not padded; ask for `Collate::Pad`"))
+        })
+    }
+
     fn samples(&self, name: &str) -> Result<&DeviceSamples> {
-        let column = self.columns.iter().find(|column| *column.name == *name);
-        column.map(|column| &column.samples).ok_or_else(|| {
+        self.column(name).map(|column| &column.samples)
+    }
+
+    fn column(&self, name: &str) -> Result<&DeviceColumn> {
+        self.columns.iter().find(|column| *column.name == *name).ok_or_else(|| {
             let hint = suggest(name, self.columns.iter().map(|column| &*column.name));
             Error::not_found(format!("the batch has no column {name:?}{hint}"))
         })

@@ -35,6 +35,7 @@ mod library;
 mod loader;
 mod pixels;
 mod shim;
+mod transfer;
 
 pub use batch::DeviceBatch;
 pub use epoch::DeviceEpoch;

@@ -3,10 +3,17 @@
 use std::{fmt, sync::Arc};
 
 use cenote_format::{Column, Error, Result, RowId};
-use cenote_loader::{Heap, Loader, LoaderBuilder};
-use tch::Device;
+use cenote_loader::{Heap, Loader, LoaderBuilder, LoaderState, Shuffle};
+use tch::{Device, Kind};
 
-use crate::{DeviceEpoch, Pixels, host::Host, library, shim::CopyStream};
+use crate::{
+    DeviceEpoch, Pixels,
+    host::Host,
+    library,
+    pixels::Style,
+    shim::CopyStream,
+    transfer::{InPlace, Transfer},
+};
 
 /// Gives [`LoaderBuilder`] its `to_device`.
 pub trait ToDevice {
@@ -20,11 +27,11 @@ pub trait ToDevice {
 impl ToDevice for LoaderBuilder {
     fn to_device(self, device: Device) -> Result<DeviceLoader> {
         library::check_version()?;
-        let (host, stream) = match device {
-            Device::Cpu => (Host::Pageable(Heap::default()), None),
+        let (host, transfer): (_, Arc<dyn Transfer>) = match device {
+            Device::Cpu => (Host::Pageable(Heap::default()), Arc::new(InPlace)),
             Device::Cuda(index) => {
                 library::check_cuda(index)?;
-                (Host::Pinned(index as _), Some(Arc::new(CopyStream::new(index as _)?)))
+                (Host::Pinned(index as _), Arc::new(CopyStream::new(index as _)?))
             }
             other => {
                 return Err(Error::unsupported(format!(
@@ -33,7 +40,7 @@ impl ToDevice for LoaderBuilder {
             }
         };
         let loader = self.strict(true).build_with(host.clone())?;
-        Ok(DeviceLoader { loader, host, stream, device, pixels: Pixels::default() })
+        Ok(DeviceLoader { loader, host, transfer, device, style: Style::default() })
     }
 }
 
@@ -42,27 +49,51 @@ impl ToDevice for LoaderBuilder {
 pub struct DeviceLoader {
     pub(crate) loader: Loader<Host>,
     pub(crate) host: Host,
-    /// `None` on the CPU, where nothing is copied.
-    pub(crate) stream: Option<Arc<CopyStream>>,
+    pub(crate) transfer: Arc<dyn Transfer>,
     device: Device,
-    pub(crate) pixels: Pixels,
+    pub(crate) style: Style,
 }
 
 impl DeviceLoader {
-    /// Sets the numbers that images are delivered as. The default is `float32` from 0 to 1.
+    /// Sets the numbers that images and video are delivered as. The default is floats from 0 to 1.
     #[must_use]
     pub fn pixels(self, pixels: Pixels) -> Self {
-        Self { pixels, ..self }
+        Self { style: Style { pixels, ..self.style }, ..self }
+    }
+
+    /// Sets the kind of those floats, such as `Kind::BFloat16`. The default is `Kind::Float`.
+    #[must_use]
+    pub fn float_kind(self, float: Kind) -> Self {
+        Self { style: Style { float, ..self.style }, ..self }
+    }
+
+    /// Whether the channels of images and video are the last axis. By default they are before the
+    /// height and the width.
+    #[must_use]
+    pub fn channels_last(self, channels_last: bool) -> Self {
+        Self { style: Style { channels_last, ..self.style }, ..self }
     }
 
     /// Starts an epoch. Its number selects its order and its random transforms.
+    ///
+    /// The epoch of a [resumed](LoaderBuilder::resume) state starts at that state's step.
     pub fn epoch(&self, epoch: u64) -> DeviceEpoch {
-        self.epoch_from(epoch, 0)
+        DeviceEpoch::new(self, epoch, self.loader.epoch(epoch))
     }
 
     /// Starts an epoch at a step, and reads nothing of the steps before it.
     pub fn epoch_from(&self, epoch: u64, step: u64) -> DeviceEpoch {
-        DeviceEpoch::new(self, self.loader.epoch_from(epoch, step))
+        DeviceEpoch::new(self, epoch, self.loader.epoch_from(epoch, step))
+    }
+
+    /// The state just before a step. [`DeviceLoader::steps`] stands for step 0 of the next epoch.
+    pub fn state(&self, epoch: u64, step: u64) -> Result<LoaderState> {
+        self.loader.state(epoch, step)
+    }
+
+    /// The shuffle in use. For [`Shuffle::Blocks`] it has the sizes that were chosen.
+    pub fn shuffle(&self) -> Shuffle {
+        self.loader.shuffle()
     }
 
     /// Steps in an epoch, which is the same on every rank.
@@ -93,7 +124,7 @@ impl DeviceLoader {
 
 impl fmt::Debug for DeviceLoader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { loader, device, pixels, .. } = self;
-        f.debug_tuple("DeviceLoader").field(loader).field(device).field(pixels).finish()
+        let Self { loader, device, style, .. } = self;
+        f.debug_tuple("DeviceLoader").field(loader).field(device).field(style).finish()
     }
 }

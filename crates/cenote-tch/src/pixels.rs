@@ -1,4 +1,4 @@
-//! Turns images into what a model takes, on the device.
+//! Turns images and video into what a model takes, on the device.
 
 use cenote_format::{Error, Result};
 use cenote_loader::Allocator;
@@ -6,14 +6,14 @@ use tch::{Device, Kind, TchError, Tensor};
 
 use crate::{host::Host, library::error};
 
-/// The numbers that 8-bit images are delivered as.
+/// The numbers that 8-bit images and video are delivered as.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub enum Pixels {
-    /// `float32` from 0 to 1.
+    /// Floats from 0 to 1.
     #[default]
     Float,
-    /// `float32` from 0 to 1, less `mean`, over `std`.
+    /// Floats from 0 to 1, less `mean`, over `std`.
     Normalized {
         /// Of red, green and blue.
         mean: [f32; 3],
@@ -30,29 +30,60 @@ impl Pixels {
         Self::Normalized { mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225] };
 }
 
+/// The form that images and video are delivered in.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Style {
+    pub(crate) pixels: Pixels,
+    pub(crate) float: Kind,
+    pub(crate) channels_last: bool,
+}
+
+impl Default for Style {
+    fn default() -> Self {
+        Self { pixels: Pixels::default(), float: Kind::Float, channels_last: false }
+    }
+}
+
 pub(crate) struct Converter {
-    pixels: Pixels,
+    style: Style,
     host: Host,
     /// A scale and a shift for each channel. They are sent once, since sending waits for the device.
     affine: Option<[Tensor; 2]>,
 }
 
 impl Converter {
-    pub(crate) fn new(pixels: Pixels, host: Host) -> Self {
-        Self { pixels, host, affine: None }
+    pub(crate) fn new(style: Style, host: Host) -> Self {
+        Self { style, host, affine: None }
     }
 
-    /// Takes one image, or a stack of them, with the channels last, and puts the channels before
-    /// the height and the width. Only the strides change, so memory stays channels-last.
-    pub(crate) fn convert(&mut self, images: &Tensor) -> Result<Tensor> {
-        let converted = match self.pixels {
-            _ if images.kind() != Kind::Uint8 => images.shallow_clone(),
-            Pixels::Bytes => images.shallow_clone(),
-            _ if images.numel() == 0 => self.floats(images)?,
-            Pixels::Float => self.floats(images)?.f_div_scalar_(255.0).map_err(error)?,
-            Pixels::Normalized { mean, std } => self.normalized(images, mean, std)?,
+    /// Takes one image, or a stack of them, whose channels are at `axis`. Moving the channels
+    /// changes only the strides.
+    pub(crate) fn convert(&mut self, images: &Tensor, axis: i64) -> Result<Tensor> {
+        let Style { pixels, float, channels_last } = self.style;
+        if !matches!(float, Kind::Half | Kind::BFloat16 | Kind::Float | Kind::Double) {
+            return Err(Error::invalid(format!("{float:?} is not a kind of float")));
+        }
+        let converted = match (pixels, images.kind()) {
+            (Pixels::Normalized { .. }, kind) if kind != Kind::Uint8 && images.numel() > 0 => {
+                return Err(Error::invalid(format!(
+                    "it is {kind:?}, and `Pixels::Normalized` takes 8-bit pixels; normalize it with \
+                     a transform, and leave out `pixels`"
+                )));
+            }
+            (Pixels::Bytes, _) => images.shallow_clone(),
+            (_, Kind::Uint8) => self.scaled(images, axis)?.f_to_kind(float).map_err(error)?,
+            _ => images.shallow_clone(),
         };
-        converted.f_movedim([-1], [-3]).map_err(error)
+        converted.f_movedim([axis], [if channels_last { -1 } else { -3 }]).map_err(error)
+    }
+
+    fn scaled(&mut self, images: &Tensor, axis: i64) -> Result<Tensor> {
+        let mut floats = self.floats(images)?;
+        match self.style.pixels {
+            _ if images.numel() == 0 => Ok(floats),
+            Pixels::Normalized { mean, std } => self.normalized(floats, axis, mean, std),
+            _ => floats.f_div_scalar_(255.0).map_err(error),
+        }
     }
 
     fn floats(&self, images: &Tensor) -> Result<Tensor> {
@@ -66,19 +97,29 @@ impl Converter {
         Ok(floats)
     }
 
-    fn normalized(&mut self, images: &Tensor, mean: [f32; 3], std: [f32; 3]) -> Result<Tensor> {
-        let [.., width, 3] = images.size()[..] else {
-            return Err(Error::invalid("only images of three channels can be normalized"));
+    /// Works in place, on floats from 0 to 255.
+    fn normalized(
+        &mut self,
+        floats: Tensor,
+        axis: i64,
+        mean: [f32; 3],
+        std: [f32; 3],
+    ) -> Result<Tensor> {
+        let width = match (axis, &floats.size()[..]) {
+            (-1, &[.., width, 3]) => Some(width),
+            (-3, [.., 3, _, _]) => None,
+            _ => return Err(Error::invalid("only images of three channels can be normalized")),
         };
-        let floats = self.floats(images)?;
         let [scale, shift] = match &mut self.affine {
             Some(affine) => affine,
-            unset => unset.insert(affine(mean, std, images.device())?),
+            unset => unset.insert(affine(mean, std, floats.device())?),
         };
         // A whole row of pixels is the inner loop. Three channels alone would not vectorise.
+        let spread =
+            |own: &Tensor| width.map_or_else(|| own.f_view([3, 1]), |width| own.f_repeat([width]));
         let apply = || -> Result<Tensor, TchError> {
             let rows = floats.f_flatten(-2, -1)?;
-            shift.f_repeat([width])?.f_addcmul_out(&rows, &rows, &scale.f_repeat([width])?)
+            spread(shift)?.f_addcmul_out(&rows, &rows, &spread(scale)?)
         };
         apply().map_err(error).map(|_| floats.shallow_clone())
     }

@@ -11,6 +11,8 @@ use cenote_loader::HeapBuffer;
 use tch::Tensor;
 use torch_sys::C_tensor;
 
+use crate::transfer::Transfer;
+
 type Failure = *const c_char;
 type Out = *mut *mut C_tensor;
 
@@ -111,16 +113,16 @@ impl CopyStream {
         // SAFETY: it takes a plain number, and on success writes a stream that we then own.
         unsafe { check(cenote_stream_new(device, &mut stream)) }.map(|()| Self(stream))
     }
+}
 
-    /// Starts a copy. The result must pass through [`CopyStream::receive`] before any use.
-    pub(crate) fn upload(&self, host: &Tensor) -> Result<Tensor> {
+impl Transfer for CopyStream {
+    fn upload(&self, host: Tensor) -> Result<Tensor> {
         // SAFETY: both pointers are live for the call.
         unsafe { new_tensor(|out| cenote_upload(self.0, host.as_ptr(), out)) }
     }
 
-    /// Orders the caller's stream after the uploads of these tensors.
-    pub(crate) fn receive<'a>(&self, tensors: impl Iterator<Item = &'a Tensor>) -> Result<()> {
-        let tensors: Vec<_> = tensors.map(Tensor::as_ptr).collect();
+    fn receive(&self, tensors: &[&Tensor]) -> Result<()> {
+        let tensors: Vec<_> = tensors.iter().map(|tensor| tensor.as_ptr()).collect();
         // SAFETY: the stream and the tensors are live for the call.
         unsafe { check(cenote_receive(self.0, tensors.as_ptr(), tensors.len())) }
     }

@@ -54,8 +54,8 @@ pub mod prelude {
     #[cfg(feature = "tql")]
     pub use crate::Query;
     pub use crate::{
-        Column, DType, Dataset, Loader, RowId, RowSource, Schema, Shuffle, Transform, Value,
-        block_on,
+        Collate, Column, DType, Dataset, Loader, LoaderState, RowId, RowSource, Schema, Shuffle,
+        Transform, Value, block_on,
     };
     #[cfg(feature = "tch")]
     pub use crate::{ToDevice, tch::Device};

@@ -1,21 +1,9 @@
 //! The form that each kind of column takes in a batch.
 
 use cenote_format::{BoxFormat, BoxUnit, Codec, Column, DType, Kind, Tensor, Value};
-use cenote_loader::{Batch, Collate, Decode, Loader, LoaderBuilder};
+use cenote_loader::{Collate, Decode, Loader};
 
-use crate::sources::{batches, encoded, noise, snapshot};
-
-fn column(column: Column, values: impl IntoIterator<Item = Value>) -> LoaderBuilder {
-    Loader::builder(snapshot([column], values.into_iter().map(|value| [value])))
-}
-
-fn first(builder: LoaderBuilder) -> Batch {
-    batches(&builder.build().unwrap(), 0).remove(0)
-}
-
-fn failure(builder: LoaderBuilder) -> String {
-    builder.build().unwrap().epoch(0).find_map(Result::err).unwrap().to_string()
-}
+use crate::sources::{batches, column, encoded, failure, first, noise, snapshot};
 
 #[test]
 fn arrays_of_every_dtype_stack() {
@@ -115,4 +103,46 @@ fn masks_and_sequences_of_images_are_decoded() {
     let frames = Value::Sequence(vec![encoded(&frame, Codec::Png), Value::Null]);
     let batch = first(column(Column::image("frames").into_sequence(), [frames]));
     assert_eq!(batch.list("frames").unwrap(), [Value::Sequence(vec![frame.into(), Value::Null])]);
+}
+
+#[test]
+fn ragged_samples_are_padded_on_every_axis_with_their_lengths() {
+    let sample = |shape: [usize; 2], numbers: &[i16]| Tensor::from_vec(shape, numbers.to_vec());
+    let samples = [sample([1, 3], &[1, 2, 3]), sample([2, 1], &[4, 5]), sample([0, 2], &[])];
+    let values = samples.into_iter().map(|sample| sample.unwrap().into()).chain([Value::Null]);
+    let builder = column(Column::tensor("x", DType::I16), values);
+    let batch = first(builder.clone().collate("x", "pad:-7".parse().unwrap()));
+    let array = batch.array("x").unwrap();
+    assert_eq!((array.shape(), batch.lengths("x").unwrap()), (&[4, 2, 3][..], vec![1, 2, 0, 0]));
+    let expected = [[1, 2, 3, -7, -7, -7], [4, -7, -7, 5, -7, -7], [-7; 6], [-7; 6]];
+    assert_eq!(array.to_vec::<i16>().unwrap(), expected.concat());
+    let shapes: Vec<_> = array.shapes().unwrap().iter().map(|own| own.as_deref()).collect();
+    assert_eq!(shapes, [Some(&[1, 3][..]), Some(&[2, 1]), Some(&[0, 2]), None]);
+
+    let message = failure(builder.collate("x", Collate::Pad(0.5)));
+    assert_eq!(message, "column \"x\" cannot be padded: 0.5 does not fit int16");
+    let ranks = column(Column::tensor("x", DType::U8), [1u8.into(), vec![1u8].into()]);
+    let message = failure(ranks.collate("x", Collate::Pad(0.0)));
+    assert!(message.starts_with("row 1: column \"x\": uint8 1 cannot be padded"), "{message}");
+}
+
+#[test]
+fn a_padded_batch_with_no_samples_keeps_its_fixed_axes() {
+    let boxes = column(Column::boxes("x", BoxFormat::Ltwh, BoxUnit::Pixels), [Value::Null]);
+    let boxes = boxes.collate("x", Collate::Pad(0.0));
+    assert_eq!(first(boxes.clone()).array("x").unwrap().shape(), [1, 0, 4]);
+    assert_eq!(first(boxes.rank(1, 2)).array("x").unwrap().shape(), [0, 0, 4]);
+}
+
+#[test]
+fn text_and_undecoded_files_are_padded_as_bytes() {
+    let text = column(Column::text("x"), ["é".into(), "abc".into()]);
+    let batch = first(text.collate("x", Collate::Pad(0.0)));
+    assert_eq!(batch.array("x").unwrap().data(), "é\0abc".as_bytes());
+    assert_eq!(batch.lengths("x").unwrap(), [2, 3]);
+
+    let file = encoded(&noise(&[4, 6, 3], 0), Codec::Png);
+    let files = column(Column::image("x"), [file.clone()]).decode("x", Decode::Skip);
+    let batch = first(files.collate("x", Collate::Pad(0.0)));
+    assert_eq!(batch.array("x").unwrap().data(), file.as_media().unwrap().bytes());
 }

@@ -3,11 +3,13 @@
 use std::fs;
 
 use cenote_dataset::Cell;
-use cenote_format::{BoxFormat, BoxUnit, Codec, Column, Error, ErrorKind, Media, Result, Value};
-use cenote_loader::{Allocator, Collate, Decode, Loader, Shuffle, Transform};
+use cenote_format::{Codec, Column, Error, ErrorKind, Media, Result, Value};
+use cenote_loader::{
+    Allocator, Collate, Decode, Loader, LoaderBuilder, OnError, Shuffle, Transform,
+};
 use cenote_store::Store;
 
-use crate::sources::{Watched, blobs, encoded, noise, photos, snapshot};
+use crate::sources::{Watched, blobs, encoded, noise, photos, snapshot, steps};
 
 /// The number of good batches, and the error that must end the epoch.
 fn outcome<A: Allocator>(loader: &Loader<A>) -> (usize, Error) {
@@ -15,6 +17,69 @@ fn outcome<A: Allocator>(loader: &Loader<A>) -> (usize, Error) {
     let error = results.pop().unwrap().unwrap_err();
     assert!(results.iter().all(Result::is_ok));
     (results.len(), error)
+}
+
+/// Skips on three ranks. Each has every step, with its usual rows but for the bad ones.
+fn assert_skips(
+    builder: LoaderBuilder,
+    bad: &[u64],
+    column: &str,
+    sample: impl Fn(u64) -> Vec<u8>,
+) {
+    let mut skipped = Vec::new();
+    for rank in 0..3 {
+        let loader = builder.clone().rank(rank, 3).on_error(OnError::Skip).build().unwrap();
+        let (mut epoch, before) = (loader.epoch(0), skipped.len());
+        for step in 0..loader.steps() {
+            let (batch, mut ids) = (epoch.next().unwrap().unwrap(), loader.ids(0, step).unwrap());
+            ids.retain(|id| !bad.contains(&id.0));
+            assert_eq!(
+                (batch.ids(), batch.array(column).unwrap().shape()[0]),
+                (&ids[..], ids.len())
+            );
+            assert!(
+                ids.iter().flat_map(|id| sample(id.0)).eq(batch
+                    .array(column)
+                    .unwrap()
+                    .data()
+                    .iter()
+                    .copied())
+            );
+            if let Ok(names) = batch.list("name") {
+                assert!(names.iter().cloned().eq(ids.iter().map(|id| id.to_string().into())));
+            }
+            for row in batch.skipped() {
+                let place = format!("row {}: column {column:?}: ", row.id);
+                assert!(row.error.to_string().starts_with(&place), "{}", row.error);
+                skipped.push(row.id.0);
+            }
+        }
+        assert_eq!(epoch.stats().skipped as usize, skipped.len() - before);
+    }
+    skipped.sort_unstable();
+    assert_eq!(skipped, bad);
+}
+
+#[test]
+fn rows_that_cannot_be_located_or_decoded_are_skipped_with_ranks_in_step() {
+    let pixels = |row| noise(&[12, 16, 3], row);
+    let row = |row: u64| {
+        let file = encoded(&pixels(row), Codec::Png).as_media().unwrap().clone();
+        let len = if [0, 3, 6, 7, 22].contains(&row) { 100 } else { file.bytes().len() };
+        [row.to_string().into(), Media::new(file.form().clone(), file.bytes().slice(..len)).into()]
+    };
+    let rows = snapshot([Column::text("name"), Column::image("image")], (0..23).map(row));
+    let hook = |position, cell: Cell| match (position, cell.form().map(|form| form.codec)) {
+        (9 | 10, Some(Codec::Png)) => Err(Error::corrupt("its index is damaged")),
+        _ => Ok(cell),
+    };
+    for shuffle in [Shuffle::None, Shuffle::Full, Shuffle::BlocksOf { rows: 2, window: 2 }] {
+        let builder = Loader::builder(Watched::new(rows.clone(), hook)).batch_size(4);
+        let bad = [0, 3, 6, 7, 9, 10, 22];
+        assert_skips(builder.shuffle_with(shuffle, 0), &bad, "image", |row| {
+            pixels(row).data().to_vec()
+        });
+    }
 }
 
 #[test]
@@ -38,12 +103,22 @@ fn bad_settings_are_refused_with_the_reason() {
         ),
         (
             with().transform("label", [Transform::flip()]),
-            "column \"label\": it is label, and transforms",
+            "column \"label\": it is label, and flip applies to images",
         ),
         (with().transform("image", [Transform::resize(0)]), "a side has 1 to"),
         (
             with().transform("image", [Transform::resize(9), Transform::random_resized_crop(8)]),
             "resize:9 and random-resized-crop:8 both resize",
+        ),
+        (with().transform("image", steps("to-float,flip")), "put flip before to-float"),
+        (
+            with().transform("image", steps("channels-first,normalize:0:1")),
+            "put normalize:0:1 before",
+        ),
+        (with().transform("image", steps("mono")), "mono applies to audio"),
+        (
+            with().transform("image", steps("flip")).decode("image", Decode::Skip),
+            "that are decoded",
         ),
         (with().decode("label", Decode::Rgb), "only images"),
         (
@@ -58,20 +133,6 @@ fn bad_settings_are_refused_with_the_reason() {
     }
     let past_the_end = photos.build().unwrap().epoch_from(0, 2).collect::<Vec<_>>();
     assert!(matches!(&past_the_end[..], [Err(error)] if error.to_string().contains("no step 2")));
-}
-
-#[test]
-fn a_transform_may_not_move_an_image_away_from_its_boxes() {
-    let build = |unit, transform, columns: &[&str]| {
-        let schema = [Column::image("image"), Column::boxes("boxes", BoxFormat::Ltwh, unit)];
-        let rows = snapshot(schema, [[noise(&[4, 4, 3], 0).into(), Value::Null]]);
-        Loader::builder(rows).columns(columns).transform("image", [transform]).build()
-    };
-    let error = build(BoxUnit::Pixels, Transform::resize(8), &["image", "boxes"]).unwrap_err();
-    assert!(error.to_string().starts_with("column \"boxes\" would no longer match"), "{error}");
-    assert!(build(BoxUnit::Fractions, Transform::flip(), &["image", "boxes"]).is_err());
-    assert!(build(BoxUnit::Fractions, Transform::resize(8), &["image", "boxes"]).is_ok());
-    assert!(build(BoxUnit::Pixels, Transform::flip(), &["image"]).is_ok());
 }
 
 #[test]
@@ -101,6 +162,7 @@ fn a_flipped_bit_on_disk_names_its_row_whatever_it_was_fetched_with() {
     }
     for shuffle in [Shuffle::None, Shuffle::Full, Shuffle::Blocks] {
         let loader = Loader::builder(rows.clone()).batch_size(4).shuffle_with(shuffle, 0);
+        assert_skips(loader.clone(), &[37], "data", |row| noise(&[5000], row).data().to_vec());
         let loader = loader.build().unwrap();
         let (steps, error) = outcome(&loader);
         assert!(loader.ids(0, steps as u64).unwrap().iter().any(|id| id.0 == 37));
@@ -120,7 +182,7 @@ fn a_failure_or_a_panic_in_the_source_comes_after_the_steps_before_it() {
         for shuffle in [Shuffle::None, Shuffle::BlocksOf { rows: 4, window: 4 }] {
             let hook = move |position, cell| if position == 13 { fault() } else { Ok(cell) };
             let loader = Loader::builder(Watched::new(photos(30), hook)).batch_size(2);
-            let loader = loader.shuffle_with(shuffle, 0).build().unwrap();
+            let loader = loader.shuffle_with(shuffle, 0).on_error(OnError::Skip).build().unwrap();
             let (steps, error) = outcome(&loader);
             assert!(loader.ids(0, steps as u64).unwrap().iter().any(|id| id.0 == 13));
             assert!(error.to_string().ends_with(expected), "{error}");

@@ -2,10 +2,14 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod annotations;
+mod closures;
 mod collate;
 mod epochs;
 mod failures;
 mod prefetch;
 mod resume;
 mod sources;
+mod timing;
 mod transforms;
+mod values;

@@ -11,7 +11,7 @@ use std::{
 
 use cenote_dataset::{RowSource, Snapshot};
 use cenote_format::Result;
-use cenote_loader::{Allocator, Loader, LoaderBuilder, Shuffle};
+use cenote_loader::{Allocator, Loader, LoaderBuilder, Shuffle, Transform};
 use cenote_store::{Stats, Store, block_on};
 
 use crate::sources::{Watched, blobs};
@@ -94,6 +94,7 @@ fn a_stalled_consumer_holds_the_loader_within_its_budget() {
         let held = (snapshot.stats() - before).bytes_read - 20 * batch;
         assert!(held <= memory.max(batch), "{held} bytes under a budget of {memory}");
         assert!(decoded.0.load(SeqCst) <= 24 * batch);
+        assert!(epoch.stats().peak_memory <= memory + 3 * batch, "{:?}", epoch.stats());
         assert_eq!(epoch.count(), 80);
     }
 }
@@ -124,4 +125,31 @@ fn dropping_an_epoch_ends_its_threads_and_a_read_that_hangs() {
     // Every thread and task holds the source.
     eventually(|| Arc::strong_count(&source) == 1);
     assert!(source.located.load(SeqCst) <= 24);
+}
+
+#[test]
+fn statistics_blame_whichever_of_the_store_the_decoders_and_the_consumer_is_slow() {
+    const DELAY: Duration = Duration::from_millis(200);
+    let snapshot = warm(2);
+    for slow in 0..3 {
+        let pause = move |stage| thread::sleep(if stage == slow { DELAY } else { Duration::ZERO });
+        let source = Watched::new(snapshot.clone(), move |_, cell| {
+            pause(0);
+            Ok(cell)
+        });
+        let decode = Transform::map(move |value, _| {
+            pause(1);
+            Ok(value)
+        });
+        let loader =
+            Loader::builder(source).threads(1).transform("data", [decode]).build().unwrap();
+        let mut epoch = loader.epoch(0);
+        epoch.by_ref().for_each(|_| (0..2).for_each(|_| pause(2)));
+        let stats = epoch.stats();
+        let parts = [stats.waiting_for_store, stats.waiting_for_decoding, stats.consumer];
+        // Only a least time is certain on a busy machine.
+        assert!(parts[slow] >= DELAY && (slow != 1 || stats.decoding >= 2 * DELAY), "{stats:?}");
+        assert_eq!((stats.batches, stats.samples, stats.store.bytes_read), (1, 2, 2 * ROW));
+        assert_eq!(epoch.stats(), stats);
+    }
 }

@@ -1,14 +1,18 @@
 //! Rows to load, and a source that lets a test watch and disturb the loader's reads.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering::SeqCst},
+use std::{
+    env, fs,
+    process::Command,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
 };
 
 use async_trait::async_trait;
 use cenote_dataset::{Cell, Origin, RowSource, Snapshot};
 use cenote_format::{Codec, Column, DType, Result, RowId, Schema, Tensor, Value};
-use cenote_loader::{Batch, Loader};
+use cenote_loader::{Batch, Loader, LoaderBuilder, Transform};
 use cenote_store::{Stats, Store, block_on};
 use rand::{RngCore, SeedableRng, rngs::StdRng};
 
@@ -52,6 +56,70 @@ pub(crate) fn blobs(store: Store, rows: u64, bytes: usize) -> Snapshot {
 
 pub(crate) fn batches(loader: &Loader, epoch: u64) -> Vec<Batch> {
     loader.epoch(epoch).collect::<Result<_>>().unwrap()
+}
+
+pub(crate) fn column(column: Column, values: impl IntoIterator<Item = Value>) -> LoaderBuilder {
+    Loader::builder(snapshot([column], values.into_iter().map(|value| [value])))
+}
+
+pub(crate) fn first(builder: LoaderBuilder) -> Batch {
+    builder.build().unwrap().epoch(0).next().unwrap().unwrap()
+}
+
+/// The first error, of building the loader or of its first epoch.
+pub(crate) fn failure(builder: LoaderBuilder) -> String {
+    let error = builder.build().map(|loader| loader.epoch(0).find_map(Result::err).unwrap());
+    error.unwrap_or_else(|error| error).to_string()
+}
+
+/// Transforms as a command line writes them.
+pub(crate) fn steps(text: &str) -> Vec<Transform> {
+    text.split(',').map(|step| step.parse().unwrap()).collect()
+}
+
+pub(crate) fn output(command: &mut Command) -> Vec<u8> {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    output.stdout
+}
+
+/// The elements of a Python expression of `x`, which is this array, with NumPy and Pillow at hand.
+pub(crate) fn numpy(x: &Tensor, expression: &str) -> Vec<f64> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, x.data()).unwrap();
+    let script = format!(
+        "import sys, numpy as np; from PIL import Image
+x = np.fromfile(sys.argv[1], '{}').reshape({:?})
+sys.stdout.buffer.write(np.asarray({expression}).astype('float64').tobytes())",
+        x.dtype(),
+        x.shape()
+    );
+    let mut python = Command::new(env::var("CENOTE_TEST_PYTHON").unwrap());
+    let bytes = output(python.args(["-c", &script]).arg(file.path()));
+    bytes.as_chunks().0.iter().map(|&number| f64::from_le_bytes(number)).collect()
+}
+
+/// The elements of a stacked column, or of a list of arrays and sequences.
+pub(crate) fn numbers(batch: &Batch, name: &str) -> Vec<f64> {
+    fn flat(value: &Value) -> Vec<f64> {
+        match value {
+            Value::Sequence(items) => items.iter().flat_map(flat).collect(),
+            _ => value.as_tensor().unwrap().numbers().map(|number| number.as_f64()).collect(),
+        }
+    }
+    match batch.array(name) {
+        Ok(own) => {
+            flat(&Tensor::new(own.dtype(), own.shape(), own.data().to_vec()).unwrap().into())
+        }
+        Err(_) => batch.list(name).unwrap().iter().flat_map(flat).collect(),
+    }
+}
+
+/// The largest difference between two lists of one length.
+#[track_caller]
+pub(crate) fn distance(a: &[f64], b: &[f64]) -> f64 {
+    assert_eq!(a.len(), b.len());
+    a.iter().zip(b).map(|(a, b)| (a - b).abs()).max_by(f64::total_cmp).unwrap_or(0.0)
 }
 
 type Hook = dyn Fn(u64, Cell) -> Result<Cell> + Send + Sync;

@@ -92,7 +92,8 @@ fn columns_with_the_same_transforms_get_the_same_draws() {
     let image = Value::from(noise(&[20, 30, 3], 0));
     let rows = snapshot([Column::image("a"), Column::image("b")], vec![[image.clone(), image]; 8]);
     let chain = [Transform::random_resized_crop(8), Transform::flip()];
-    let loader = Loader::builder(rows).transform("a", chain).transform("b", chain).build().unwrap();
+    let loader =
+        Loader::builder(rows).transform("a", chain.clone()).transform("b", chain).build().unwrap();
     let batch = batches(&loader, 0).remove(0);
     let [a, b] = ["a", "b"].map(|name| batch.array(name).unwrap().data());
     assert_eq!(a, b);

@@ -2,11 +2,13 @@
 
 mod compressed;
 mod framing;
+mod resample;
 mod wav;
 
 use std::ops::Range;
 
 use cenote_format::{Codec, Error, Form, Media, Result, Tensor, region_shape};
+pub use resample::{Resampling, audio_floats};
 pub use wav::encode_wav;
 
 use crate::guard;

@@ -10,6 +10,7 @@ mod gif;
 mod header;
 mod ifd;
 mod jpeg;
+mod native;
 mod png;
 mod render;
 mod resize;
@@ -25,6 +26,7 @@ pub use self::{
     encode::encode,
     geometry::Rect,
     jpeg::JPEG_DECODER,
+    native::Filter,
     render::{Recipe, Renderer},
 };
 use self::{

@@ -4,9 +4,9 @@
 
 use cenote_dataset::Snapshot;
 use cenote_format::{
-    BoxFormat, BoxUnit, Column, DType, ErrorKind, Result, Schema, Tensor as Sample, Value,
+    BoxFormat, BoxUnit, Column, DType, Error, ErrorKind, Result, Schema, Tensor as Sample, Value,
 };
-use cenote_loader::{Collate, Loader, LoaderBuilder};
+use cenote_loader::{Collate, Loader, LoaderBuilder, OnError, Transform};
 use cenote_store::{Store, block_on};
 use cenote_tch::{DeviceBatch, Pixels, ToDevice};
 use tch::{Cuda, Device, Kind, Tensor};
@@ -175,4 +175,92 @@ fn a_missing_device_is_a_clear_error() {
     assert_eq!(error.kind(), ErrorKind::Unsupported);
     assert!(error.to_string().starts_with("cannot use CUDA device 99: "), "{error}");
     assert!(photos(1).to_device(Device::Vulkan).is_err());
+}
+
+#[test]
+fn channels_and_floats_are_as_asked_whatever_the_host_gave() {
+    let per_channel = |numbers: [f32; 3]| Tensor::from_slice(&numbers).view([3, 1, 1]);
+    let (mean, std) = (per_channel([0.485, 0.456, 0.406]), per_channel([0.229, 0.224, 0.225]));
+    let imagenet: Transform = "normalize:imagenet".parse().unwrap();
+    let cases = [
+        (vec![], Pixels::IMAGENET, Kind::BFloat16),
+        (vec![Transform::channels_first()], Pixels::IMAGENET, Kind::Half),
+        (vec![imagenet.clone()], Pixels::Float, Kind::Float),
+        (vec![imagenet.clone(), Transform::channels_first()], Pixels::Float, Kind::Float),
+    ];
+    for device in devices() {
+        for ((steps, pixels, kind), last) in
+            cases.iter().flat_map(|own| [(own, false), (own, true)])
+        {
+            let loader = photos(2).transform("image", steps.clone()).to_device(device).unwrap();
+            let loader = loader.pixels(*pixels).float_kind(*kind).channels_last(last);
+            let batch = loader.epoch(0).next().unwrap().unwrap();
+            let wanted = (expected(&batch) / 255.0 - &mean) / &std;
+            let wanted = if last { wanted.permute([0, 2, 3, 1]) } else { wanted };
+            assert_eq!((batch["image"].size(), batch["image"].kind()), (wanted.size(), *kind));
+            let image = batch["image"].to_kind(Kind::Float).to_device(Device::Cpu);
+            assert!(image.allclose(&wanted, 0.0, 0.02, false), "{steps:?}");
+        }
+        let twice = photos(2).transform("image", [imagenet.clone()]).to_device(device).unwrap();
+        let error = twice.pixels(Pixels::IMAGENET).epoch(0).next().unwrap().unwrap_err();
+        assert!(error.to_string().contains("takes 8-bit pixels"), "{error}");
+    }
+}
+
+#[test]
+fn padded_columns_clips_and_windows_are_tensors() {
+    use cenote_format::Kind::{Audio, Video};
+    let columns = [
+        Column::image("image"),
+        Column::labels("labels", ["a", "b"]),
+        Column::new("video", Video),
+        Column::new("audio", Audio),
+    ];
+    let row = |(height, labels): (usize, Option<Vec<i32>>)| {
+        let image = Sample::from_vec([height, 2, 3], vec![255u8; height * 6]).unwrap();
+        let video = Sample::from_vec([height, 4, 2, 3], vec![51u8; height * 24]).unwrap();
+        let audio = Sample::from_vec([height, 2], vec![-16_384i16; height * 2]).unwrap();
+        [image.into(), labels.into(), video.into(), audio.into()]
+    };
+    let rows = builder(columns, [(4, Some(vec![1, 0])), (5, None)].map(row))
+        .collate("image", Collate::Pad(0.0))
+        .collate("labels", Collate::Pad(-1.0))
+        .transform("video", [Transform::random_clip(2, 1)])
+        .transform("audio", [Transform::mono(), Transform::window(3)]);
+    for device in devices() {
+        let batch = first(rows.clone(), device).unwrap();
+        assert_eq!(batch["image"].size(), [2, 3, 5, 2]);
+        assert_eq!(batch["image"].sum(Kind::Float).double_value(&[]), 54.0);
+        assert_eq!(
+            *batch.shapes("image").unwrap(),
+            Tensor::from_slice2(&[[3i64, 4, 2], [3, 5, 2]])
+        );
+        assert_eq!(batch["labels"], Tensor::from_slice2(&[[1i64, 0], [-1, -1]]).to_device(device));
+        assert_eq!(*batch.lengths("labels").unwrap(), Tensor::from_slice(&[2i64, 0]));
+        let filled = |shape: &[i64], value| Tensor::full(shape, value, (Kind::Float, device));
+        assert_eq!(batch["video"].size(), [2, 2, 3, 4, 2]);
+        assert!(batch["video"].allclose(&filled(&[1], 0.2), 0.0, 1e-6, false));
+        assert_eq!(batch["audio"], filled(&[2, 3, 1], -0.5));
+        assert!(batch.lengths("audio").unwrap_err().to_string().contains("is not padded"));
+    }
+}
+
+#[test]
+fn a_resumed_epoch_goes_on_from_the_delivered_batch_and_counts_what_it_skips() {
+    let check = |image, info: cenote_loader::SampleInfo| match info.id.0 {
+        3 => Err(Error::corrupt("a bad one")),
+        _ => Ok(image),
+    };
+    let rows = photos(9).transform("image", [Transform::map(check)]).on_error(OnError::Skip);
+    let mut epoch = rows.clone().to_device(Device::Cpu).unwrap().epoch(2);
+    let mut batches: Vec<_> = epoch.by_ref().take(2).map(Result::unwrap).collect();
+    let resumed = rows.resume(&epoch.state().unwrap()).to_device(Device::Cpu).unwrap();
+    let mut rest = resumed.epoch(2);
+    batches.extend(rest.by_ref().map(Result::unwrap));
+    assert!(batches.iter().map(DeviceBatch::step).eq(0..5));
+    assert!(batches.iter().all(|batch| batch["image"] == expected(batch) / 255.0));
+    assert!(batches.iter().flat_map(DeviceBatch::skipped).map(|row| row.id.0).eq([3]));
+    let (before, after) = (epoch.stats(), rest.stats());
+    assert_eq!((before.samples + after.samples, before.skipped + after.skipped), (8, 1));
+    assert_eq!(rest.state().unwrap().epoch(), 3);
 }

@@ -1,0 +1,84 @@
+//! Decides which image each column of boxes, masks or points moves with.
+
+use cenote_format::{Error, Kind, Result};
+
+use crate::{
+    Decode,
+    column::{ColumnPlan, Motion},
+};
+
+/// Gives one column the chain of its image, if that has one. `named` is the caller's choice.
+pub(crate) fn attach(
+    columns: &mut [ColumnPlan],
+    place: usize,
+    named: Option<Option<&str>>,
+) -> Result<()> {
+    let own = &columns[place];
+    let mut motion = Motion::of(&own.column);
+    let can_follow = !matches!(motion, Motion::None) && !is_image(own) && own.chain.is_empty();
+    let leader = match named {
+        Some(Some(_)) if !can_follow => {
+            return Err(Error::invalid(
+                "only boxes, masks, polygons, keypoints and 2-D points follow an image, and only \
+                 with no crop, flip or resize of their own",
+            ));
+        }
+        Some(Some(name)) => {
+            let found = columns.iter().position(|other| *other.name == *name && is_image(other));
+            Some(found.ok_or_else(|| {
+                Error::invalid(format!("it follows {name:?}, which is not an image that is loaded"))
+            })?)
+        }
+        None if can_follow => guess(columns, own)?,
+        _ => None,
+    };
+    let Some(leader) = leader.filter(|&leader| !columns[leader].chain.is_empty()) else {
+        return Ok(());
+    };
+
+    let image = &columns[leader];
+    let is_sequence = own.column.nesting() > usize::from(own.column.kind() == Kind::Polygons);
+    let fault = match own.decode {
+        Decode::Skip => Some("it is not decoded"),
+        _ if image.column.nesting() > 0 => Some("that is a sequence"),
+        _ if image.timing.clips() && is_sequence => Some("a clip would not cut this sequence too"),
+        _ => None,
+    };
+    if let Some(fault) = fault {
+        return Err(Error::unsupported(format!(
+            "it cannot move with column {:?}, since {fault}; leave it out, or let it follow no image",
+            image.name
+        )));
+    }
+    if let (Motion::Coordinates(coordinates), true) = (&mut motion, image.chain.flips()) {
+        coordinates.swap_sides(&own.column)?;
+    }
+    let chain = image.chain.clone();
+    let own = &mut columns[place];
+    (own.chain, own.motion, own.leader) = (chain, motion, Some(leader));
+    Ok(())
+}
+
+fn is_image(column: &ColumnPlan) -> bool {
+    matches!(column.column.kind(), Kind::Image | Kind::Video)
+}
+
+/// The one image in the column's group, or else the one image of all.
+fn guess(columns: &[ColumnPlan], own: &ColumnPlan) -> Result<Option<usize>> {
+    let group = |place: usize| columns[place].name.rsplit_once('/').map(|(group, _)| group);
+    let own_group = own.name.rsplit_once('/').map(|(group, _)| group);
+    let mut images: Vec<usize> = (0..columns.len()).filter(|&at| is_image(&columns[at])).collect();
+    if images.iter().any(|&at| group(at) == own_group) {
+        images.retain(|&at| group(at) == own_group);
+    }
+    match images[..] {
+        [first, second, ..] if images.iter().any(|&at| !columns[at].chain.is_empty()) => {
+            Err(Error::invalid(format!(
+                "it could belong to column {:?} or to column {:?}; set the image that it is to \
+                 follow, or leave it out",
+                columns[first].name, columns[second].name
+            )))
+        }
+        _ => Ok(images.first().copied()),
+    }
+}
