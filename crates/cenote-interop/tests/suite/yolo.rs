@@ -90,6 +90,14 @@ fn polygons_give_boxes_masks_and_outlines_in_pixels() {
 }
 
 #[test]
+fn keypoints_keep_their_mirror_images() {
+    let scratch = folder("kpt_shape: [2, 2]\nflip_idx: [1, 0]\nnames: [cat]");
+    scratch.write("labels/train/a.txt", "0 .5 .5 1 1 .25 .5 0 0");
+    let snapshot = imported(&scratch.path(""), options().include("images")).0.snapshot();
+    assert_eq!(snapshot.schema().column("keypoints").unwrap().metadata()["flip"], json!([1, 0]));
+}
+
+#[test]
 fn keypoints_follow_their_declared_shape() {
     let scratch = folder("kpt_shape: [2, 2]\nnames: [cat]");
     scratch.write("labels/train/a.txt", "0 .5 .5 1 1 .25 .5 0 0");

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use cenote_format::{Classes, Column};
+use cenote_format::{Classes, Column, Kind};
 use serde_json::{Map, Value};
 
 use super::{document::Document, fields::Id};
@@ -67,7 +67,48 @@ impl Categories {
         Column::labels("labels", self.classes.names()).with_metadata(METADATA, self.details.clone())
     }
 
+    /// The column of `count` keypoints. It says which change sides in a flip, if the categories
+    /// name them and all agree.
+    pub(super) fn keypoints(&self, count: usize) -> Column {
+        let column = Column::new("keypoints", Kind::Keypoints);
+        let lists = self.details.values().filter_map(|own| own.get("keypoints")?.as_array());
+        let mut flips = lists.filter(|names| !names.is_empty()).map(|names| mirrored(names, count));
+        match flips.next() {
+            Some(flip) if !flip.is_sorted() && flips.all(|other| other == flip) => {
+                column.with_metadata("flip", flip)
+            }
+            _ => column,
+        }
+    }
+
     pub(super) fn number(&self, document: usize, id: &Id) -> Option<i32> {
         self.numbers[document].get(id).copied()
+    }
+}
+
+/// For each keypoint, the one whose name has `left` for its `right`, or the reverse, or else itself.
+fn mirrored(names: &[Value], count: usize) -> Vec<usize> {
+    let names = names.iter().take(count).map(|name| name.as_str().unwrap_or("").to_lowercase());
+    let mut places: HashMap<String, usize> = HashMap::new();
+    for (place, name) in names.enumerate() {
+        places.entry(name).or_insert(place);
+    }
+    let mut flip: Vec<usize> = (0..count).collect();
+    for (name, &left) in places.iter().filter(|(name, _)| !name.contains("right")) {
+        if let Some(&right) = places.get(&name.replace("left", "right")) {
+            flip.swap(left, right);
+        }
+    }
+    flip
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn left_and_right_are_paired_by_name() {
+        let names = ["nose", "left_eye", "Right_Eye", "hip right", "left_fin", "hip left"];
+        assert_eq!(mirrored(&names.map(Value::from), 7), [0, 2, 1, 5, 4, 3, 6]);
     }
 }

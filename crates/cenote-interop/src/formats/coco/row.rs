@@ -81,11 +81,7 @@ impl Slots {
             labels: optional(sink, has_objects, categories.column())?,
             masks: optional(sink, has.masks, Column::new("masks", Kind::InstanceMasks))?,
             polygons: optional(sink, has.polygons, polygons)?,
-            keypoints: optional(
-                sink,
-                has.keypoints > 0,
-                Column::new("keypoints", Kind::Keypoints),
-            )?,
+            keypoints: optional(sink, has.keypoints > 0, categories.keypoints(has.keypoints))?,
             captions: optional(sink, has.captions, Column::text("captions").into_sequence())?,
             split: optional(sink, has_splits, Column::text("split"))?,
             is_crowd: optional(sink, has_objects, vector("iscrowd", DType::Bool))?,

@@ -28,6 +28,8 @@ pub(super) struct Config {
     pub(super) places: Vec<(String, String)>,
     /// Keypoints for each object, and numbers for each keypoint.
     pub(super) keypoints: Option<(usize, usize)>,
+    /// The keypoint that each one becomes in a mirror.
+    pub(super) flip: Option<Vec<i64>>,
 }
 
 fn is_yaml(path: &str) -> bool {
@@ -134,8 +136,16 @@ impl Config {
             }
             Some(_) => return Err(Error::invalid("kpt_shape must be [keypoints, 2 or 3]")),
         };
+        let flip = yaml["flip_idx"].as_vec().and_then(|own| own.iter().map(Yaml::as_i64).collect());
         let root = scalar(&yaml["path"]).unwrap_or_default();
-        Ok(Self { file: String::new(), names: names(&yaml["names"])?, root, places, keypoints })
+        Ok(Self {
+            file: String::new(),
+            names: names(&yaml["names"])?,
+            root,
+            places,
+            keypoints,
+            flip,
+        })
     }
 }
 

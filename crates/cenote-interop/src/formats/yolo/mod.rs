@@ -117,7 +117,7 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
     }
 
     let image = ImageSlots::declare(sink)?;
-    let slots = Slots::declare(sink, &survey, &names, rules)?;
+    let slots = Slots::declare(sink, &survey, &names, rules, config.flip.as_deref())?;
     let has_splits = images().any(|image| places.split(&image.path).is_some());
     let split = optional(sink, has_splits, Column::text("split"))?;
     sink.expect(images().count() as u64)?;
@@ -187,8 +187,15 @@ struct Slots {
 }
 
 impl Slots {
-    fn declare(sink: &mut Sink, survey: &Survey, names: &[String], rules: Rules) -> Result<Self> {
-        let keypoints = Column::new("keypoints", Kind::Keypoints);
+    fn declare(
+        sink: &mut Sink,
+        survey: &Survey,
+        names: &[String],
+        rules: Rules,
+        flip: Option<&[i64]>,
+    ) -> Result<Self> {
+        let mut keypoints = Column::new("keypoints", Kind::Keypoints);
+        keypoints.metadata_mut().extend(flip.map(|flip| ("flip".to_owned(), flip.into())));
         let scores = Column::tensor("scores", DType::F32).with_shape([None]);
         Ok(Self {
             boxes: sink.column(Column::boxes("boxes", BoxFormat::Ccwh, BoxUnit::Fractions))?,
