@@ -73,7 +73,7 @@ fn measure(criterion: &mut Criterion) -> Result<()> {
     let training = [Transform::random_resized_crop(224), Transform::flip()];
     let loaders = [
         ("noise/epoch", Loader::builder(noise_rows)),
-        ("photos/train", photos(training)),
+        ("photos/train", photos(training.clone())),
         ("photos/evaluate", photos([Transform::resize(256), Transform::center_crop(224)])),
         ("vectors/epoch", Loader::builder(vectors)),
     ];

@@ -20,6 +20,7 @@ pub struct LoaderState {
     version: u64,
     commit: Option<String>,
     query: Option<String>,
+    query_seed: u64,
     rows: u64,
     /// `None` for all the rows of a commit, which its id already fixes.
     row_hash: Option<String>,
@@ -34,7 +35,7 @@ pub struct LoaderState {
 
 impl LoaderState {
     pub(crate) async fn new(source: &dyn RowSource, order: Order) -> Result<Self> {
-        let Origin { commit, query, .. } = source.origin();
+        let Origin { commit, query, seed: query_seed, .. } = source.origin();
         let is_whole_commit = commit.is_some() && query.is_none();
         let row_hash = if is_whole_commit { None } else { Some(row_hash(source).await?) };
         let Order { rows, slots: global_batch_size, shuffle, seed, drop_last } = order;
@@ -42,6 +43,7 @@ impl LoaderState {
             version: VERSION,
             commit,
             query,
+            query_seed,
             rows,
             row_hash,
             global_batch_size,
@@ -85,6 +87,11 @@ impl LoaderState {
     /// The query's text, unless all the rows were read.
     pub fn query(&self) -> Option<&str> {
         self.query.as_deref()
+    }
+
+    /// The seed of the query's own random numbers.
+    pub fn query_seed(&self) -> u64 {
+        self.query_seed
     }
 
     /// The batch size times the world size.
@@ -135,7 +142,7 @@ impl LoaderState {
 
     /// How the source differs from the one that it was saved on, and the way out.
     async fn difference(&self, source: &dyn RowSource) -> Result<Option<String>> {
-        let Origin { commit, query, .. } = source.origin();
+        let Origin { commit, query, seed, .. } = source.origin();
         let queried = |query: Option<&str>| {
             query.map_or("no query".to_owned(), |query| format!("the query {:?}", query.trim()))
         };
@@ -152,6 +159,9 @@ impl LoaderState {
             (None, Some(own), _) => format!("on no commit, and these rows are from commit {own}"),
             _ if saved_query != query => {
                 format!("with {saved_query}, and these rows come from {query}; use the state's")
+            }
+            _ if self.query_seed != seed => {
+                format!("with the query's seed at {}, and it is {seed} now", self.query_seed)
             }
             _ if self.rows != source.len() => {
                 format!("on {} rows, and there are {}: {CHANGED}", self.rows, source.len())
