@@ -2,6 +2,7 @@
 
 mod cache;
 mod demo;
+mod fashion;
 mod fuzz;
 #[cfg(test)]
 mod layering;

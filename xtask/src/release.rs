@@ -2,19 +2,16 @@
 
 use std::fs;
 use std::num::NonZeroU32;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
 use crate::process::{Run, run_steps};
 use crate::toolchain::{LIBRARY_PATH, Profile, Toolchain};
 use crate::workspace::Workspace;
-use crate::{demo, fuzz, packages, shapes, suite};
-
-const FASHION_MNIST_PACKAGE: &str = "dataset-fashion-mnist";
-const FASHION_MNIST_FILES: &str = "/usr/share/datasets/fashion-mnist";
+use crate::{demo, fashion, fuzz, shapes, suite};
 
 #[derive(Clone, ValueEnum)]
 pub(crate) enum Step {
@@ -28,7 +25,7 @@ pub(crate) enum Step {
     Docs,
     /// Run the tests that take minutes or gigabytes
     Huge,
-    /// Train to 85% held-out accuracy on Fashion-MNIST
+    /// Train on class-sorted Fashion-MNIST from MinIO: to 85%, with blocks within a point of full
     FashionMnist,
     /// Fuzz the parsers of media, datasets and imported formats
     Fuzz,
@@ -49,7 +46,7 @@ pub(crate) fn run(workspace: &Workspace, steps: &[Step], fuzz_seconds: NonZeroU3
             // One at a time, since each may fill much of the memory or the disk.
             .args(["--tests", "--no-fail-fast", "--", "--ignored", "--test-threads", "1", "huge"])
             .run(),
-        Step::FashionMnist => fashion_mnist(workspace),
+        Step::FashionMnist => in_scratch(workspace, |scratch| fashion::run(workspace, scratch)),
         Step::Fuzz => fuzz::run(workspace, fuzz_seconds),
     })
 }
@@ -88,33 +85,6 @@ fn smoke_test(cenote: &Path, scratch: &Path) -> Result<()> {
     demo::import_and_query(|| Ok(Command::new(cenote)), &shapes::draw(scratch)?, &dataset)?;
     let transform = ["--transform", "image=random-resized-crop:32,flip"];
     Command::new(cenote).arg("stream").arg(&dataset).args(transform).run()
-}
-
-fn fashion_mnist(workspace: &Workspace) -> Result<()> {
-    let images = fashion_mnist_images(workspace)?;
-    let toolchain = Toolchain::prepare(workspace)?;
-    let programs = toolchain.build(Profile::Release)?;
-    in_scratch(workspace, |scratch| {
-        let dataset = scratch.join("dataset");
-        demo::import_and_query(|| toolchain.command(&programs.cenote), &images, &dataset)?;
-        let mut train = toolchain.command(&programs.train)?;
-        train.arg(&dataset).args(["--min-accuracy", "0.85"]).run()
-    })
-}
-
-fn fashion_mnist_images(workspace: &Workspace) -> Result<PathBuf> {
-    let script = workspace.root.join("xtask/fashion_mnist.py");
-    workspace.cache.ensure("fashion-mnist", &fs::read_to_string(&script)?, |folder| {
-        if !Path::new(FASHION_MNIST_FILES).is_dir() {
-            packages::system(FASHION_MNIST_PACKAGE)
-                .with_context(|| format!("install Debian's {FASHION_MNIST_PACKAGE}"))?;
-        }
-        Command::new(suite::python(workspace)?)
-            .arg(&script)
-            .arg(FASHION_MNIST_FILES)
-            .arg(folder)
-            .run()
-    })
 }
 
 /// Runs `check` in a new folder, which is kept only if the check fails.

@@ -39,13 +39,16 @@ pub(crate) fn prepare_full(workspace: &Workspace) -> Result<Toolchain<'_>> {
     toolchain.require("ffmpeg")?;
     let cache = &workspace.cache;
     provide(&mut toolchain, "CENOTE_TEST_PYTHON", || python(workspace))?;
-    provide(&mut toolchain, "CENOTE_TEST_MINIO", || {
-        Ok(packages::conda(cache, "minio", MINIO)?.join("minio"))
-    })?;
+    provide(&mut toolchain, "CENOTE_TEST_MINIO", || minio(workspace))?;
     provide(&mut toolchain, "CENOTE_TEST_AZURITE", || {
         Ok(packages::npm(cache, "azurite", AZURITE)?.join("azurite-blob"))
     })?;
     Ok(toolchain)
+}
+
+/// MinIO's server.
+pub(crate) fn minio(workspace: &Workspace) -> Result<PathBuf> {
+    Ok(packages::conda(&workspace.cache, "minio", MINIO)?.join("minio"))
 }
 
 /// A Python with the packages that tests compare Cenote with.
