@@ -2,7 +2,7 @@
 //!
 //! [`Query::query`] gives a [`View`], which the loader and the exporters read. A [`Session`] runs any
 //! statement, and streams a query's [`Rows`]. [`register`] puts a snapshot in a DataFusion context of
-//! your own. `docs/tql.md` describes the language.
+//! your own. `docs/tql.md` describes the language, and `docs/views.md` its statements and saved views.
 //!
 //! ```
 //! use cenote_dataset::RowSource;
@@ -26,14 +26,18 @@
 //! has DataFusion's SQL planner match the names. `lower` rebuilds that plan with types, a total order
 //! and reads put off as long as they can be. DataFusion then runs it, with our `scan` and `fetch` nodes.
 
+mod catalog;
 mod engine;
 mod error;
+mod explain;
 mod fetch;
 mod functions;
 mod lower;
+mod pins;
 mod plan;
 mod resolve;
 mod rows;
+mod saved;
 mod scan;
 mod session;
 mod sources;

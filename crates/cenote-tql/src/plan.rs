@@ -17,6 +17,7 @@ use crate::{
     engine,
     error::Plainly,
     lower::{Findings, Lowering, Relation},
+    pins::Pins,
     resolve::resolve,
     sources::{Slot, Sources},
     syntax::{Prepared, prepare, shown_name},
@@ -31,6 +32,9 @@ pub(crate) struct Context {
     pub(crate) snapshot: Snapshot,
     pub(crate) seed: u64,
     pub(crate) state: Arc<SessionState>,
+    pub(crate) pins: Pins,
+    /// The values of `$1`, `$2` and so on.
+    pub(crate) parameters: Vec<Value>,
 }
 
 /// A query whose names and types are checked. What it gives, and when, is still open.
@@ -45,13 +49,13 @@ pub(crate) struct Planned {
 
 impl Context {
     pub(crate) fn new(dataset: &Dataset, snapshot: Snapshot, seed: u64) -> Self {
-        Self { dataset: dataset.clone(), snapshot, seed, state: Arc::new(engine::state()) }
+        let (state, pins) = (Arc::new(engine::state()), Pins::default());
+        Self { dataset: dataset.clone(), snapshot, seed, state, pins, parameters: Vec::new() }
     }
 
     pub(crate) async fn plan(&self, query: Query) -> Result<Planned> {
         let Prepared { query, references } = prepare(query)?;
-        let sources =
-            Arc::new(Sources::open(&self.dataset, self.snapshot.clone(), &references).await?);
+        let sources = Arc::new(Sources::open(self, &references).await?);
         let resolved = resolve(query, &sources, &self.state)?;
         let mut lowering = Lowering::new(sources.clone(), self.seed);
         let relation = lowering.relation(&resolved)?;

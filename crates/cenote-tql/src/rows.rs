@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use cenote_dataset::Cell;
 use cenote_format::{Column, Content, Result, Value};
-use datafusion::physical_plan::{ExecutionPlan, display::DisplayableExecutionPlan};
+use datafusion::physical_plan::ExecutionPlan;
 use futures::{
     StreamExt, TryStreamExt,
     future::try_join_all,
@@ -38,7 +38,8 @@ impl Rows {
 
     /// The next rows, as a list of cells for each column, or `None` at the end. A batch is never empty.
     ///
-    /// A stored tensor or file comes as a cell whose payload has not been read.
+    /// A stored tensor, file or text comes as a cell whose form and size are known, and whose payload
+    /// has not been read.
     pub async fn next(&mut self) -> Result<Option<Vec<Vec<Cell>>>> {
         let batch = engine::run(self.batches.try_next()).await;
         if !matches!(batch, Ok(Some(_))) {
@@ -76,51 +77,29 @@ impl Rows {
         })
     }
 
-    /// The plan, a line a row. With `analyze`, the query is run and each node says what it did.
-    pub(crate) async fn explain(mut planned: Planned, analyze: bool) -> Result<Self> {
-        let (_, plan) = physical(&mut planned).await?;
-        let shown = if analyze {
-            planned
-                .execute(plan.clone())?
-                .try_for_each(|_| std::future::ready(Ok(())))
-                .await
-                .plainly()?;
-            DisplayableExecutionPlan::with_metrics(plan.as_ref())
-        } else {
-            DisplayableExecutionPlan::new(plan.as_ref())
-        };
-        let text = shown.indent(false).to_string();
-        let rows = Self::of_text([("plan", text.lines().map(str::to_owned).collect())]);
-        Ok(Self { warnings: planned.findings().warnings.clone(), ..rows })
-    }
-
     /// A row for each of these columns.
     pub(crate) fn describe(columns: &[Column]) -> Self {
-        let names = columns.iter().map(|column| column.name().to_owned()).collect();
-        Self::of_text([
-            ("column", names),
-            ("type", columns.iter().map(Column::type_name).collect()),
-        ])
+        let names = columns.iter().map(|column| column.name().into()).collect();
+        let types = columns.iter().map(|column| column.type_name().into()).collect();
+        let table = vec![(Column::text("column"), names), (Column::text("type"), types)];
+        Self::of_values(table, Vec::new())
     }
 
-    fn of_text<const N: usize>(table: [(&str, Vec<String>); N]) -> Self {
-        let columns = table.iter().map(|(name, _)| Column::text(*name)).collect();
-        let batch: Vec<Vec<Cell>> = table
-            .into_iter()
-            .map(|(_, texts)| texts.into_iter().map(|text| Value::from(text).into()).collect())
-            .collect();
+    pub(crate) fn of_values(table: Vec<(Column, Vec<Value>)>, warnings: Vec<String>) -> Self {
+        let cells =
+            |(column, values): (_, Vec<_>)| (column, values.into_iter().map(Cell::from).collect());
+        let (columns, batch): (Vec<Column>, Vec<Vec<Cell>>) = table.into_iter().map(cells).unzip();
         let has_rows = batch.iter().any(|cells| !cells.is_empty());
-        Self {
-            columns,
-            warnings: Vec::new(),
-            batches: stream::iter(has_rows.then_some(Ok(batch))).boxed(),
-        }
+        Self { columns, warnings, batches: stream::iter(has_rows.then_some(Ok(batch))).boxed() }
     }
 }
 
-async fn physical(planned: &mut Planned) -> Result<(Vec<Output>, Arc<dyn ExecutionPlan>)> {
-    let is_heavy =
-        |value: &Typed| value.is_packed() || value.column.kind().content() == Content::Bytes;
+pub(crate) async fn physical(
+    planned: &mut Planned,
+) -> Result<(Vec<Output>, Arc<dyn ExecutionPlan>)> {
+    let is_heavy = |value: &Typed| {
+        value.is_packed() || matches!(value.column.kind().content(), Content::Bytes | Content::Text)
+    };
     let (outputs, exprs) =
         planned.relation.columns.iter().map(|value| Output::of(value, is_heavy(value))).unzip();
     Ok((outputs, planned.physical(exprs).await?))

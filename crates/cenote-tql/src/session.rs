@@ -1,13 +1,14 @@
 //! Statements in turn, and the transaction that they share.
 
-use cenote_format::{Error, ErrorKind, Result};
-use cenote_version::{Commit, Dataset, Transaction};
+use cenote_dataset::Snapshot;
+use cenote_format::{Error, ErrorKind, Result, Value};
+use cenote_version::{Commit, Dataset, SavedView, Transaction};
 
 use crate::{
-    Rows, View, engine,
+    Rows, View, catalog, engine,
+    explain::explain,
     plan::Context,
-    syntax::{self, Change, Statement},
-    view::pinned,
+    syntax::{self, Change, Statement, located},
     write::Edit,
 };
 
@@ -41,24 +42,54 @@ enum State {
 
 /// What a statement gave.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Outcome {
-    /// The result of a query, `DESCRIBE` or `EXPLAIN`.
+    /// The result of a query, `DESCRIBE`, `EXPLAIN` or `SHOW`.
     Rows(Rows),
-    /// What `INSERT`, `UPDATE`, `DELETE`, `ALTER TABLE` or `COMMIT` did.
+    /// What `INSERT`, `UPDATE`, `DELETE`, `MERGE`, `ALTER TABLE` or `COMMIT` did.
     Changed {
         /// The rows that it added, matched or deleted. `COMMIT` gives the sum for its transaction.
         rows: u64,
         /// Its commit, unless it is inside a transaction or changed nothing.
         commit: Option<Commit>,
     },
-    /// `BEGIN`, `ROLLBACK` or `SET` succeeded.
+    /// The dataset that `CREATE TABLE` made.
+    Created(Dataset),
+    /// The view that `CREATE VIEW` saved.
+    Saved(SavedView),
+    /// The view that `DROP VIEW` deleted.
+    Dropped(SavedView),
+    /// `BEGIN`, `ROLLBACK` or `SET` succeeded, or `IF EXISTS` or `IF NOT EXISTS` left nothing to do.
     Done,
 }
 
 impl Session {
     /// A session on a dataset's branch. Its commits move that handle, and all its clones.
     pub fn new(dataset: &Dataset) -> Self {
-        Self { dataset: dataset.clone(), message: None, seed: 0, state: State::Idle }
+        let state = State::Idle;
+        Self { dataset: dataset.clone(), message: None, seed: 0, state }
+    }
+
+    /// The handle that it reads and commits through.
+    pub fn dataset(&self) -> &Dataset {
+        &self.dataset
+    }
+
+    /// Goes on with another branch, version or dataset, and the same settings.
+    pub fn set_dataset(&mut self, dataset: &Dataset) -> Result<()> {
+        self.check_idle("a transaction keeps to its branch")?;
+        self.dataset = dataset.clone();
+        Ok(())
+    }
+
+    /// The seed of `RANDOM()` and `SAMPLE BY`, which is 0 at first.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    /// Does what `SET seed` does.
+    pub fn set_seed(&mut self, seed: u64) {
+        self.seed = seed;
     }
 
     /// Sets the message of its commits, from the next statement or `BEGIN` on. Without one, a commit's
@@ -76,39 +107,74 @@ impl Session {
     ///
     /// A statement that fails changes nothing. If it fails inside a transaction after it has begun to
     /// write, the transaction is aborted, and only `ROLLBACK` is taken.
+    ///
+    /// Dropping the future cancels the statement.
     pub async fn execute(&mut self, tql: &str) -> Result<Outcome> {
-        engine::plan(self.run(tql)).await
+        self.execute_with(tql, &[]).await
     }
 
-    /// The rows of a query as a view, with this session's seed. It is refused inside a transaction,
-    /// whose rows have no commit and no final ids yet.
+    /// Like [`execute`](Self::execute), with values for `?`, or for `$1`, `$2` and so on.
+    pub async fn execute_with(&mut self, tql: &str, parameters: &[Value]) -> Result<Outcome> {
+        engine::plan(self.run(tql, parameters)).await
+    }
+
+    /// The rows of a query as a view, with this session's settings. It is refused inside a
+    /// transaction, whose rows have no commit and no final ids yet.
     pub async fn view(&self, tql: &str) -> Result<View> {
-        if self.in_transaction() {
-            return Err(Error::invalid("a view needs a commit; COMMIT or ROLLBACK first"));
-        }
-        let (snapshot, commit) = pinned(&self.dataset);
-        engine::plan(View::new(Context::new(&self.dataset, snapshot, self.seed), commit, tql)).await
+        self.view_with(tql, &[]).await
     }
 
-    async fn run(&mut self, tql: &str) -> Result<Outcome> {
+    /// Like [`view`](Self::view), with values for `?`, or for `$1`, `$2` and so on.
+    pub async fn view_with(&self, tql: &str, parameters: &[Value]) -> Result<View> {
+        self.check_idle("a view needs a commit")?;
+        engine::plan(View::new(self.context_on(None, parameters), tql)).await
+    }
+
+    fn check_idle(&self, reason: &str) -> Result<()> {
+        match self.in_transaction() {
+            true => Err(Error::invalid(format!("{reason}; COMMIT or ROLLBACK first"))),
+            false => Ok(()),
+        }
+    }
+
+    async fn run(&mut self, tql: &str, parameters: &[Value]) -> Result<Outcome> {
         let statement = match &self.state {
             State::Open(transaction, _) => syntax::parse(tql, transaction.schema())?,
             _ => syntax::parse(tql, self.dataset.snapshot().schema())?,
         };
         match statement {
             Statement::Query(query) => {
-                Rows::run(&mut self.context().await?.plan(*query).await?).await.map(Outcome::Rows)
+                let mut planned = self.context(parameters).await?.plan(*query).await?;
+                Rows::run(&mut planned).await.map(Outcome::Rows)
             }
-            Statement::Explain { query, analyze } => {
-                Rows::explain(self.context().await?.plan(*query).await?, analyze)
+            Statement::Explain { statement, analyze } => {
+                explain(&self.context(parameters).await?, *statement, analyze)
                     .await
                     .map(Outcome::Rows)
             }
-            Statement::Describe(query) => Ok(Outcome::Rows(Rows::describe(
-                &self.context().await?.plan(*query).await?.columns,
-            ))),
-            Statement::Change(change) if self.in_transaction() => self.change_inside(change).await,
-            Statement::Change(change) => self.change_alone(change, tql).await,
+            Statement::Describe(query) => {
+                let planned = self.context(parameters).await?.plan(*query).await?;
+                Ok(Outcome::Rows(Rows::describe(&planned.columns)))
+            }
+            Statement::ShowViews => catalog::show_views(&self.dataset).await.map(Outcome::Rows),
+            Statement::ShowTables => {
+                catalog::show_tables(&self.context_on(None, &[])).await.map(Outcome::Rows)
+            }
+            Statement::Create(create) => {
+                self.check_idle("CREATE is no part of a transaction")?;
+                let context = self.context_on(None, parameters);
+                catalog::create(context, create, tql, self.message.as_deref()).await
+            }
+            Statement::DropView { name, if_present } => {
+                self.check_idle("DROP is no part of a transaction")?;
+                let dropped = catalog::drop_view(&self.dataset, &name.value, if_present).await;
+                dropped.map_err(|error| located(error, name.span.start))
+            }
+            Statement::Change(change) if self.in_transaction() => {
+                self.change_inside(change, tql, parameters).await
+            }
+            Statement::Change(change) => self.change_alone(change, tql, parameters).await,
+            Statement::SetMemoryLimit(_) => Err(crate::error::not_yet("memory_limit")),
             Statement::Begin => self.begin().await,
             Statement::Commit => match std::mem::replace(&mut self.state, State::Idle) {
                 State::Open(transaction, rows) => {
@@ -134,17 +200,26 @@ impl Session {
         }
     }
 
-    async fn context(&mut self) -> Result<Context> {
+    async fn context(&mut self, parameters: &[Value]) -> Result<Context> {
         let snapshot = match &mut self.state {
-            State::Idle => self.dataset.snapshot(),
-            State::Open(transaction, _) => transaction.snapshot().await?,
+            State::Idle => None,
+            State::Open(transaction, _) => Some(transaction.snapshot().await?),
             State::Aborted => {
                 return Err(Error::invalid(
                     "the transaction was aborted by a failed statement; end it with ROLLBACK",
                 ));
             }
         };
-        Ok(Context::new(&self.dataset, snapshot, self.seed))
+        Ok(self.context_on(snapshot, parameters))
+    }
+
+    /// On a transaction's snapshot, or else on the present commit, which a clone may be moving.
+    fn context_on(&self, snapshot: Option<Snapshot>, parameters: &[Value]) -> Context {
+        let dataset = self.dataset.detached();
+        Context {
+            parameters: parameters.to_vec(),
+            ..Context::new(&dataset, snapshot.unwrap_or_else(|| dataset.snapshot()), self.seed)
+        }
     }
 
     async fn begin(&mut self) -> Result<Outcome> {
@@ -160,8 +235,13 @@ impl Session {
         Ok(Outcome::Done)
     }
 
-    async fn change_inside(&mut self, change: Change) -> Result<Outcome> {
-        let context = self.context().await?;
+    async fn change_inside(
+        &mut self,
+        change: Change,
+        tql: &str,
+        parameters: &[Value],
+    ) -> Result<Outcome> {
+        let context = self.context(parameters).await?;
         // It stays aborted unless the statement ends well, or before its first write.
         let State::Open(mut transaction, earlier) =
             std::mem::replace(&mut self.state, State::Aborted)
@@ -169,7 +249,7 @@ impl Session {
             return Err(no_transaction());
         };
         let mut edit = Edit::new(&context, &mut transaction);
-        match (edit.apply(change).await, edit.has_written()) {
+        match (edit.apply(change, tql).await, edit.has_written()) {
             (Err(error), true) => {
                 transaction.rollback().await;
                 Err(error.within("the transaction is aborted"))
@@ -181,26 +261,27 @@ impl Session {
         }
     }
 
-    async fn change_alone(&mut self, change: Change, tql: &str) -> Result<Outcome> {
-        let statement = || {
-            tql.split_whitespace()
-                .flat_map(|word| word.chars().chain([' ']))
-                .take(MESSAGE_LETTERS)
-                .collect::<String>()
-        };
-        let message = self.message.clone().unwrap_or_else(|| statement().trim_end().to_owned());
+    async fn change_alone(
+        &mut self,
+        change: Change,
+        tql: &str,
+        parameters: &[Value],
+    ) -> Result<Outcome> {
         self.dataset.refresh().await?;
         let mut runs = 0;
         loop {
-            let mut transaction = self.dataset.transaction(&message).await?;
-            let context = Context::new(&self.dataset, transaction.snapshot().await?, self.seed);
-            let rows = match Edit::new(&context, &mut transaction).apply(change.clone()).await {
+            let mut transaction = self.dataset.transaction("").await?;
+            let context = self.context_on(Some(transaction.snapshot().await?), parameters);
+            let rows = match Edit::new(&context, &mut transaction).apply(change.clone(), tql).await
+            {
                 Ok(rows) => rows,
                 Err(error) => {
                     transaction.rollback().await;
                     return Err(error);
                 }
             };
+            let statement = || one_line(&context.pins.without_secrets(tql));
+            transaction.set_message(self.message.clone().unwrap_or_else(statement));
             runs += 1;
             match transaction.commit().await {
                 Err(error) if error.kind() == ErrorKind::Conflict && runs < MAX_RUNS => {}
@@ -212,4 +293,9 @@ impl Session {
 
 fn no_transaction() -> Error {
     Error::invalid("no transaction is open; BEGIN starts one")
+}
+
+fn one_line(statement: &str) -> String {
+    let letters = statement.split_whitespace().flat_map(|word| word.chars().chain([' ']));
+    letters.take(MESSAGE_LETTERS).collect::<String>().trim_end().to_owned()
 }

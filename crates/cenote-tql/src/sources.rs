@@ -4,10 +4,12 @@ use std::{collections::BTreeMap, fmt};
 
 use cenote_dataset::{Cell, Segment, Snapshot};
 use cenote_format::{Column, Content, DType, Result, RowId};
-use cenote_version::Dataset;
 use tokio::sync::OnceCell;
 
-use crate::types::{self, packed::Entry};
+use crate::{
+    plan::Context,
+    types::{self, packed::Entry},
+};
 
 /// A column of one of the [`Sources`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,14 +37,10 @@ pub(crate) struct Sources {
 }
 
 impl Sources {
-    pub(crate) async fn open(
-        dataset: &Dataset,
-        open: Snapshot,
-        references: &[String],
-    ) -> Result<Self> {
-        let mut snapshots = vec![open];
+    pub(crate) async fn open(context: &Context, references: &[String]) -> Result<Self> {
+        let mut snapshots = vec![context.snapshot.clone()];
         for reference in references {
-            snapshots.push(dataset.at(reference).await?.snapshot());
+            snapshots.push(context.version(None, Some(reference)).await?.snapshot());
         }
         let mut dtypes = BTreeMap::new();
         for (number, snapshot) in snapshots.iter().enumerate() {

@@ -9,43 +9,58 @@ use arrow::{
 };
 use async_trait::async_trait;
 use cenote_dataset::{Cell, Origin, RowSource};
-use cenote_format::{Error, Result, RowId, Schema};
+use cenote_format::{
+    Context as _, Error, Result, RowId, Schema, Value,
+    layout::{CommitId, Operation, Provenance},
+};
 use cenote_store::Stats;
-use cenote_version::{Commit, Dataset};
+use cenote_version::{Commit, Dataset, IntoStore, Materialization};
 use datafusion::{common::DFSchema, logical_expr::Expr};
 use futures::TryStreamExt;
+use sqlparser::ast;
 
 use crate::{
-    engine,
+    Session, engine,
     error::Plainly,
-    fetch::Program,
+    fetch::{Attempt, Program},
     lower::reads,
     plan::{Context, Output, Planned},
     sources::Sources,
-    syntax::{self, ID, Statement},
+    syntax::{self, ID},
 };
 
-/// Runs a query on a dataset.
+/// The bytes that computing a column reads and decodes at once, unless a single row is larger.
+const STEP_BYTES: u64 = 32 << 20;
+/// Under a budget, the first step has this many rows, since nothing tells how large their results are.
+const FIRST_ROWS: usize = 4;
+
+/// Gives views of a dataset. A [`Session`] has a seed and other settings, and runs any statement.
 pub trait Query {
-    /// The rows of one `SELECT`, on the dataset as it is now. A [`Session`](crate::Session) runs the
-    /// other statements.
+    /// The rows of one `SELECT`, on the dataset as it is now.
     fn query(&self, tql: &str) -> impl Future<Output = Result<View>> + Send;
+
+    /// Like [`query`](Self::query), with values for `?`, or for `$1`, `$2` and so on.
+    fn query_with(
+        &self,
+        tql: &str,
+        parameters: &[Value],
+    ) -> impl Future<Output = Result<View>> + Send;
+
+    /// The rows of a [saved](View::save) view.
+    fn view(&self, name: &str) -> impl Future<Output = Result<View>> + Send;
 }
 
 impl Query for Dataset {
     async fn query(&self, tql: &str) -> Result<View> {
-        let (snapshot, commit) = pinned(self);
-        engine::plan(View::new(Context::new(self, snapshot, 0), commit, tql)).await
+        self.query_with(tql, &[]).await
     }
-}
 
-/// A snapshot with its own commit, though a clone of the handle may be moving it.
-pub(crate) fn pinned(dataset: &Dataset) -> (cenote_dataset::Snapshot, Option<Commit>) {
-    loop {
-        let (commit, snapshot) = (dataset.commit(), dataset.snapshot());
-        if commit.as_ref().map(|commit| commit.id) == dataset.commit().map(|commit| commit.id) {
-            return (snapshot, commit);
-        }
+    async fn query_with(&self, tql: &str, parameters: &[Value]) -> Result<View> {
+        Session::new(self).view_with(tql, parameters).await
+    }
+
+    async fn view(&self, name: &str) -> Result<View> {
+        engine::plan(View::open(&Context::new(self, self.snapshot(), 0), name)).await
     }
 }
 
@@ -67,7 +82,10 @@ struct Parts {
     ids: Option<ArrayRef>,
     sources: Arc<Sources>,
     commit: Option<Commit>,
-    query: String,
+    context: Context,
+    text: String,
+    /// Whether the query reads `dataset` itself.
+    reads_own: bool,
     warnings: Vec<String>,
 }
 
@@ -79,13 +97,14 @@ struct ViewColumn {
 }
 
 impl View {
-    pub(crate) async fn new(context: Context, commit: Option<Commit>, tql: &str) -> Result<Self> {
-        let Statement::Query(query) = syntax::parse(tql, context.snapshot.schema())? else {
-            return Err(Error::invalid(
-                "a view is made by a query, such as SELECT; a session runs the other statements",
-            ));
-        };
-        let mut planned = context.plan(*query).await?;
+    /// The context's dataset must be at its snapshot, and must not move.
+    pub(crate) async fn new(context: Context, tql: &str) -> Result<Self> {
+        let query = syntax::parse(tql, context.snapshot.schema())?.into_query()?;
+        Self::of(context, query, tql).await
+    }
+
+    pub(crate) async fn of(context: Context, query: ast::Query, text: &str) -> Result<Self> {
+        let mut planned = context.plan(query).await?;
         let mut exprs: Vec<Expr> = Vec::new();
         let mut hold = |expr: Expr| {
             exprs.iter().position(|held| *held == expr).unwrap_or_else(|| {
@@ -108,6 +127,7 @@ impl View {
                 false => ViewColumn { inputs: vec![hold(expr)], program: None, output },
             });
         }
+        *schema.metadata_mut(None)? = context.snapshot.schema().metadata().clone();
         let id = selected_id.or_else(|| planned.relation.id.clone()).map(hold);
         let plan = planned.physical(exprs).await?;
         let batches: Vec<RecordBatch> =
@@ -115,14 +135,17 @@ impl View {
         let held = concat_batches(&plan.schema(), &batches).plainly()?;
         let ids = id.map(|at| held.column(at).clone()).filter(|ids| ids.null_count() == 0);
         let warnings = planned.findings().warnings.clone();
+        let reads_own = planned.findings().scans > 0 || !context.pins.has_sources();
         Ok(Self(Arc::new(Parts {
             schema,
             columns,
             held,
             ids,
             sources: planned.sources,
-            commit,
-            query: tql.to_owned(),
+            commit: context.dataset.commit(),
+            context,
+            text: text.to_owned(),
+            reads_own,
             warnings,
         })))
     }
@@ -150,6 +173,68 @@ impl View {
     /// What is legal in the query but probably not what was meant.
     pub fn warnings(&self) -> &[String] {
         &self.0.warnings
+    }
+
+    /// Writes it as a new dataset. A [`Materialization`] can also set the message and report progress.
+    pub async fn materialize(&self, target: impl IntoStore) -> Result<Dataset> {
+        Materialization::new(self.clone()).write_to(target).await
+    }
+
+    pub(crate) fn context(&self) -> &Context {
+        &self.0.context
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        &self.0.text
+    }
+
+    pub(crate) fn id_at(&self, position: u64) -> RowId {
+        let ids = self.0.ids.as_ref().map(|ids| ids.as_primitive::<Int64Type>());
+        RowId(ids.map_or(position, |ids| ids.value(position as usize) as u64))
+    }
+
+    /// What each column is made from, in their order.
+    pub(crate) fn held_arrays(&self) -> impl Iterator<Item = &ArrayRef> {
+        self.0.columns.iter().flat_map(|column| &column.inputs).map(|&at| self.0.held.column(at))
+    }
+
+    /// What a column takes of these rows.
+    fn inputs(&self, column: &ViewColumn, positions: &[u64]) -> Result<RecordBatch> {
+        let (held, indexes) =
+            (self.0.held.project(&column.inputs).plainly()?, self.indexes(positions)?);
+        let arrays = held.columns().iter().map(|array| take(array, &indexes, None));
+        let options = RecordBatchOptions::new().with_row_count(Some(positions.len()));
+        let arrays = arrays.collect::<Result<_, _>>().plainly()?;
+        RecordBatch::try_new_with_options(held.schema(), arrays, &options).plainly()
+    }
+
+    /// Computes rows in steps of bounded memory, until all are done or their cells hold `budget` bytes.
+    async fn compute(
+        &self,
+        (program, output): (&Program, &Output),
+        inputs: RecordBatch,
+        budget: u64,
+    ) -> Result<Vec<Cell>> {
+        let fitting = |rows: usize, bytes: u64| {
+            let room = budget.min(STEP_BYTES) / 4 * 3;
+            (room.saturating_mul(rows as u64) / bytes.max(1)).clamp(1, rows as u64 * 4) as usize
+        };
+        let (mut cells, mut held) = (Vec::new(), 0u64);
+        let mut rows = if budget == u64::MAX { usize::MAX } else { FIRST_ROWS };
+        while cells.len() < inputs.num_rows() && (held < budget || cells.is_empty()) {
+            rows = rows.min(inputs.num_rows() - cells.len());
+            let room = if rows == 1 { u64::MAX } else { STEP_BYTES };
+            match program.attempt(&inputs.slice(cells.len(), rows), room).await? {
+                Attempt::TooLarge(bytes) => rows = fitting(rows, bytes).min(rows - 1),
+                Attempt::Done(arrays, read) => {
+                    let step = output.cells(&arrays[0], &self.0.sources).await?;
+                    let made = step.iter().map(Cell::size).fold(0, u64::saturating_add);
+                    (rows, held) = (fitting(rows, made.max(read)), held.saturating_add(made));
+                    cells.extend(step);
+                }
+            }
+        }
+        Ok(cells)
     }
 
     fn indexes(&self, positions: &[u64]) -> Result<UInt64Array> {
@@ -202,43 +287,43 @@ impl RowSource for View {
 
     async fn ids(&self, positions: &[u64]) -> Result<Vec<RowId>> {
         self.indexes(positions)?;
-        let ids = self.0.ids.as_ref().map(|ids| ids.as_primitive::<Int64Type>());
-        Ok(positions
-            .iter()
-            .map(|&at| RowId(ids.map_or(at, |ids| ids.value(at as usize) as u64)))
-            .collect())
+        Ok(positions.iter().map(|&at| self.id_at(at)).collect())
     }
 
     async fn locate(&self, column: &str, positions: &[u64]) -> Result<Vec<Cell>> {
-        let Parts { schema, columns, held, sources, .. } = self.0.as_ref();
-        let (ViewColumn { inputs, program, output }, indexes) =
-            (&columns[schema.index_of(column)?], self.indexes(positions)?);
-        let mut arrays: Vec<ArrayRef> = inputs
-            .iter()
-            .map(|&at| take(held.column(at), &indexes, None))
-            .collect::<Result<_, _>>()
-            .plainly()?;
-        if let Some(program) = program {
-            let options = RecordBatchOptions::new().with_row_count(Some(positions.len()));
-            let batch = RecordBatch::try_new_with_options(
-                Arc::new(held.schema().project(inputs).plainly()?),
-                arrays,
-                &options,
-            )
-            .plainly()?;
-            arrays = engine::run(program.run(&batch))
-                .await
-                .map_err(|error| error.within(format!("column {column:?}")))?;
-        }
-        output.cells(&arrays[0], sources).await
+        self.locate_some(column, positions, u64::MAX).await
+    }
+
+    fn is_computed(&self, column: &str) -> bool {
+        self.schema().index_of(column).is_ok_and(|at| self.0.columns[at].program.is_some())
+    }
+
+    async fn locate_some(&self, name: &str, positions: &[u64], budget: u64) -> Result<Vec<Cell>> {
+        let column = &self.0.columns[self.schema().index_of(name)?];
+        let inputs = self.inputs(column, positions)?;
+        let Some(program) = &column.program else {
+            return column.output.cells(inputs.column(0), &self.0.sources).await;
+        };
+        let cells = engine::run(self.compute((program, &column.output), inputs, budget)).await;
+        cells.within(|| format!("column {name:?}"))
     }
 
     fn stats(&self) -> Stats {
-        self.0.sources.snapshots()[0].store().stats()
+        self.context().snapshot.store().stats()
     }
 
     fn origin(&self) -> Origin {
-        Origin::new(self.commit().map(|commit| commit.id.to_string()), Some(self.0.query.clone()))
+        let commit = self.commit().map(|commit| commit.id.to_string());
+        Origin::new(commit, Some(self.context().shown(self.text()))).with_seed(self.context().seed)
+    }
+
+    async fn provenance(
+        &self,
+        operation: Operation,
+        parent: Option<CommitId>,
+    ) -> Result<Provenance> {
+        let own = self.0.reads_own.then_some(&self.context().dataset);
+        self.context().provenance((operation, self.text()), own, parent).await
     }
 }
 

@@ -3,3 +3,4 @@
 mod commits;
 mod format;
 mod stores;
+mod views;

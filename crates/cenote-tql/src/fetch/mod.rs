@@ -6,4 +6,4 @@ mod program;
 mod read;
 
 pub(crate) use node::{Fetch, FetchPlanner};
-pub(crate) use program::Program;
+pub(crate) use program::{Attempt, Program};

@@ -43,7 +43,7 @@ struct Step {
 }
 
 /// The outcome of a run under a budget, with the decoded bytes of its largest step.
-pub(super) enum Attempt {
+pub(crate) enum Attempt {
     Done(Vec<ArrayRef>, u64),
     TooLarge(u64),
 }
@@ -107,7 +107,7 @@ impl Program {
         }
     }
 
-    pub(super) async fn attempt(&self, batch: &RecordBatch, budget: u64) -> Result<Attempt> {
+    pub(crate) async fn attempt(&self, batch: &RecordBatch, budget: u64) -> Result<Attempt> {
         let (mut batch, rows, mut largest) = (batch.clone(), batch.num_rows(), 0);
         let evaluate = |exprs: &[Arc<dyn PhysicalExpr>], batch: &RecordBatch| {
             let array = |expr: &Arc<dyn PhysicalExpr>| {

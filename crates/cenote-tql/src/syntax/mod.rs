@@ -2,7 +2,9 @@
 
 mod alter;
 mod case;
+mod command;
 mod depth;
+mod merge;
 mod prepare;
 mod script;
 mod select;
@@ -18,6 +20,7 @@ use sqlparser::{
 
 pub(crate) use alter::Alteration;
 pub(crate) use case::{is_quoted, match_name, respell};
+pub(crate) use command::{Create, IfPresent, Made};
 pub(crate) use prepare::{Prepared, prepare};
 pub use script::split_statements;
 pub(crate) use select::shown_name;

@@ -19,14 +19,7 @@ pub fn split_statements(text: &str) -> Vec<&str> {
     let mut tokens = Vec::new();
     let is_whole =
         Tokenizer::new(&GenericDialect, text).tokenize_with_location_into_buf(&mut tokens).is_ok();
-    let mut places = text.char_indices().scan(Location::new(1, 1), |next, (offset, letter)| {
-        let here = *next;
-        *next = match letter {
-            '\n' => Location::new(here.line + 1, 1),
-            _ => Location::new(here.line, here.column + 1),
-        };
-        Some((here, offset))
-    });
+    let mut places = places(text);
     let (mut statements, mut start, mut has_content) = (Vec::new(), 0, false);
     for token in &tokens {
         match token.token {
@@ -43,4 +36,16 @@ pub fn split_statements(text: &str) -> Vec<&str> {
     }
     statements.extend((has_content || !is_whole).then(|| text[start..].trim()));
     statements
+}
+
+/// The line and column of each letter, as tokens count them, with its offset in bytes.
+pub(super) fn places(text: &str) -> impl Iterator<Item = (Location, usize)> {
+    text.char_indices().scan(Location::new(1, 1), |next, (offset, letter)| {
+        let here = *next;
+        *next = match letter {
+            '\n' => Location::new(here.line + 1, 1),
+            _ => Location::new(here.line, here.column + 1),
+        };
+        Some((here, offset))
+    })
 }

@@ -11,13 +11,17 @@ use sqlparser::{
 };
 
 use super::{
-    Alteration, DATASET, ID, alter, case, is_word, located, mistake, parse_all, tokenize, tokens,
+    Alteration, Create, DATASET, ID, alter, case,
+    command::command,
+    is_word, located,
+    merge::{self, Merge},
+    mistake, parse_all, tokenize, tokens,
 };
 use crate::error::{not_yet, refuse_any};
 
-const VERBS: [&str; 13] = [
-    "SELECT", "WITH", "VALUES", "INSERT", "UPDATE", "DELETE", "ALTER", "BEGIN", "COMMIT",
-    "ROLLBACK", "DESCRIBE", "EXPLAIN", "SET",
+const VERBS: [&str; 17] = [
+    "SELECT", "WITH", "VALUES", "INSERT", "UPDATE", "DELETE", "MERGE", "ALTER", "CREATE", "DROP",
+    "BEGIN", "COMMIT", "ROLLBACK", "DESCRIBE", "EXPLAIN", "SHOW", "SET",
 ];
 
 /// Cells of an `INSERT … VALUES` that are evaluated by one query.
@@ -25,13 +29,29 @@ const CELLS_A_QUERY: usize = 128;
 
 pub(crate) enum Statement {
     Query(Box<Query>),
-    Explain { query: Box<Query>, analyze: bool },
+    Explain { statement: Box<Statement>, analyze: bool },
     Describe(Box<Query>),
     Change(Change),
     Begin,
     Commit,
     Rollback,
+    Create(Create),
+    DropView { name: Ident, if_present: bool },
+    ShowViews,
+    ShowTables,
     SetSeed(u64),
+    SetMemoryLimit(u64),
+}
+
+impl Statement {
+    pub(crate) fn into_query(self) -> Result<Query> {
+        match self {
+            Self::Query(query) => Ok(*query),
+            _ => Err(Error::invalid(
+                "a view is made by a query, such as SELECT; a session runs the other statements",
+            )),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -48,6 +68,9 @@ pub(crate) enum Change {
     },
     /// The query gives `_id`.
     Delete(Box<Query>),
+    /// The query gives `_id` in ascending order, and must give none twice. It changes nothing.
+    Unique(Box<Query>),
+    Merge(Box<Merge>),
     Alter(Vec<Alteration>),
 }
 
@@ -75,38 +98,10 @@ pub(super) fn read(tokens: Vec<TokenWithSpan>, schema: &Schema) -> Result<Statem
         check_target(&table)?;
         return Ok(Statement::Change(Change::Alter(alterations)));
     }
-    if verb(&["SET"]) {
-        return parse_all(tokens, |parser| {
-            parser.advance_token();
-            parser.expect_keyword_is(Keyword::SEED)?;
-            parser.expect_token(&Token::Eq)?;
-            parser.parse_literal_uint().map(Statement::SetSeed)
-        });
+    if let Some(statement) = command(&tokens, schema) {
+        return statement;
     }
-    if verb(&["DESCRIBE", "DESC"]) {
-        let mut rest = tokens[1..].to_vec();
-        if rest.first().is_none_or(|next| is_word(&next.token, &[DATASET])) {
-            rest.splice(
-                0..0,
-                tokenize(if rest.is_empty() { "SELECT *" } else { "SELECT * FROM" })?,
-            );
-        }
-        return match read(rest, schema)? {
-            Statement::Query(query) => Ok(Statement::Describe(query)),
-            _ => Err(mistake(first.span.start, "DESCRIBE takes the dataset or a query")),
-        };
-    }
-    if verb(&[
-        "CREATE",
-        "DROP",
-        "COPY",
-        "MERGE",
-        "TRUNCATE",
-        "SHOW",
-        "PREPARE",
-        "EXECUTE",
-        "SAVEPOINT",
-    ]) {
+    if verb(&["COPY", "TRUNCATE", "PREPARE", "EXECUTE", "SAVEPOINT"]) {
         let message = format!(
             "{} is not supported; the statements are {}",
             first.token.to_string().to_uppercase(),
@@ -121,6 +116,7 @@ pub(super) fn read(tokens: Vec<TokenWithSpan>, schema: &Schema) -> Result<Statem
             format!("no statement {word:?}{}", suggest(&word, VERBS)),
         ));
     }
+    let tokens = if verb(&["MERGE"]) { merge::spell_stars(tokens) } else { tokens };
     let mut tokens = tokens::rewrite(&tokens)?;
     let mut parsed = parse_all(tokens.clone(), |parser| parser.parse_statement())?;
     if case::respell_words(&mut tokens, &parsed, schema) {
@@ -135,17 +131,9 @@ fn convert(statement: ast::Statement) -> Result<Statement> {
         ast::Statement::Insert(insert) => Statement::Change(convert_insert(insert)?),
         ast::Statement::Update(update) => Statement::Change(convert_update(update)?),
         ast::Statement::Delete(delete) => Statement::Change(convert_delete(delete)?),
-        ast::Statement::Explain {
-            statement,
-            analyze,
-            verbose: false,
-            format: None,
-            options: None,
-            ..
-        } => match convert(*statement)? {
-            Statement::Query(query) => Statement::Explain { query, analyze },
-            _ => return Err(not_yet("EXPLAIN of anything but a query")),
-        },
+        ast::Statement::Merge(merge) => {
+            Statement::Change(Change::Merge(merge::convert(merge)?.into()))
+        }
         ast::Statement::StartTransaction { modes, statements, .. }
             if modes.is_empty() && statements.is_empty() =>
         {
@@ -200,14 +188,8 @@ fn convert_update(update: ast::Update) -> Result<Change> {
         (update.or.is_some(), "UPDATE OR"),
         (update.limit.is_some() || !update.order_by.is_empty(), "UPDATE with ORDER BY or LIMIT"),
     ])?;
-    let (mut columns, mut items) = (Vec::new(), vec![target_id(&update.table)?]);
-    for assignment in update.assignments {
-        let AssignmentTarget::ColumnName(name) = &assignment.target else {
-            return Err(not_yet("SET (a, b) = …"));
-        };
-        columns.push(single_name(name)?);
-        items.push(assignment.value);
-    }
+    let (columns, mut items) = assignments(update.assignments)?;
+    items.insert(0, target_id(&update.table)?);
     let mut from = vec![update.table];
     if let Some(UpdateTableFromKind::BeforeSet(more) | UpdateTableFromKind::AfterSet(more)) =
         update.from
@@ -215,6 +197,15 @@ fn convert_update(update: ast::Update) -> Result<Change> {
         from.extend(more);
     }
     Ok(Change::Update { columns, query: select("SELECT 1", items, from, update.selection)?.into() })
+}
+
+/// The columns after `SET`, and their values.
+pub(super) fn assignments(all: Vec<ast::Assignment>) -> Result<(Vec<Ident>, Vec<Expr>)> {
+    let pair = |assignment: ast::Assignment| match &assignment.target {
+        AssignmentTarget::ColumnName(name) => Ok((single_name(name)?, assignment.value)),
+        AssignmentTarget::Tuple(_) => Err(not_yet("SET (a, b) = …")),
+    };
+    all.into_iter().map(pair).collect()
 }
 
 fn convert_delete(delete: ast::Delete) -> Result<Change> {
@@ -232,7 +223,7 @@ fn convert_delete(delete: ast::Delete) -> Result<Change> {
 }
 
 /// The `template` query with these items, more tables and a condition.
-fn select(
+pub(super) fn select(
     template: &str,
     items: Vec<Expr>,
     from: Vec<TableWithJoins>,
@@ -252,7 +243,7 @@ fn select(
 }
 
 /// The ids of the table that a statement changes.
-fn target_id(target: &TableWithJoins) -> Result<Expr> {
+pub(super) fn target_id(target: &TableWithJoins) -> Result<Expr> {
     let TableFactor::Table { name, alias, args: None, .. } = &target.relation else {
         return Err(Error::invalid(
             "only the open branch can be changed: name it as dataset, without AT",
@@ -270,7 +261,11 @@ fn check_target(name: &ObjectName) -> Result<()> {
     if name.value.eq_ignore_ascii_case(DATASET) {
         return Ok(());
     }
-    Err(super::prepare::no_table(&name, []))
+    let message = "only the open dataset can be changed; name it as dataset";
+    Err(located(
+        Error::not_found(format!("no table {:?} to change: {message}", name.value)),
+        name.span.start,
+    ))
 }
 
 pub(super) fn single_name(name: &ObjectName) -> Result<Ident> {

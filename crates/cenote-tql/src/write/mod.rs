@@ -6,13 +6,14 @@
 mod conform;
 
 use cenote_dataset::fetch;
-use cenote_format::{Column, Context as _, Error, Result, RowId, Schema, Value};
+use cenote_format::{Column, Context as _, Error, Result, RowId, Schema, Value, layout::Operation};
 use cenote_version::Transaction;
 use sqlparser::ast::{Ident, Query};
 
 use self::conform::conform;
 use crate::{
     Rows,
+    error::not_yet,
     plan::Context,
     syntax::{Alteration, Change, ID, Source, located, match_name, mistake},
 };
@@ -36,6 +37,18 @@ enum Verb {
     Insert,
     Update,
     Delete,
+    /// Only that no row comes twice.
+    Check,
+}
+
+/// A change as others that are each one query. They must all read one snapshot.
+pub(crate) async fn expand(context: &Context, change: Change) -> Result<Vec<Change>> {
+    let Change::Merge(merge) = change else { return Ok(vec![change]) };
+    let star = match merge.star()? {
+        Some(query) => context.plan(query).await?.columns,
+        None => Vec::new(),
+    };
+    merge.changes(&star.iter().map(Column::name).collect::<Vec<_>>())
 }
 
 impl<'a> Edit<'a> {
@@ -48,8 +61,21 @@ impl<'a> Edit<'a> {
         self.has_written
     }
 
-    /// Gives the number of rows.
-    pub(crate) async fn apply(&mut self, change: Change) -> Result<u64> {
+    /// Gives the number of rows. `text` is the statement, for the commit's lineage.
+    pub(crate) async fn apply(&mut self, change: Change, text: &str) -> Result<u64> {
+        for change in expand(self.context, change).await? {
+            self.last = None;
+            self.apply_one(change).await?;
+        }
+        if self.rows > 0 && self.context.pins.has_sources() {
+            let parent = self.context.dataset.commit().map(|commit| commit.id);
+            let statement = (Operation::Statement, text);
+            self.transaction.record(self.context.provenance(statement, None, parent).await?);
+        }
+        Ok(self.rows)
+    }
+
+    async fn apply_one(&mut self, change: Change) -> Result<()> {
         match change {
             Change::Insert { columns, source } => {
                 let targets = match columns.as_slice() {
@@ -77,6 +103,8 @@ impl<'a> Edit<'a> {
                 .await?;
             }
             Change::Delete(query) => self.write(Verb::Delete, *query, &[], None).await?,
+            Change::Unique(query) => self.write(Verb::Check, *query, &[], None).await?,
+            Change::Merge(_) => return Err(not_yet("MERGE inside MERGE")),
             Change::Alter(alterations) => {
                 for alteration in alterations {
                     self.alter(alteration).await?;
@@ -84,7 +112,7 @@ impl<'a> Edit<'a> {
                 }
             }
         }
-        Ok(self.rows)
+        Ok(())
     }
 
     /// With a `width`, each row of the query holds several rows of that many cells.
@@ -95,6 +123,7 @@ impl<'a> Edit<'a> {
         targets: &[Column],
         width: Option<usize>,
     ) -> Result<()> {
+        self.context.pins.next_query();
         let mut planned = self.context.plan(query).await?;
         let width = width.unwrap_or(planned.columns.len());
         if verb == Verb::Insert && width != targets.len() {
@@ -147,8 +176,9 @@ impl<'a> Edit<'a> {
                 // The rows come in the order of their ids, so those that a join repeats are neighbours.
                 (Verb::Delete, _) if id == self.last => continue,
                 (_, Some(id)) if Some(id) == self.last => {
+                    let clause = if verb == Verb::Check { "USING" } else { "FROM" };
                     return Err(Error::invalid(format!(
-                        "the row with {ID} {id} matches more than one row after FROM"
+                        "the row with {ID} {id} matches more than one row after {clause}"
                     )));
                 }
                 _ => self.last = id,
@@ -166,6 +196,9 @@ impl<'a> Edit<'a> {
                 .map(|((value, from), to)| conform(value.clone(), from, to));
             let cells: Vec<Value> = cells.collect::<Result<_>>().within(place)?;
             checked.push((id, cells));
+        }
+        if verb == Verb::Check {
+            return Ok(());
         }
         self.rows += checked.len() as u64;
         self.has_written |= !checked.is_empty();

@@ -91,7 +91,7 @@ pub(crate) fn values(session: &mut Session, tql: &str) -> Result<Vec<Vec<Value>>
         let mut rows = match session.execute(tql).await? {
             Outcome::Rows(rows) => rows,
             Outcome::Changed { rows, .. } => return Ok(vec![vec![rows.into()]]),
-            Outcome::Done => return Ok(Vec::new()),
+            _ => return Ok(Vec::new()),
         };
         let mut all = Vec::new();
         while let Some(batch) = rows.next().await? {

@@ -64,12 +64,9 @@ fn what_is_not_built_is_refused() {
         "SELECT n INTO other",
         "COPY dataset TO 'out.csv'",
         "CREATE EXTERNAL TABLE t STORED AS CSV LOCATION 'in.csv'",
-        "CREATE VIEW w AS SELECT n",
         "DROP TABLE dataset",
-        "MERGE INTO dataset USING dataset b ON true WHEN MATCHED THEN DELETE",
         "DELETE FROM dataset LIMIT 1",
         "UPDATE dataset SET n = 1 RETURNING n",
-        "EXPLAIN DELETE FROM dataset",
     ] {
         let error = values(&mut session, tql).expect_err(tql);
         assert_eq!(error.kind(), ErrorKind::Unsupported, "{tql}: {error}");

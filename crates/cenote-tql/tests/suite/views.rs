@@ -8,7 +8,7 @@ use cenote_tql::{Query, Session, View};
 use crate::fixture::{pets, show, values};
 
 /// Each column at these positions, then the ids.
-fn read(view: &View, positions: &[u64]) -> String {
+pub(crate) fn read(view: &View, positions: &[u64]) -> String {
     block_on(async {
         let mut parts = Vec::new();
         for column in view.schema().columns() {

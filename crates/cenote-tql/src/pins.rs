@@ -1,0 +1,284 @@
+//! What a statement's names stand for: other versions, other datasets, files and saved views.
+//!
+//! Each is looked up once and recorded. A saved view is planned from such a record, so its names
+//! mean for good what they meant when it was saved.
+
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use cenote_format::{
+    Context as _, Error, ErrorKind, Result,
+    layout::{self, CommitId, Operation, Outside, Provenance, Recipe, Source},
+};
+use cenote_store::Store;
+use cenote_version::{Dataset, SavedView};
+use futures::future::BoxFuture;
+use sqlparser::ast::Query;
+
+use crate::{View, plan::Context, saved, syntax};
+
+/// How often one query may enter a saved view, and how deep.
+const MAX_VIEWS: (usize, usize) = (256, 16);
+
+/// Clones share one record.
+#[derive(Clone, Default)]
+pub(crate) struct Pins {
+    record: Arc<Mutex<Record>>,
+    /// Inside a saved view, the only names that there are.
+    saved: Option<Arc<layout::Pins>>,
+    depth: usize,
+}
+
+#[derive(Default)]
+struct Record {
+    /// The names of the statement's own text.
+    own: layout::Pins,
+    /// The rest also covers the views that it reads.
+    keeps: BTreeSet<CommitId>,
+    datasets: Vec<Dataset>,
+    files: BTreeSet<String>,
+    views_entered: usize,
+}
+
+impl Pins {
+    /// For a saved view that is opened by itself.
+    pub(crate) fn of(pins: &layout::Pins) -> Self {
+        let record = Record { own: pins.clone(), ..Record::default() };
+        Self { record: Arc::new(record.into()), saved: Some(Arc::new(pins.clone())), depth: 0 }
+    }
+
+    fn record(&self) -> MutexGuard<'_, Record> {
+        self.record.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// What a name already stands for. In a saved view each one does.
+    fn find<T>(&self, name: &str, get: impl Fn(&layout::Pins) -> Option<T>) -> Result<Option<T>> {
+        let Some(saved) = &self.saved else { return Ok(get(&self.record().own)) };
+        let unknown = || Error::not_found(format!("the view was saved without {name:?}"));
+        get(saved).map(Some).ok_or_else(unknown)
+    }
+
+    fn pin(&self, add: impl FnOnce(&mut layout::Pins)) {
+        if self.saved.is_none() {
+            add(&mut self.record().own);
+        }
+    }
+
+    fn note(&self, dataset: &Dataset) {
+        let id = |dataset: &Dataset| dataset.commit().map(|commit| commit.id);
+        let mut record = self.record();
+        if record.datasets.iter().all(|known| id(known) != id(dataset)) {
+            record.datasets.push(dataset.clone());
+        }
+    }
+
+    /// The statement's own names, and the other commits of its dataset that it reads.
+    pub(crate) fn to_save(&self) -> (layout::Pins, BTreeSet<CommitId>) {
+        let record = self.record();
+        (record.own.clone(), record.keeps.clone())
+    }
+
+    /// Whether it has read anything but the open snapshot.
+    pub(crate) fn has_sources(&self) -> bool {
+        let record = self.record();
+        !record.datasets.is_empty() || !record.files.is_empty()
+    }
+
+    /// The statement's text, with no user, password or signature in the URLs of its tables.
+    pub(crate) fn without_secrets(&self, text: &str) -> String {
+        let mut text = text.to_owned();
+        for Outside { name, location, .. } in &self.record().own.outside {
+            if name.contains("://") && name.trim_end_matches('/') != location {
+                for written in [name.replace('"', "\"\""), name.replace('\'', "''")] {
+                    text = text.replace(&written, location);
+                }
+            }
+        }
+        text
+    }
+
+    /// Starts to count the views of another query of the statement.
+    pub(crate) fn next_query(&self) {
+        self.record().views_entered = 0;
+    }
+}
+
+impl Context {
+    /// The same settings on another version.
+    pub(crate) fn at(&self, dataset: &Dataset) -> Self {
+        let dataset = dataset.detached();
+        Self { snapshot: dataset.snapshot(), dataset, ..self.clone() }
+    }
+
+    /// A version of the dataset, or with a `place` of another.
+    pub(crate) async fn version(
+        &self,
+        place: Option<&str>,
+        reference: Option<&str>,
+    ) -> Result<Dataset> {
+        let dataset = match (place, reference) {
+            (None, None) => return Ok(self.dataset.clone()),
+            (None, Some(reference)) => self.own_version(reference).await?,
+            (Some(place), reference) => self.other_dataset(place, reference).await?,
+        };
+        self.pins.note(&dataset);
+        Ok(dataset)
+    }
+
+    async fn own_version(&self, reference: &str) -> Result<Dataset> {
+        let pinned = self.pins.find(reference, |pins| pins.versions.get(reference).copied())?;
+        let name = pinned.map_or_else(|| reference.to_owned(), String::from);
+        let dataset = self.dataset.at(&name).await?;
+        if let Some(commit) = dataset.commit() {
+            self.pins.pin(|pins| _ = pins.versions.insert(reference.to_owned(), commit.id));
+            self.pins.record().keeps.insert(commit.id);
+        }
+        Ok(dataset)
+    }
+
+    async fn other_dataset(&self, name: &str, reference: Option<&str>) -> Result<Dataset> {
+        let is_it = |table: &&Outside| {
+            table.commit.is_some() && table.name == name && table.reference.as_deref() == reference
+        };
+        let pinned = self.pins.find(name, |pins| pins.outside.iter().find(is_it).cloned())?;
+        let store = self.open_outside(name, pinned.as_ref()).await?;
+        let commit = pinned.and_then(|table| table.commit).map(String::from);
+        let dataset = match commit.as_deref().or(reference) {
+            Some(reference) => Dataset::open_at(store, reference).await?,
+            None => Dataset::open(store).await?,
+        };
+        let table = Outside {
+            name: name.to_owned(),
+            reference: reference.map(str::to_owned),
+            location: dataset.store().location().to_owned(),
+            commit: dataset.commit().map(|commit| commit.id),
+        };
+        self.pins.pin(|pins| _ = pins.outside.insert(table));
+        Ok(dataset)
+    }
+
+    /// A store whose root is a file.
+    pub(crate) async fn file(&self, name: &str) -> Result<Store> {
+        let is_it = |table: &&Outside| table.commit.is_none() && table.name == name;
+        let pinned = self.pins.find(name, |pins| pins.outside.iter().find(is_it).cloned())?;
+        let store = self.open_outside(name, pinned.as_ref()).await?;
+        let location = store.location().to_owned();
+        self.pins.record().files.insert(location.clone());
+        let table = Outside { name: name.to_owned(), reference: None, location, commit: None };
+        self.pins.pin(|pins| _ = pins.outside.insert(table));
+        Ok(store)
+    }
+
+    /// Anyone can write any location into a dataset, so a saved view reads only where links may lead.
+    async fn open_outside(&self, name: &str, pinned: Option<&Outside>) -> Result<Store> {
+        match pinned.filter(|_| self.pins.saved.is_some()) {
+            Some(Outside { location, .. }) => {
+                let store = self.snapshot.open_allowed(location).await;
+                store.within(|| format!("its link to {location:?}"))
+            }
+            None => {
+                let store = Store::open(name)?;
+                match store.local_path().and_then(|path| path.to_str()) {
+                    // Absolute, as lineage and a saved view need it.
+                    Some(path) => Ok(Store::open(path)?),
+                    None => Ok(store),
+                }
+            }
+        }
+    }
+
+    /// The query of a saved view, and the context to plan it in.
+    pub(crate) async fn saved_view(&self, name: &str) -> Result<Option<(Self, Query)>> {
+        let key = name.to_lowercase();
+        let view = match self.pins.find(name, |pins| pins.views.get(&key).copied()) {
+            Ok(Some(slot)) => self.dataset.view_saved_in(slot, name).await,
+            Ok(None) => self.dataset.saved_view(name).await,
+            Err(error) => Err(error),
+        };
+        let view = match view {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            view => view?,
+        };
+        self.pins.pin(|pins| _ = pins.views.insert(key, view.record().slot));
+        let entered = self.enter(&view).await;
+        entered.within(|| format!("the view {:?}", view.name)).map(Some)
+    }
+
+    async fn enter(&self, view: &SavedView) -> Result<(Self, Query)> {
+        let entered = {
+            let mut record = self.pins.record();
+            record.keeps.extend(&view.record().keeps);
+            record.views_entered += 1;
+            record.views_entered
+        };
+        if entered > MAX_VIEWS.0 || self.pins.depth >= MAX_VIEWS.1 {
+            return Err(Error::invalid(format!(
+                "a query reads at most {} saved views, {} inside one another; materialize some",
+                MAX_VIEWS.0, MAX_VIEWS.1
+            )));
+        }
+        let (mut context, text) = saved::context(self, view).await?;
+        context.pins.record = self.pins.record.clone();
+        context.pins.depth = self.pins.depth + 1;
+        self.pins.note(&context.dataset);
+        if saved::reads_files(&view.record().pins) {
+            // Nothing but running it shows that its files are what they were.
+            run(&context, &text).await?.check(view.record())?;
+        }
+        let query = syntax::parse(&text, context.snapshot.schema())?.into_query()?;
+        Ok((context, query))
+    }
+
+    /// The names of the saved views.
+    pub(crate) async fn view_names(&self) -> Result<Vec<String>> {
+        Ok(self.dataset.views().await?.into_iter().map(|view| view.name).collect())
+    }
+
+    /// The statement's text as others may see it, with what its parameters were.
+    pub(crate) fn shown(&self, text: &str) -> String {
+        let mut text = self.pins.without_secrets(text);
+        for (number, value) in (1..).zip(&self.parameters) {
+            let value = match (value.as_str(), value.as_number(), value.form()) {
+                (Some(text), ..) => format!("{:?}", text.chars().take(200).collect::<String>()),
+                (_, Some(number), _) => number.to_string(),
+                (.., form) => form.map_or_else(|| "NULL".to_owned(), |form| form.to_string()),
+            };
+            text += &format!("\n-- ${number} = {value}");
+        }
+        text
+    }
+
+    /// What a commit on top of `parent` records of the statement. `own` is its dataset, if that
+    /// counts as a source.
+    pub(crate) async fn provenance(
+        &self,
+        (operation, text): (Operation, &str),
+        own: Option<&Dataset>,
+        parent: Option<CommitId>,
+    ) -> Result<Provenance> {
+        let (others, files) = {
+            let record = self.pins.record();
+            (record.datasets.clone(), record.files.clone())
+        };
+        let (mut provenance, mut sources) = (Provenance::default(), Vec::new());
+        for dataset in own.into_iter().cloned().chain(others).collect::<Vec<_>>() {
+            let commit = dataset.commit().map(|commit| commit.id);
+            let source = Source::new(dataset.store().location(), commit, None);
+            if !sources.contains(&source) {
+                sources.push(source);
+                provenance.merge(dataset.ancestry_for(parent).await?);
+            }
+        }
+        sources.extend(files.iter().map(|file| Source::new(file, None, None)));
+        let query = Some(self.shown(text));
+        provenance.recipes.push(Recipe { operation, sources, query, seed: self.seed });
+        Ok(provenance)
+    }
+}
+
+/// Boxed, since planning it may enter another view.
+fn run<'a>(context: &Context, text: &'a str) -> BoxFuture<'a, Result<View>> {
+    Box::pin(View::new(context.clone(), text))
+}

@@ -1,0 +1,232 @@
+//! Saving a view by name, and opening it with the same rows.
+
+use std::{fmt::Write, ops::ControlFlow, sync::Arc};
+
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use async_trait::async_trait;
+use cenote_dataset::{Cell, RowSource};
+use cenote_format::{
+    Column, Context as _, DType, Error, Result, RowId, Schema, Value,
+    layout::{self, CommitId, Operation, Provenance, ViewRecord},
+};
+use cenote_store::Stats;
+use cenote_version::{IfTaken, SavedView};
+use datafusion::logical_expr::Volatility;
+use sqlparser::ast::{self, Expr};
+
+use crate::{View, engine, error::Plainly, pins::Pins, plan::Context, syntax};
+
+/// The column in which the copy of a materialized view has its rows' ids.
+const IDS: &str = "_id in the view";
+const WAY_OUT: &str = "or keep a copy of the rows with CREATE MATERIALIZED VIEW";
+
+/// The context and the text that give a saved view's rows.
+pub(crate) async fn context(outer: &Context, view: &SavedView) -> Result<(Context, String)> {
+    let record = view.record();
+    let dataset = outer.dataset.at(&record.copy.unwrap_or(record.commit).to_string()).await?;
+    let (seed, pins) = (record.seed, Pins::of(&record.pins));
+    let text = match record.copy {
+        Some(_) => format!("SELECT \"{IDS}\" AS _id, * EXCLUDE (\"{IDS}\")"),
+        None => record.query.clone(),
+    };
+    Ok((Context { seed, pins, parameters: Vec::new(), ..outer.at(&dataset) }, text))
+}
+
+pub(crate) fn reads_files(pins: &layout::Pins) -> bool {
+    pins.outside.iter().any(|table| table.commit.is_none())
+}
+
+impl View {
+    pub(crate) async fn open(outer: &Context, name: &str) -> Result<Self> {
+        let saved = outer.dataset.saved_view(name).await?;
+        let open = async {
+            let (context, text) = context(outer, &saved).await?;
+            let view = Self::new(context, &text).await?;
+            view.check(saved.record()).map(|()| view)
+        };
+        open.await.within(|| format!("the view {:?}", saved.name))
+    }
+
+    /// Saves it in its dataset under a name that no view has. [`Query::view`](crate::Query::view)
+    /// and `FROM name` then give these rows, whatever is committed or expired later.
+    ///
+    /// Only the query is stored. One that uses `NOW()`, a parameter or a function of your own is
+    /// refused, and one that reads a file fails to open once that file gives other rows.
+    pub async fn save(&self, name: &str) -> Result<SavedView> {
+        engine::plan(self.save_query(name, IfTaken::Refuse)).await
+    }
+
+    /// Like [`save`](Self::save), in place of any view of that name.
+    pub async fn save_over(&self, name: &str) -> Result<SavedView> {
+        engine::plan(self.save_query(name, IfTaken::Replace)).await
+    }
+
+    pub(crate) async fn save_query(&self, name: &str, if_taken: IfTaken) -> Result<SavedView> {
+        self.check_repeatable().await.within(|| format!("cannot save the view {name:?}"))?;
+        let (pins, mut keeps) = self.context().pins.to_save();
+        let record = self.record(pins)?;
+        keeps.insert(record.commit);
+        self.context().dataset.save_view(name, ViewRecord { keeps, ..record }, if_taken).await
+    }
+
+    pub(crate) async fn save_copy(&self, name: &str, if_taken: IfTaken) -> Result<SavedView> {
+        let mut schema = Schema::new([Column::scalar(IDS, DType::I64)])?;
+        self.schema().columns().iter().try_for_each(|column| schema.add(column.clone()))?;
+        *schema.metadata_mut(None)? = self.schema().metadata().clone();
+        let (record, rows) = (self.record(Default::default())?, WithIds(self.clone(), schema));
+        self.context().dataset.save_copied_view(name, record, if_taken, &rows).await
+    }
+
+    fn record(&self, pins: layout::Pins) -> Result<ViewRecord> {
+        let commit = self.commit().map(|commit| commit.id);
+        let unborn = || Error::invalid("a view is saved in a dataset, and this has no commit yet");
+        Ok(ViewRecord {
+            query: self.context().shown(self.text()),
+            commit: commit.ok_or_else(unborn)?,
+            seed: self.context().seed,
+            slot: 0,
+            time: 0,
+            rows: self.len(),
+            digest: self.digest(reads_files(&pins))?,
+            pins,
+            copy: None,
+            keeps: Default::default(),
+        })
+    }
+
+    /// Refuses a query that another program, or this one later, would answer otherwise.
+    async fn check_repeatable(&self) -> Result<()> {
+        let context = self.context();
+        if !context.parameters.is_empty() {
+            return Err(Error::invalid(format!(
+                "its parameters cannot be saved; write their values in the query, {WAY_OUT}"
+            )));
+        }
+        if context.pins.without_secrets(self.text()) != self.text() {
+            return Err(Error::invalid(format!(
+                "a URL in it may hold a credential, which every reader of the dataset would see; \
+                 leave out its user and its query, {WAY_OUT}"
+            )));
+        }
+        let query = syntax::parse(self.text(), context.snapshot.schema())?.into_query()?;
+        let changing = ast::visit_expressions(&query, |expr| {
+            let Expr::Function(function) = expr else { return ControlFlow::Continue(()) };
+            let name = function.name.to_string().trim_matches(['"', '`']).to_lowercase();
+            match context.state.scalar_functions().get(&name).map(|own| own.signature().volatility)
+            {
+                Some(Volatility::Stable | Volatility::Volatile) if name != "random" => {
+                    ControlFlow::Break(name.to_uppercase())
+                }
+                _ => ControlFlow::Continue(()),
+            }
+        });
+        if let ControlFlow::Break(name) = changing {
+            return Err(Error::invalid(format!(
+                "{name}() gives another value each time; write a value in its place, {WAY_OUT}"
+            )));
+        }
+        context.pins.next_query();
+        let plain = Context { state: Arc::new(engine::state()), ..context.clone() };
+        plain.plan(query).await.map(drop).map_err(|error| match error.kind() {
+            cenote_format::ErrorKind::Unavailable | cenote_format::ErrorKind::Corrupt => error,
+            _ => Error::invalid(format!(
+                "other programs could not open it ({error}); use only TQL's own functions, {WAY_OUT}"
+            )),
+        })
+    }
+
+    /// Refuses rows that are not those that were saved.
+    pub(crate) fn check(&self, record: &ViewRecord) -> Result<()> {
+        let has_files = reads_files(&record.pins);
+        if (self.len(), self.digest(has_files)?) == (record.rows, record.digest) {
+            return Ok(());
+        }
+        let files = record.pins.outside.iter().filter(|table| table.commit.is_none());
+        let files: Vec<&str> = files.map(|table| table.location.as_str()).collect();
+        let cause = match has_files {
+            true => format!("{} has changed; restore it", files.join(" or ")),
+            false => {
+                "this build or machine answers its query otherwise; open it where it was saved"
+                    .to_owned()
+            }
+        };
+        Err(Error::corrupt(format!(
+            "it does not give the {} rows that were saved, since {cause}, or save the view again",
+            record.rows
+        )))
+    }
+
+    /// A hash of its ids and, if `with_values`, of all that it holds beside references to commits.
+    fn digest(&self, with_values: bool) -> Result<u64> {
+        let mut hash = Fnv(0xcbf2_9ce4_8422_2325);
+        (0..self.len()).for_each(|at| hash.add(&self.id_at(at).0.to_le_bytes()));
+        for array in self.held_arrays().filter(|_| with_values) {
+            let options = FormatOptions::new().with_null("\u{1}");
+            let values = ArrayFormatter::try_new(array, &options).plainly()?;
+            for row in 0..array.len() {
+                values.value(row).write(&mut hash).plainly()?;
+                hash.add(&[0xff]);
+            }
+        }
+        Ok(hash.0)
+    }
+}
+
+/// The 64-bit FNV-1a hash.
+struct Fnv(u64);
+
+impl Fnv {
+    fn add(&mut self, bytes: &[u8]) {
+        let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
+        self.0 = bytes.iter().fold(self.0, step);
+    }
+}
+
+impl Write for Fnv {
+    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+        self.add(text.as_bytes());
+        Ok(())
+    }
+}
+
+/// A view with its ids as one more column.
+struct WithIds(View, Schema);
+
+#[async_trait]
+impl RowSource for WithIds {
+    fn schema(&self) -> &Schema {
+        &self.1
+    }
+
+    fn len(&self) -> u64 {
+        self.0.len()
+    }
+
+    async fn ids(&self, positions: &[u64]) -> Result<Vec<RowId>> {
+        self.0.ids(positions).await
+    }
+
+    async fn locate(&self, column: &str, positions: &[u64]) -> Result<Vec<Cell>> {
+        self.locate_some(column, positions, u64::MAX).await
+    }
+
+    fn is_computed(&self, column: &str) -> bool {
+        self.0.is_computed(column)
+    }
+
+    async fn locate_some(&self, column: &str, positions: &[u64], budget: u64) -> Result<Vec<Cell>> {
+        if column != IDS {
+            return self.0.locate_some(column, positions, budget).await;
+        }
+        Ok(self.ids(positions).await?.iter().map(|id| Value::from(id.0 as i64).into()).collect())
+    }
+
+    fn stats(&self) -> Stats {
+        self.0.stats()
+    }
+
+    async fn provenance(&self, operation: Operation, _: Option<CommitId>) -> Result<Provenance> {
+        // The view's commit is the copy's parent.
+        self.0.provenance(operation, self.0.commit().map(|commit| commit.id)).await
+    }
+}

@@ -1,0 +1,122 @@
+//! Saved views hold their rows.
+
+use std::time::Duration;
+
+use cenote_dataset::RowSource;
+use cenote_format::{Column, ErrorKind, RowId};
+use cenote_store::{Store, block_on};
+use cenote_tql::{Query, Session};
+use cenote_version::{Dataset, GcOptions};
+
+use crate::{
+    fixture::{append, check, create, pets, photo, values},
+    views::read,
+};
+
+/// All of a saved view, through a handle with empty caches.
+fn saved(store: &Store, name: &str) -> String {
+    let view = block_on(async { Dataset::open(store).await?.view(name).await }).unwrap();
+    read(&view, &(0..view.len()).collect::<Vec<_>>())
+}
+
+/// Deletes all that a collection ever may, and gives the number of commits that expired.
+fn expire(dataset: &Dataset) -> u64 {
+    let options = GcOptions::default().grace(Duration::ZERO);
+    block_on(dataset.gc(options.expire_before(chrono::DateTime::<chrono::Utc>::MAX_UTC)))
+        .unwrap()
+        .expired_commits
+}
+
+#[test]
+fn a_view_outlives_changes_its_branches_and_expiry_and_is_copied() {
+    let main = pets();
+    let side = block_on(main.create_branch("side")).unwrap();
+    check(&side, "UPDATE dataset SET v = [42] => 5");
+    let query = "SELECT a.txt, b.v, a.v[:1] AS head FROM dataset a JOIN dataset AT 'side' b USING (_id) ORDER BY RANDOM() LIMIT 4";
+    let session = &mut Session::new(&main);
+    session.set_seed(11);
+    let view = block_on(session.view(query)).unwrap();
+    let wanted = read(&view, &[0, 1, 2, 3]);
+    values(session, &format!("CREATE VIEW Mixed AS\n  {query} -- four\n;")).unwrap();
+
+    check(&side, "UPDATE dataset SET v = [0] => 5");
+    block_on(main.delete_branch("side")).unwrap();
+    check(&main, "ALTER TABLE dataset DROP v => 0\nDELETE FROM dataset => 5");
+    assert!(expire(&main) > 0);
+    let copy = Store::memory();
+    block_on(main.copy(&copy)).unwrap();
+    for store in [main.store(), &copy] {
+        assert_eq!(saved(store, "mixed"), wanted);
+        assert!(block_on(Dataset::verify(store)).unwrap().damage.is_empty());
+    }
+    assert_eq!(block_on(main.view("mixed")).unwrap().origin(), view.origin());
+    let listed = &block_on(main.views()).unwrap()[0];
+    assert_eq!((&*listed.name, &*listed.query, listed.seed, listed.rows), ("Mixed", query, 11, 4));
+
+    check(&main, "DROP VIEW MIXED =>");
+    assert_eq!(expire(&main), 2);
+}
+
+#[test]
+fn names_are_taken_replaced_and_freed() {
+    let dataset = pets();
+    check(
+        &dataset,
+        "
+        CREATE VIEW few AS SELECT n LIMIT 1 =>
+        CREATE VIEW FEW AS SELECT n => error: there is already one
+        CREATE VIEW IF NOT EXISTS few AS SELECT n =>
+        CREATE VIEW dataset AS SELECT n => error: the dataset itself
+        CREATE VIEW \"a/b\" AS SELECT n => error: read as a path
+        CREATE VIEW two AS SELECT n, n => error: AS
+        CREATE VIEW v (a) AS SELECT n => error: expected AS and a query
+        CREATE VIEW now AS SELECT n, NOW() => error: NOW() gives another value
+        CREATE VIEW now AS SELECT n WHERE CURRENT_DATE > DATE '2000-01-01' => error: MATERIALIZED
+        DROP VIEW fwe => error: \"few\"
+        DROP VIEW IF EXISTS fwe =>
+        DROP TABLE dataset => error: only a view
+        SHOW TABLES => dataset; few
+    ",
+    );
+    assert_eq!(saved(dataset.store(), "few"), "n: 7; [0]");
+    check(
+        &dataset,
+        "CREATE OR REPLACE VIEW Few AS SELECT n LIMIT 2 =>\nSHOW TABLES => dataset; Few",
+    );
+    assert_eq!(saved(dataset.store(), "few"), "n: 7 -7; [0, 1]");
+    assert_eq!(block_on(dataset.log(None)).unwrap().len(), 2);
+}
+
+#[test]
+fn a_view_of_expired_history_cannot_be_saved() {
+    let dataset = pets();
+    let view = block_on(dataset.query("SELECT n")).unwrap();
+    check(&dataset, "DELETE FROM dataset => 5\nINSERT INTO dataset (n) VALUES (1) => 1");
+    expire(&dataset);
+    assert!(block_on(view.save("late")).unwrap_err().to_string().contains("has expired"));
+    assert_eq!(block_on(dataset.view("late")).unwrap_err().kind(), ErrorKind::NotFound);
+}
+
+#[test]
+fn a_materialized_view_has_its_own_chunks_and_the_ids_of_its_source() {
+    let dataset = create(vec![Column::image("image")], []);
+    (0..12).for_each(|at| append(&dataset, [vec![photo(at, 64, 64)]]));
+    let query = "SELECT image, image[0, :2] AS corner, NOW() IS NULL AS never WHERE _id % 2 = 1 ORDER BY _id DESC";
+    let wanted = read(&block_on(dataset.query(query)).unwrap(), &[0, 1, 2, 3, 4, 5]);
+    check(
+        &dataset,
+        &format!("CREATE MATERIALIZED VIEW odd AS {query} =>\nDELETE FROM dataset => 12"),
+    );
+    // All but the head and the copy.
+    assert_eq!(expire(&dataset), 13);
+    assert_eq!(saved(dataset.store(), "odd"), wanted);
+    let objects = block_on(dataset.store().list("data")).unwrap();
+    assert_eq!(objects.iter().filter(|object| object.path.ends_with(".chunk")).count(), 1);
+
+    append(&dataset, [vec![photo(0, 8, 8)]]);
+    assert_eq!(block_on(dataset.snapshot().ids_at(&[0])).unwrap(), [RowId(18)]);
+    check(&dataset, "DROP MATERIALIZED VIEW odd =>");
+    expire(&dataset);
+    let objects = block_on(dataset.store().list("data")).unwrap();
+    assert!(objects.iter().map(|object| object.size).sum::<u64>() < 3000, "{objects:?}");
+}

@@ -1,0 +1,128 @@
+//! A query's result in the loader, the exporters and a new dataset.
+
+use std::{env, fs, path::Path};
+
+use cenote::{
+    Kind, Operation, Result, Session, Tensor,
+    interop::{ExportOptions, Format, ImportOptions, export, import},
+    media,
+    prelude::*,
+};
+
+const REFERENCE: &str = r#"
+SELECT images[100:500, 100:500, 0:2] AS crop,
+       NORMALIZE(boxes, [100, 100, 400, 400]) AS box
+FROM dataset
+WHERE IOU(boxes, "training/boxes") > 0.95
+ORDER BY IOU(boxes, "training/boxes")
+ARRANGE BY labels"#;
+
+/// Real photos, whose second boxes are the first ones in even rows, and far from them in odd ones.
+async fn coco(source: &str, place: &Path) -> Result<Dataset> {
+    let dataset = Dataset::open_or_new(place).await?;
+    import(source, &dataset, ImportOptions::new()).await?;
+    let mut session = Session::new(&dataset);
+    for tql in [
+        r#"ALTER TABLE dataset RENAME image TO images, ADD "training/boxes" BOXES"#,
+        r#"UPDATE dataset SET "training/boxes" = boxes + [1000, 0, 0, 0] * (_id % 2)"#,
+    ] {
+        session.execute(tql).await?;
+    }
+    Ok(dataset)
+}
+
+/// Each row that the query must give, by plain loops: its id, its crop and its boxes.
+async fn expected(dataset: &Dataset) -> Result<Vec<(RowId, Tensor, Vec<f32>)>> {
+    let (snapshot, mut groups) = (dataset.snapshot(), Vec::<(Value, Vec<_>)>::new());
+    for id in snapshot.row_ids().await?.iter().collect::<Vec<_>>() {
+        let boxes = snapshot.get("boxes", id).await?;
+        let boxes = boxes.as_tensor().map_or(Ok(Vec::new()), Tensor::to_vec::<f32>)?;
+        if id.0 % 2 == 1 && !boxes.is_empty() {
+            continue;
+        }
+        let inside = |at: f32| (at.clamp(100.0, 500.0) - 100.0) / 400.0;
+        let normalize = |b: &[f32]| {
+            let [left, top, right, bottom] = [b[0], b[1], b[0] + b[2], b[1] + b[3]].map(inside);
+            [left, top, right - left, bottom - top]
+        };
+        let Value::Media(file) = snapshot.get("images", id).await? else { panic!("not a file") };
+        let pixels = media::decode(Kind::Image, &file)?;
+        let bounds = [100..500, 100..500, 0..2].into_iter().zip(pixels.shape());
+        let region: Vec<_> = bounds.map(|(at, &end)| at.start.min(end)..at.end.min(end)).collect();
+        let row = (id, pixels.slice(&region)?, boxes.chunks(4).flat_map(normalize).collect());
+        let labels = snapshot.get("labels", id).await?;
+        match groups.iter_mut().find(|(own, _)| *own == labels) {
+            Some((_, rows)) => rows.push(row),
+            None => groups.push((labels, vec![row])),
+        }
+    }
+    Ok(groups.into_iter().flat_map(|(_, rows)| rows).collect())
+}
+
+#[test]
+#[ignore = "needs CENOTE_TEST_DATA"]
+fn the_reference_query_streams_and_materializes() -> Result<()> {
+    let data = env::var("CENOTE_TEST_DATA").expect("CENOTE_TEST_DATA is not set");
+    let (source, folder) = (format!("{data}/coco"), tempfile::tempdir()?);
+    let dataset = block_on(coco(&source, &folder.path().join("coco")))?;
+    let wanted = block_on(expected(&dataset))?;
+    assert!(wanted.len() >= 17 && wanted.iter().any(|(_, crop, _)| crop.shape()[2] == 2));
+
+    let view = block_on(dataset.query(REFERENCE))?;
+    block_on(view.save("reference"))?;
+    let copy = block_on(view.materialize(folder.path().join("crops")))?;
+    for (loader, has_source_ids) in [
+        (Loader::builder(view), true),
+        (Loader::builder(block_on(dataset.view("reference"))?), true),
+        (Loader::builder(&copy), false),
+    ] {
+        let batches = loader.batch_size(1).build()?.epoch(0).collect::<Result<Vec<_>>>()?;
+        assert_eq!(batches.len(), wanted.len());
+        for (at, (batch, (id, crop, boxes))) in (0..).zip(batches.iter().zip(&wanted)) {
+            assert_eq!(batch.ids(), [if has_source_ids { *id } else { RowId(at) }]);
+            let found = batch.array("crop")?;
+            // The loader makes grey images RGB, and leaves two channels alone.
+            if crop.shape()[2] == 2 {
+                assert_eq!(&found.shape()[1..], crop.shape(), "row {id}");
+                assert!(found.data() == &crop.data()[..], "row {id} has other pixels");
+            }
+            let found = batch.list("box")?[0].as_tensor().map(Tensor::to_vec::<f32>).transpose()?;
+            let found = found.unwrap_or_default();
+            assert_eq!(found.len(), boxes.len());
+            assert!(found.iter().zip(boxes).all(|(a, b)| (a - b).abs() < 1e-5), "row {id}");
+        }
+    }
+
+    fs::remove_dir_all(folder.path().join("coco"))?;
+    let chain = block_on(copy.lineage())?.derivations;
+    assert_eq!(chain.len(), 2);
+    assert_eq!(
+        (chain[0].operation, chain[0].query.as_deref()),
+        (Operation::Materialize, Some(REFERENCE))
+    );
+    let files = &chain[1].sources[0];
+    assert_eq!((&files.location, files.format.as_deref()), (&source, Some("coco")));
+    Ok(())
+}
+
+#[test]
+fn computed_columns_are_exported_in_the_order_of_the_view() -> Result<()> {
+    block_on(async {
+        let schema = Schema::new([Column::tensor("x", DType::I32).with_shape([Some(3)])])?;
+        let dataset = Dataset::create(cenote::Store::memory(), schema).await?;
+        let mut tx = dataset.transaction("rows").await?;
+        for n in 0..5000 {
+            tx.append([("x", vec![n, n + 1, n + 2].into())]).await?;
+        }
+        tx.commit().await?;
+        let view = dataset.query("SELECT x[1:] AS rest, _id AS id ORDER BY id DESC").await?;
+        let folder = tempfile::tempdir()?;
+        let file = folder.path().join("rows.jsonl");
+        export(view, &file.to_string_lossy(), ExportOptions::new(Format::Jsonl)).await?;
+        let text = fs::read_to_string(file)?;
+        let rows = text.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
+        let wanted = |n| Some(serde_json::json!({"rest": [n + 1, n + 2], "id": n}));
+        assert!(rows.eq((0..5000).rev().map(wanted)));
+        Ok(())
+    })
+}
