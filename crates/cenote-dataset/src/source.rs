@@ -78,12 +78,20 @@ pub struct Origin {
     pub query: Option<String>,
     /// The seed of the query's random numbers.
     pub seed: u64,
+    /// The full ids of the other commits that the query reads, of any dataset, in sorted order.
+    pub others: Vec<String>,
 }
 
 impl Origin {
     /// The rows of a commit, or of a query on it.
     pub fn new(commit: Option<String>, query: Option<String>) -> Self {
-        Self { commit, query, seed: 0 }
+        Self { commit, query, seed: 0, others: Vec::new() }
+    }
+
+    /// The same with these other commits.
+    #[must_use]
+    pub fn with_others(self, others: Vec<String>) -> Self {
+        Self { others, ..self }
     }
 
     /// The same with this seed.

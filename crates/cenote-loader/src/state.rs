@@ -21,6 +21,7 @@ pub struct LoaderState {
     commit: Option<String>,
     query: Option<String>,
     query_seed: u64,
+    other_commits: Vec<String>,
     rows: u64,
     /// `None` for all the rows of a commit, which its id already fixes.
     row_hash: Option<String>,
@@ -35,7 +36,7 @@ pub struct LoaderState {
 
 impl LoaderState {
     pub(crate) async fn new(source: &dyn RowSource, order: Order) -> Result<Self> {
-        let Origin { commit, query, seed: query_seed, .. } = source.origin();
+        let Origin { commit, query, seed: query_seed, others: other_commits, .. } = source.origin();
         let is_whole_commit = commit.is_some() && query.is_none();
         let row_hash = if is_whole_commit { None } else { Some(row_hash(source).await?) };
         let Order { rows, slots: global_batch_size, shuffle, seed, drop_last } = order;
@@ -44,6 +45,7 @@ impl LoaderState {
             commit,
             query,
             query_seed,
+            other_commits,
             rows,
             row_hash,
             global_batch_size,
@@ -142,7 +144,7 @@ impl LoaderState {
 
     /// How the source differs from the one that it was saved on, and the way out.
     async fn difference(&self, source: &dyn RowSource) -> Result<Option<String>> {
-        let Origin { commit, query, seed, .. } = source.origin();
+        let Origin { commit, query, seed, others, .. } = source.origin();
         let queried = |query: Option<&str>| {
             query.map_or("no query".to_owned(), |query| format!("the query {:?}", query.trim()))
         };
@@ -163,6 +165,11 @@ impl LoaderState {
             _ if self.query_seed != seed => {
                 format!("with the query's seed at {}, and it is {seed} now", self.query_seed)
             }
+            _ if self.other_commits != others => format!(
+                "with the query's other sources at commits {:?}, and they are at {others:?} now; a \
+                 query that is to be resumed reads them AT a tag or a commit",
+                self.other_commits
+            ),
             _ if self.rows != source.len() => {
                 format!("on {} rows, and there are {}: {CHANGED}", self.rows, source.len())
             }

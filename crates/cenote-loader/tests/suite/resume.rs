@@ -57,7 +57,7 @@ fn every_state_resumes_on_every_world_size_with_the_rest_of_the_run() {
 /// Checkpoints outlive releases.
 #[test]
 fn the_json_never_changes() {
-    const SAVED: &str = r#"{"version":1,"commit":"c1","query":"SELECT x","query_seed":0,"rows":3,"row_hash":"cb91b7585dbbfff4","global_batch_size":2,"drop_last":false,"shuffle":"blocks:32x16","seed":18446744073709551615,"epoch":3,"step":1}"#;
+    const SAVED: &str = r#"{"version":1,"commit":"c1","query":"SELECT x","query_seed":0,"other_commits":[],"rows":3,"row_hash":"cb91b7585dbbfff4","global_batch_size":2,"drop_last":false,"shuffle":"blocks:32x16","seed":18446744073709551615,"epoch":3,"step":1}"#;
     let builder = Loader::builder(view([7, 7, 2])).batch_size(2);
     let loader = builder.shuffle_with(Shuffle::Blocks, u64::MAX).build().unwrap();
     assert_eq!(loader.state(3, 1).unwrap().to_json(), SAVED);
@@ -81,6 +81,10 @@ fn a_state_is_refused_with_the_reason_for_other_rows_or_another_batch_size() {
         (
             with(Picked { origin: view([]).origin.with_seed(7), ..view(0..9) }),
             "seed at 0, and it is 7",
+        ),
+        (
+            with(Picked { origin: view([]).origin.with_others(vec!["c3".into()]), ..view(0..9) }),
+            "at commits [], and they are at [\"c3\"]",
         ),
         (with(view(0..8)), "on 9 rows, and there are 8"),
         (with(view(1..10)), "another list of 9 rows"),

@@ -16,9 +16,12 @@ const CHUNK: usize = 512;
 /// Bounds the filter's length, and the work that a header can ask for.
 const MAX_RATIO: u64 = 256;
 
+/// With the number of channels that it is for.
+type Filter = ((Resampling, usize), Async<f32>);
+
 thread_local! {
     /// The last filter, since making one costs about as much as resampling a second of sound.
-    static FILTER: RefCell<Option<((Resampling, usize), Async<f32>)>> = const { RefCell::new(None) };
+    static FILTER: RefCell<Option<Filter>> = const { RefCell::new(None) };
 }
 
 /// The samples of decoded audio from -1 to 1. Integers are scaled from their full range.
