@@ -3,7 +3,8 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    time::Instant,
+    thread,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -29,6 +30,9 @@ pub(crate) struct Options {
     /// Run this many epochs, to see whether memory stays flat
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
     epochs: u64,
+    /// Stop taking batches for this many seconds in mid-epoch, to see whether memory stays flat
+    #[arg(long, value_name = "SECONDS")]
+    stall: Option<u64>,
 }
 
 pub(crate) fn run(options: &Options) -> Result<Value> {
@@ -46,9 +50,20 @@ pub(crate) fn run(options: &Options) -> Result<Value> {
         .transform("image", transforms)
         .fast_dct(options.fast_dct)
         .build()?;
-    let batches = (0..options.epochs).flat_map(|epoch| loader.epoch(epoch));
+    let mut stalled = Vec::new();
+    let batches = (0..options.epochs).flat_map(|epoch| loader.epoch(epoch)).inspect(|batch| {
+        let is_middle = batch.as_ref().is_ok_and(|batch| batch.step() == loader.steps() / 2);
+        for _ in (0..options.stall.unwrap_or(0)).filter(|_| is_middle) {
+            thread::sleep(Duration::from_secs(1));
+            stalled.push(memory("VmRSS:"));
+        }
+    });
     let mut results = measure(batches, start, options.set, &files, options.epochs)?;
     results["fast_dct"] = json!(options.fast_dct);
+    if options.stall.is_some() {
+        let megabytes = stalled.into_iter().map(|bytes| Ok(bytes? as f64 / 1e6));
+        results["stalled_rss_mb"] = json!(megabytes.collect::<Result<Vec<_>>>()?);
+    }
     Ok(results)
 }
 
@@ -84,7 +99,7 @@ pub(crate) fn measure(
         "images": labels.len(),
         "images_per_s": labels.len() as f64 / (end - start).as_secs_f64(),
         "first_batch_s": (first_batch - start).as_secs_f64(),
-        "peak_rss_mb": peak_resident_bytes()? as f64 / 1e6,
+        "peak_rss_mb": memory("VmHWM:")? as f64 / 1e6,
         "shuffle": mean_distance / (files.len() as f64 / 3.0),
     });
     if set == ImageSet::Noise {
@@ -101,9 +116,12 @@ fn pixel_error(pixels: &[u8], file: &Path) -> Result<f64> {
     Ok(errors.sum::<f64>() / pixels.len() as f64)
 }
 
-fn peak_resident_bytes() -> Result<u64> {
-    let status = fs::read_to_string("/proc/self/status").context("peak memory needs Linux")?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-    let kib = line.and_then(|line| line.split_whitespace().next()).context("there is no VmHWM")?;
+/// The bytes in a line of this process's status.
+fn memory(name: &str) -> Result<u64> {
+    let status = fs::read_to_string("/proc/self/status").context("measuring memory needs Linux")?;
+    let line = status.lines().find_map(|line| line.strip_prefix(name));
+    let kib = line
+        .and_then(|line| line.split_whitespace().next())
+        .with_context(|| format!("there is no {name}"))?;
     Ok(kib.parse::<u64>()? * 1024)
 }

@@ -43,19 +43,20 @@ pub(crate) fn run(options: &Options) -> Result<Value> {
     }
     let mut epoch = loader.build()?.epoch(0);
 
-    let (first, mut waited, mut slept) = (epoch.next(), Duration::ZERO, Duration::ZERO);
+    let first = epoch.next();
+    let at_first = epoch.stats();
     let rest = iter::from_fn(|| {
-        let stepping = Instant::now();
         thread::sleep(Duration::from_micros(options.step_us));
-        let asking = Instant::now();
-        let batch = epoch.next()?;
-        (waited, slept) = (waited + asking.elapsed(), slept + (asking - stepping));
-        Some(batch)
+        epoch.next()
     });
     let mut results = measure(first.into_iter().chain(rest), start, ImageSet::Noise, &files, 1)?;
 
+    let at_last = epoch.stats();
+    let share = |part: Duration| part.div_duration_f64(at_last.elapsed() - at_first.elapsed());
+    results["waiting"] = json!(share(at_last.waiting() - at_first.waiting()));
+    results["waiting_for_store"] =
+        json!(share(at_last.waiting_for_store - at_first.waiting_for_store));
     let stats = store.stats();
-    results["waiting"] = json!(waited.div_duration_f64(waited + slept));
     results["reads"] = json!(stats.reads);
     results["bytes_read"] = json!(stats.bytes_read);
     results["retries"] = json!(stats.retries);
