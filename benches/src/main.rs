@@ -5,6 +5,8 @@ mod data;
 mod growth;
 mod ingest;
 mod loader;
+#[cfg(feature = "tql")]
+mod queries;
 mod remote;
 mod timing;
 mod versions;
@@ -24,6 +26,9 @@ enum Workload {
     Remote(remote::Options),
     /// Time writing raw arrays
     Ingest(ingest::Options),
+    /// Time three queries on a table of vectors
+    #[cfg(feature = "tql")]
+    Queries,
     /// Time small commits, opening and random reads
     Versions(versions::Options),
     /// Compare costs in a long history and in many rows with those in a short one and in few
@@ -36,6 +41,8 @@ fn main() -> Result<()> {
         Workload::Loader(options) => (options.set.name(), loader::run(&options)?),
         Workload::Remote(options) => ("remote", remote::run(&options)?),
         Workload::Ingest(options) => ("ingest", ingest::run(&options)?),
+        #[cfg(feature = "tql")]
+        Workload::Queries => ("queries", queries::run()?),
         Workload::Versions(options) => ("versions", versions::run(&options)?),
         Workload::Growth(options) => ("growth", growth::run(&options)?),
     };

@@ -27,6 +27,7 @@ mod chunk;
 mod compare;
 mod draft;
 mod link;
+mod parts;
 mod place;
 mod random;
 mod region;

@@ -14,8 +14,9 @@ impl Cell {
     /// The decoded part in these ranges of its leading axes; with no ranges, all of it.
     ///
     /// Of a tiled array only the tiles that it touches are read, and of another array the blocks
-    /// that hold the first range. Of a video, the index and the bytes of those frames are read. Of
-    /// a JPEG or of audio, the file is read and little more than the region is decoded.
+    /// that hold the first range. Of a video, the index and the bytes of those frames are read, and
+    /// of a long WAV file the header and those samples. Of a JPEG or of other audio, the file is
+    /// read and little more than the region is decoded.
     pub async fn read_region(&self, region: &[Range<usize>]) -> Result<Tensor> {
         let form = self.form().ok_or_else(|| Error::invalid("a null cell has no region"))?;
         if let Some((chunk, row)) = self.row().filter(|(chunk, _)| chunk.column.nesting() == 0)
@@ -32,6 +33,7 @@ impl Cell {
             }
             let part = match form.codec {
                 Codec::Raw => Some(slab(chunk, row, form, first).await?),
+                Codec::Wav => crate::parts::excerpt(chunk, row, form, first).await?,
                 _ => match self.read_frames(first.clone()).await? {
                     Some((index, parts)) => {
                         let frames = first.clone();

@@ -39,7 +39,7 @@ mod ply;
 mod video;
 mod volume;
 
-pub use audio::{Resampling, audio_floats, decode_samples, encode_wav};
+pub use audio::{Resampling, WavLayout, audio_floats, decode_samples, encode_wav};
 pub use dispatch::{decode, decode_region, decode_slice, inspect, kind_of_name};
 pub use guard::size_limit;
 pub use image::{Filter, JPEG_DECODER, Recipe, Rect, Renderer, encode, is_image_name};

@@ -49,7 +49,9 @@ pub(crate) fn translate(error: &DataFusionError) -> Error {
         DataFusionError::SchemaError(error, _) => schema_error(error),
         DataFusionError::ArrowError(error, _) => arrow_error(error),
         DataFusionError::NotImplemented(message) => Error::unsupported(unsupported(message)),
-        DataFusionError::ResourcesExhausted(message) => Error::unavailable(tidy(message)),
+        DataFusionError::ResourcesExhausted(_) => Error::unavailable(
+            "a step of the query that cannot spill needs more memory than the limit; raise it, as in SET memory_limit = '8GB'",
+        ),
         DataFusionError::IoError(error) => Error::unavailable(error.to_string()),
         DataFusionError::Plan(message)
         | DataFusionError::Execution(message)

@@ -47,6 +47,7 @@ mod view;
 mod write;
 
 pub use datafusion;
+pub use functions::{TensorFunction, function_names, register_functions};
 pub use rows::Rows;
 pub use scan::register;
 pub use session::{Outcome, Session};

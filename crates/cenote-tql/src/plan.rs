@@ -54,7 +54,7 @@ impl Context {
     }
 
     pub(crate) async fn plan(&self, query: Query) -> Result<Planned> {
-        let Prepared { query, references } = prepare(query)?;
+        let Prepared { query, references } = prepare(query, &self.state)?;
         let sources = Arc::new(Sources::open(self, &references).await?);
         let resolved = resolve(query, &sources, &self.state)?;
         let mut lowering = Lowering::new(sources.clone(), self.seed);

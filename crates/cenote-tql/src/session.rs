@@ -1,11 +1,14 @@
 //! Statements in turn, and the transaction that they share.
 
+use std::sync::Arc;
+
 use cenote_dataset::Snapshot;
 use cenote_format::{Error, ErrorKind, Result, Value};
 use cenote_version::{Commit, Dataset, SavedView, Transaction};
 
 use crate::{
-    Rows, View, catalog, engine,
+    Rows, TensorFunction, View, catalog,
+    engine::{self, Engine},
     explain::explain,
     plan::Context,
     syntax::{self, Change, Statement, located},
@@ -28,6 +31,7 @@ pub struct Session {
     dataset: Dataset,
     message: Option<String>,
     seed: u64,
+    engine: Engine,
     state: State,
 }
 
@@ -66,8 +70,8 @@ pub enum Outcome {
 impl Session {
     /// A session on a dataset's branch. Its commits move that handle, and all its clones.
     pub fn new(dataset: &Dataset) -> Self {
-        let state = State::Idle;
-        Self { dataset: dataset.clone(), message: None, seed: 0, state }
+        let (engine, state) = (Engine::default(), State::Idle);
+        Self { dataset: dataset.clone(), message: None, seed: 0, engine, state }
     }
 
     /// The handle that it reads and commits through.
@@ -90,6 +94,16 @@ impl Session {
     /// Does what `SET seed` does.
     pub fn set_seed(&mut self, seed: u64) {
         self.seed = seed;
+    }
+
+    /// Sets the memory past which sorts, joins and groups spill to disk, as `SET memory_limit` does.
+    pub fn set_memory_limit(&mut self, bytes: u64) -> Result<()> {
+        self.engine.set_memory_limit(bytes)
+    }
+
+    /// Lets its statements call a function of your own.
+    pub fn register_function(&mut self, function: TensorFunction) -> Result<()> {
+        self.engine.register(function)
     }
 
     /// Sets the message of its commits, from the next statement or `BEGIN` on. Without one, a commit's
@@ -174,7 +188,9 @@ impl Session {
                 self.change_inside(change, tql, parameters).await
             }
             Statement::Change(change) => self.change_alone(change, tql, parameters).await,
-            Statement::SetMemoryLimit(_) => Err(crate::error::not_yet("memory_limit")),
+            Statement::SetMemoryLimit(bytes) => {
+                self.set_memory_limit(bytes).map(|()| Outcome::Done)
+            }
             Statement::Begin => self.begin().await,
             Statement::Commit => match std::mem::replace(&mut self.state, State::Idle) {
                 State::Open(transaction, rows) => {
@@ -217,6 +233,7 @@ impl Session {
     fn context_on(&self, snapshot: Option<Snapshot>, parameters: &[Value]) -> Context {
         let dataset = self.dataset.detached();
         Context {
+            state: Arc::new(self.engine.state()),
             parameters: parameters.to_vec(),
             ..Context::new(&dataset, snapshot.unwrap_or_else(|| dataset.snapshot()), self.seed)
         }

@@ -2,9 +2,8 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use cenote_dataset::{Cell, Segment, Snapshot};
+use cenote_dataset::{Cell, Snapshot};
 use cenote_format::{Column, Content, DType, Result, RowId};
-use tokio::sync::OnceCell;
 
 use crate::{
     plan::Context,
@@ -31,7 +30,6 @@ impl Slot {
 /// The open snapshot, then one for each reference after `AT`.
 pub(crate) struct Sources {
     snapshots: Vec<Snapshot>,
-    segments: Vec<OnceCell<Vec<Segment>>>,
     /// The widest dtype in each column of media that declares none.
     dtypes: BTreeMap<Slot, DType>,
 }
@@ -52,11 +50,7 @@ impl Sources {
                 }
             }
         }
-        Ok(Self {
-            segments: snapshots.iter().map(|_| OnceCell::new()).collect(),
-            snapshots,
-            dtypes,
-        })
+        Ok(Self { snapshots, dtypes })
     }
 
     pub(crate) fn snapshots(&self) -> &[Snapshot] {
@@ -94,25 +88,6 @@ impl Sources {
             Entry::Value(value) => Some(Cell::from(value)),
         };
         Ok(entries.into_iter().filter_map(cell).collect())
-    }
-
-    /// The column and the rows of these entries, if they are neighbours in stored order.
-    pub(crate) async fn run_of(&self, entries: &[Entry]) -> Result<Option<(&Column, Segment)>> {
-        let Some(&Entry::Stored(slot, first)) = entries.first() else { return Ok(None) };
-        let segments = self.segments[slot.snapshot]
-            .get_or_try_init(|| self.snapshots[slot.snapshot].segments())
-            .await?;
-        let at = segments.partition_point(|segment| segment.ids().hull().end <= first.0);
-        let Some(segment) = segments.get(at) else { return Ok(None) };
-        let start = segment.ids().within(0..first.0).len();
-        let end = start + entries.len() as u64;
-        if end > segment.len() {
-            return Ok(None);
-        }
-        let run = segment.slice(start..end);
-        let is_next = |(id, entry): (RowId, &Entry)| matches!(entry, Entry::Stored(own, row) if (*own, *row) == (slot, id));
-        let is_run = run.ids().iter().zip(entries).all(is_next);
-        Ok(is_run.then(|| (self.column(slot), run)))
     }
 }
 

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use cenote_format::{Codec, Error, Form, Media, Result, Tensor, region_shape};
 pub use resample::{Resampling, audio_floats};
-pub use wav::encode_wav;
+pub use wav::{WavLayout, encode_wav};
 
 use crate::guard;
 use compressed::Stream;

@@ -31,6 +31,11 @@ pub(super) struct Wav<'a> {
 impl<'a> Wav<'a> {
     /// Gives `None` for a whole file whose samples are compressed.
     pub(super) fn read(file: &'a [u8]) -> Result<Option<Self>> {
+        Self::parse(file, false)
+    }
+
+    /// Of a file's first bytes, the samples are all that follows the header.
+    fn parse(file: &'a [u8], is_start: bool) -> Result<Option<Self>> {
         let cut = |_| truncated(Codec::Wav, file);
         let mut chunks = Cursor::little(file).after(4)?;
         let unfinished = chunks.uint(4)? <= 36;
@@ -38,7 +43,9 @@ impl<'a> Wav<'a> {
         let (mut format, mut long_length) = (None, None);
         let data = loop {
             let (name, length) = (chunks.take(4).map_err(cut)?, chunks.uint(4).map_err(cut)?);
-            if name == b"data" {
+            if name == b"data" && is_start {
+                break chunks.rest;
+            } else if name == b"data" {
                 let length = long_length.filter(|&long| long > 0).unwrap_or(length);
                 break match chunks.take(length) {
                     Ok([]) if unfinished => chunks.rest,
@@ -97,6 +104,36 @@ impl<'a> Wav<'a> {
                 .collect(),
             _ => file.slice_ref(data),
         })
+    }
+}
+
+/// Where a WAV file's samples are, so that some can be decoded from a part of the file.
+pub struct WavLayout {
+    /// With no samples.
+    format: Wav<'static>,
+    start: u64,
+}
+
+impl WavLayout {
+    /// From a file's first bytes, if they hold its whole header and its samples are plain.
+    pub fn new(first_bytes: &[u8]) -> Option<Self> {
+        let Wav { dtype, width, channels, rate, data } = Wav::parse(first_bytes, true).ok()??;
+        let start = (first_bytes.len() - data.len()) as u64;
+        Some(Self { format: Wav { dtype, width, channels, rate, data: &[] }, start })
+    }
+
+    /// The bytes of the file that hold some samples.
+    pub fn range(&self, samples: Range<usize>) -> Range<u64> {
+        let size = (self.format.width * self.format.channels) as u64;
+        let offset = |sample: usize| size.saturating_mul(sample as u64).saturating_add(self.start);
+        offset(samples.start)..offset(samples.end)
+    }
+
+    /// The samples in the bytes of a [`range`](Self::range), as samples × channels.
+    pub fn decode(&self, part: &Bytes) -> Result<Tensor> {
+        let wav = Wav { data: part, ..self.format };
+        let form = wav.form();
+        Tensor::new(form.dtype, &form.shape, wav.samples(part, 0..form.shape[0])?)
     }
 }
 

@@ -19,7 +19,7 @@ use datafusion::{
 };
 use futures::{TryStreamExt, stream};
 
-use super::{Program, program::Attempt};
+use super::{Attempt, Program};
 use crate::error::{DfResult, carried};
 
 /// Decoded bytes that one step of one partition may hold, unless a single row is larger.
@@ -154,6 +154,8 @@ impl Fetcher {
             };
             let batch = rest.slice(0, self.rows.min(rest.num_rows()));
             let rows = batch.num_rows();
+            // Cached cells never wait, and a task that does not yield cannot be cancelled.
+            tokio::task::yield_now().await;
             match self
                 .program
                 .attempt(&batch, if rows == 1 { u64::MAX } else { BUDGET })

@@ -4,6 +4,7 @@ mod exec;
 mod node;
 mod program;
 mod read;
+mod run;
 
 pub(crate) use node::{Fetch, FetchPlanner};
 pub(crate) use program::{Attempt, Program};

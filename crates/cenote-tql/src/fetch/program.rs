@@ -1,12 +1,12 @@
 //! Expressions that read cells, as reads in turn with DataFusion's own expressions between them.
 
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeSet, fmt, slice, sync::Arc};
 
 use arrow::{
     array::{ArrayRef, RecordBatch, RecordBatchOptions},
     datatypes::{Field, FieldRef, Schema},
 };
-use cenote_format::{Error, Result};
+use cenote_format::{Error, ErrorKind, Result};
 use datafusion::{
     catalog::Session,
     common::{
@@ -18,11 +18,12 @@ use datafusion::{
     physical_expr::PhysicalExpr,
 };
 
-use super::read::Request;
+use super::{read::Request, run::Runs};
 use crate::{
     error::{DfResult, Plainly},
     functions::Call,
     sources::{Slot, Sources},
+    types::packed::{self, Entry},
 };
 
 #[derive(Debug)]
@@ -40,9 +41,11 @@ struct Step {
     field: FieldRef,
     /// The column that it reads, if that is known, for `EXPLAIN`.
     slot: Option<Slot>,
+    /// If it reads whole arrays of that column: the rows' ids, and what finds neighbours among them.
+    runs: Option<(Arc<dyn PhysicalExpr>, Runs)>,
 }
 
-/// The outcome of a run under a budget, with the decoded bytes of its largest step.
+/// The outcome of a run under a budget, with the bytes of its largest step or of its results.
 pub(crate) enum Attempt {
     Done(Vec<ArrayRef>, u64),
     TooLarge(u64),
@@ -83,13 +86,14 @@ impl Program {
                         .map(|arg| physical(arg, &schema))
                         .collect::<DfResult<_>>()?;
                     let field = Arc::new(Field::new(&name, call.data_type.clone(), true));
+                    let reference = function.args.first().and_then(Call::reference);
+                    let runs = match reference.filter(|_| Runs::serve(call)) {
+                        Some((slot, id)) => Some((physical(id, &schema)?, Runs::new(slot))),
+                        None => None,
+                    };
                     schema = schema.join(&DFSchema::try_from(Schema::new([field.clone()]))?)?;
-                    steps.push(Step {
-                        call: call.clone(),
-                        args,
-                        field,
-                        slot: function.args.first().and_then(Call::slot_of),
-                    });
+                    let slot = function.args.first().and_then(Call::slot_of);
+                    steps.push(Step { call: call.clone(), args, field, slot, runs });
                     seen.push(expr);
                 }
                 Ok(Transformed::yes(Expr::Column(Column::from_name(name))))
@@ -99,15 +103,44 @@ impl Program {
         Ok(Self { sources, steps, outputs })
     }
 
-    /// The value of each expression, whatever memory that takes.
-    pub(crate) async fn run(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        match self.attempt(batch, u64::MAX).await? {
-            Attempt::Done(columns, _) => Ok(columns),
-            Attempt::TooLarge(_) => Err(Error::unavailable("these rows do not fit in memory")),
+    /// The value of each expression, unless a step would hold more than `budget` bytes.
+    pub(crate) async fn attempt(&self, batch: &RecordBatch, budget: u64) -> Result<Attempt> {
+        match self.evaluate(batch, budget).await {
+            Err(error) if error.kind() == ErrorKind::InvalidInput => {
+                Err(self.first_failure(batch.clone(), budget).await.unwrap_or(error))
+            }
+            outcome => outcome,
         }
     }
 
-    pub(crate) async fn attempt(&self, batch: &RecordBatch, budget: u64) -> Result<Attempt> {
+    /// The error of the first row that fails, with its id. Kernels do not know their rows, so it is
+    /// found by halving the batch.
+    async fn first_failure(&self, mut rows: RecordBatch, budget: u64) -> Option<Error> {
+        while rows.num_rows() > 1 {
+            let half = rows.slice(0, rows.num_rows() / 2);
+            rows = match self.evaluate(&half, budget).await {
+                Ok(Attempt::Done(..)) => {
+                    rows.slice(half.num_rows(), rows.num_rows() - half.num_rows())
+                }
+                _ => half,
+            };
+        }
+        let error = self.evaluate(&rows, budget).await.err()?;
+        let id = |step: &Step| {
+            let cell = step.args.first()?.evaluate(&rows).ok()?.into_array(1).ok()?;
+            match packed::unpack(&cell).ok()?.pop()? {
+                Entry::Stored(_, id) => Some(id),
+                _ => None,
+            }
+        };
+        let ids: BTreeSet<_> = self.steps.iter().filter_map(id).collect();
+        let ids: Vec<_> = ids.iter().map(ToString::to_string).collect();
+        let rows = if ids.len() == 1 { "row" } else { "rows" };
+        (!ids.is_empty())
+            .then(|| error.within(format!("the {rows} with _id {}", ids.join(" and "))))
+    }
+
+    async fn evaluate(&self, batch: &RecordBatch, budget: u64) -> Result<Attempt> {
         let (mut batch, rows, mut largest) = (batch.clone(), batch.num_rows(), 0);
         let evaluate = |exprs: &[Arc<dyn PhysicalExpr>], batch: &RecordBatch| {
             let array = |expr: &Arc<dyn PhysicalExpr>| {
@@ -116,8 +149,18 @@ impl Program {
             exprs.iter().map(array).collect::<DfResult<Vec<_>>>().plainly()
         };
         for step in &self.steps {
-            let request =
-                Request::new(&step.call, evaluate(&step.args, &batch)?, &self.sources).await?;
+            let run = match &step.runs {
+                Some((ids, runs)) => {
+                    runs.find(&evaluate(slice::from_ref(ids), &batch)?[0], &self.sources).await?
+                }
+                None => None,
+            };
+            let request = match run {
+                Some((column, rows)) => Request::of_run(&step.call, column, rows),
+                None => {
+                    Request::new(&step.call, evaluate(&step.args, &batch)?, &self.sources).await?
+                }
+            };
             largest = largest.max(request.bytes()?);
             if largest > budget {
                 return Ok(Attempt::TooLarge(largest));
@@ -130,7 +173,11 @@ impl Program {
                 RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &options)
                     .plainly()?;
         }
-        Ok(Attempt::Done(evaluate(&self.outputs, &batch)?, largest))
+        // A result may be far larger than what was read for it.
+        let outputs = evaluate(&self.outputs, &batch)?;
+        let sizes = outputs.iter().filter_map(|array| array.to_data().get_slice_memory_size().ok());
+        let largest = largest.max(sizes.sum::<usize>() as u64);
+        Ok(Attempt::Done(outputs, largest))
     }
 }
 

@@ -1,8 +1,10 @@
 //! One read of a column of cells: located first, so that its size is known, and then fetched.
 
+use std::ops::Range;
+
 use arrow::array::ArrayRef;
 use cenote_dataset::{Cell, Segment, fetch};
-use cenote_format::{Codec, Content, Error, Kind, Result, Tensor, Value};
+use cenote_format::{Codec, Error, Kind, Result, Tensor, Value};
 use datafusion::common::runtime::SpawnedTask;
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -14,6 +16,8 @@ use crate::{
 
 /// Cells that are being read and decoded at once.
 const IN_FLIGHT: usize = 32;
+/// Stretches of one cell that are being read at once. Each of a video's runs a decoder.
+const STRETCHES_IN_FLIGHT: usize = 4;
 /// An array up to this size is read whole, with its neighbours, whatever part is wanted.
 const SMALL_BYTES: u64 = 64 << 10;
 
@@ -41,17 +45,11 @@ impl<'a> Request<'a> {
                 types::to_values(&args[0], &call.args[0])?.into_iter().map(Entry::Value).collect()
             }
         };
-        let is_array =
-            call.args[0].kind().content() == Content::Array && call.args[0].nesting() == 0;
-        let run = match call.reads {
-            Some(Read::Payload | Read::Decoded) if is_array => sources.run_of(&entries).await?,
-            _ => None,
-        };
-        let target = match run {
-            Some((column, segment)) => Target::Run(column.name(), segment),
-            None => Target::Cells(sources.cells(entries).await?),
-        };
-        Ok(Self { call, args, target })
+        Ok(Self { call, args, target: Target::Cells(sources.cells(entries).await?) })
+    }
+
+    pub(super) fn of_run(call: &'a Call, column: &'a str, rows: Segment) -> Self {
+        Self { call, args: Vec::new(), target: Target::Run(column, rows) }
     }
 
     /// About how many bytes it will hold.
@@ -132,7 +130,7 @@ impl<'a> Request<'a> {
         }
         let reads = parts.into_iter().map(|(at, cell, selection, dtype)| async move {
             let tensor = match selection.region() {
-                Some(region) => selection.gather(&cell.read_region(&region).await?, &region)?,
+                Some(region) => part(&cell, selection, region).await?,
                 None => Tensor::new(dtype, selection.shape(), Vec::new())?,
             };
             Ok((at, tensor))
@@ -142,6 +140,48 @@ impl<'a> Request<'a> {
         }
         Ok(results)
     }
+}
+
+/// Reads a selection's region, less the gaps along the axis where they save most.
+async fn part(
+    cell: &Cell,
+    mut selection: Selection,
+    mut region: Vec<Range<usize>>,
+) -> Result<Tensor> {
+    let mut best = None;
+    for (axis, picks) in selection.sparse_axes() {
+        let stretches = cell.stretches(axis, &picks).await?;
+        let share =
+            stretches.iter().map(Range::len).sum::<usize>() as f64 / region[axis].len() as f64;
+        if share < best.as_ref().map_or(1.0, |(least, _, _)| *least) {
+            best = Some((share, axis, stretches));
+        }
+    }
+    let Some((_, axis, stretches)) = best else {
+        return selection.gather(&cell.read_region(&region).await?, &region);
+    };
+    let read = |stretch: &Range<usize>| {
+        let mut region = region.clone();
+        region[axis] = stretch.clone();
+        async move { cell.read_region(&region).await }
+    };
+    let reads: Vec<_> = stretches.iter().map(read).collect();
+    let parts: Vec<Tensor> =
+        stream::iter(reads).buffered(STRETCHES_IN_FLIGHT).try_collect().await?;
+    selection.close_gaps(axis, &stretches);
+    region[axis] = 0..stretches.iter().map(Range::len).sum();
+
+    let (dtype, mut shape) = (parts[0].dtype(), parts[0].shape().to_vec());
+    shape[axis] = region[axis].len();
+    let lines: usize = shape[..axis].iter().product();
+    let mut data = Vec::with_capacity(parts.iter().map(|part| part.data().len()).sum());
+    for line in 0..lines {
+        for part in parts.iter().map(Tensor::data) {
+            let size = part.len() / lines;
+            data.extend_from_slice(&part[line * size..][..size]);
+        }
+    }
+    selection.gather(&Tensor::new(dtype, shape, data)?, &region)
 }
 
 async fn decoded(mut values: Vec<Value>, kind: Kind) -> Result<Vec<Value>> {

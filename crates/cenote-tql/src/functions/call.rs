@@ -6,12 +6,13 @@ use arrow::{
     array::{ArrayRef, AsArray},
     datatypes::{DataType, Int64Type, UInt64Type},
 };
-use cenote_format::{Column, Content, DType, Error, Result, RowId, Tensor, Value};
+use cenote_format::{Column, Content, DType, Error, Kind, Result, RowId, Tensor, Value};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 
+use super::TensorFunction;
 use crate::{
     error::{DfResult, Plainly, carried},
     sources::Slot,
@@ -20,13 +21,17 @@ use crate::{
 
 pub(super) type Kernel = fn(&[Value], &Call) -> Result<Value>;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Body {
     /// Row by row, and NULL where any argument is.
     Rows(Kernel),
     /// Row by row, NULLs included.
     RowsWithNulls(Kernel),
     Arrays(fn(&[ArrayRef], &Call) -> Result<ArrayRef>),
+    /// On this many rows, where a constant stays one value.
+    Columns(fn(&[ColumnarValue], usize, &Call) -> Result<ArrayRef>),
+    /// Like `Rows`.
+    User(TensorFunction),
 }
 
 /// What a call needs of its first argument, where that may be a reference to a stored cell.
@@ -57,7 +62,7 @@ pub(crate) struct Call {
     pub(crate) args: Vec<Column>,
     pub(crate) returns: Column,
     pub(crate) data_type: DataType,
-    /// A call that reads runs only in a [`Program`](crate::fetch::Program).
+    /// A call that reads stored cells runs only in a [`Program`](crate::fetch::Program).
     pub(crate) reads: Option<Read>,
     body: Body,
     signature: Signature,
@@ -113,8 +118,24 @@ fn reading(name: &'static str, what: Read, value: Typed) -> Typed {
     if !may_be_stored(&value) && !may_be_encoded {
         return value;
     }
-    let call = Call::new(name, value.column.clone(), Body::Rows(|args, _| Ok(args[0].clone())));
+    // A program does the reading itself. This serves a plan that has no references.
+    let kernel: Kernel = |args, call| match call.reads {
+        Some(Read::Decoded) => decoded(&args[0], call.args[0].kind()),
+        _ => Ok(args[0].clone()),
+    };
+    let call = Call::new(name, value.column.clone(), Body::Rows(kernel));
     Call { reads: Some(what), data_type: value.data_type.clone(), ..call }.on(vec![value])
+}
+
+/// A value with every file decoded. [`read`] leaves those inside a sequence as they are.
+pub(super) fn decoded(value: &Value, kind: Kind) -> Result<Value> {
+    match value {
+        Value::Media(media) => cenote_media::decode(kind, media).map(Value::Tensor),
+        Value::Sequence(items) => {
+            items.iter().map(|item| decoded(item, kind)).collect::<Result<_>>().map(Value::Sequence)
+        }
+        other => Ok(other.clone()),
+    }
 }
 
 /// Whether some rows may be references.
@@ -153,13 +174,20 @@ impl Call {
         function.func.inner().downcast_ref()
     }
 
-    /// The column that an expression refers to, if it is a plain reference.
-    pub(crate) fn slot_of(expr: &Expr) -> Option<Slot> {
+    /// The column and the row id that an expression refers to, if it is a plain reference.
+    pub(crate) fn reference(expr: &Expr) -> Option<(Slot, &Expr)> {
         let Expr::ScalarFunction(function) = expr else { return None };
         match (Self::of(expr)?.name, function.args.first()?.as_literal()?) {
-            ("stored", ScalarValue::UInt64(bits)) => bits.map(Slot::from_bits),
+            ("stored", ScalarValue::UInt64(bits)) => {
+                bits.map(Slot::from_bits).zip(function.args.get(1))
+            }
             _ => None,
         }
+    }
+
+    /// The column of a plain reference.
+    pub(crate) fn slot_of(expr: &Expr) -> Option<Slot> {
+        Self::reference(expr).map(|(slot, _)| slot)
     }
 
     /// Whether it is NULL where any argument is.
@@ -174,17 +202,18 @@ impl Call {
 
     /// The result for one row.
     pub(crate) fn apply(&self, args: &[Value]) -> Result<Value> {
-        let value = match self.body {
-            Body::Rows(_) if args.iter().any(Value::is_null) => Ok(Value::Null),
+        let value = match &self.body {
+            Body::Rows(_) | Body::User(_) if args.iter().any(Value::is_null) => Ok(Value::Null),
             Body::Rows(kernel) | Body::RowsWithNulls(kernel) => kernel(args, self),
-            Body::Arrays(_) => Err(Error::invalid("it works on whole columns")),
+            Body::User(function) => function.apply(args, &self.args),
+            Body::Arrays(_) | Body::Columns(_) => Err(Error::invalid("it works on whole columns")),
         };
-        value.and_then(|value| self.conformed(value)).map_err(|error| {
-            match super::is_word(self.name) {
-                true => error.within(self.name.to_uppercase()),
-                false => error,
-            }
-        })
+        value.and_then(|value| self.conformed(value)).map_err(|error| self.blame(error))
+    }
+
+    /// Names the function in an error, if it is one that a user writes.
+    fn blame(&self, error: Error) -> Error {
+        if super::is_word(self.name()) { error.within(self.name().to_uppercase()) } else { error }
     }
 
     /// Gives an array the dtype of the result. Media keep their own, which says how bright they are.
@@ -200,6 +229,9 @@ impl Call {
     }
 
     fn invoke(&self, args: &[ColumnarValue], rows: usize) -> Result<ArrayRef> {
+        if let Body::Columns(kernel) = self.body {
+            return kernel(args, rows, self).map_err(|error| self.blame(error));
+        }
         if let Body::Arrays(kernel) = self.body {
             let arrays: Vec<_> =
                 args.iter().map(|arg| arg.to_array(rows)).collect::<DfResult<_>>().plainly()?;
@@ -230,8 +262,8 @@ impl Call {
 
 impl PartialEq for Call {
     fn eq(&self, other: &Self) -> bool {
-        (self.name, self.reads, &self.args, &self.returns)
-            == (other.name, other.reads, &other.args, &other.returns)
+        (self.name(), self.reads, &self.args, &self.returns)
+            == (other.name(), other.reads, &other.args, &other.returns)
     }
 }
 
@@ -245,7 +277,7 @@ impl Hash for Call {
 
 impl ScalarUDFImpl for Call {
     fn name(&self) -> &str {
-        self.name
+        if let Body::User(function) = &self.body { function.name() } else { self.name }
     }
 
     fn signature(&self) -> &Signature {

@@ -65,11 +65,7 @@ pub(super) fn count(shape: &[usize]) -> Result<usize> {
 
 pub(super) fn broadcast(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
     let known = |shape: &[usize]| Some(shape.iter().copied().map(Some).collect());
-    let shape = broadcast_axes(known(a), known(b))
-        .ok()
-        .flatten()
-        .and_then(|axes| axes.into_iter().collect());
-    shape.ok_or_else(|| Error::invalid(format!("the shapes {a:?} and {b:?} do not broadcast")))
+    Ok(broadcast_axes(known(a), known(b))?.into_iter().flatten().flatten().collect())
 }
 
 /// What is known of the broadcast of two shapes.
@@ -81,12 +77,19 @@ pub(super) fn broadcast_axes(a: Axes, b: Axes) -> Result<Axes> {
     };
     let merged = (0..rank).map(|at| match (axis(&a, at), axis(&b, at)) {
         (Some(1), other) | (other, Some(1)) => Ok(other),
-        (Some(a), Some(b)) if a != b => {
-            Err(Error::invalid(format!("axes of lengths {a} and {b} do not broadcast")))
-        }
+        (Some(length), Some(other)) if length != other => Err(Error::invalid(format!(
+            "the shapes {} and {} do not broadcast",
+            shown(&a),
+            shown(&b)
+        ))),
         (a, b) => Ok(a.or(b)),
     });
     merged.collect::<Result<_>>().map(Some)
+}
+
+fn shown(axes: &[Option<usize>]) -> String {
+    let length = |axis: &Option<usize>| axis.map_or("?".to_owned(), |length| length.to_string());
+    format!("[{}]", axes.iter().map(length).collect::<Vec<_>>().join(", "))
 }
 
 /// The elements of an array of shape `from`, repeated to fill the shape `to` that it broadcasts to.

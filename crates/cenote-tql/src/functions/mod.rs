@@ -7,34 +7,42 @@ mod boxes;
 mod call;
 mod classes;
 mod elementwise;
+mod foreign;
+mod hash;
 mod json;
 mod lanes;
 mod literal;
 mod operators;
 mod random;
 mod reduce;
+mod resize;
 mod selection;
 mod shape;
+mod simd;
 mod subscript;
 mod text;
 mod unbound;
 mod unify;
+mod user;
 mod vector;
 
-use std::ops::RangeInclusive;
+use std::{collections::BTreeSet, ops::RangeInclusive};
 
 use cenote_format::{Error, Result, suggest};
+use datafusion::execution::SessionState;
 
 pub(crate) use call::{Call, Read, located, payload, read, stored};
 pub(crate) use classes::{as_text, names as class_names};
+pub use foreign::register_functions;
 pub(crate) use json::unwrapped;
 pub(crate) use operators::{binary, comparable, comparable_by, condition, not, single};
 pub(crate) use random::{random, sort_key};
 pub(crate) use selection::Selection;
 pub(crate) use shape::list;
 pub(crate) use subscript::items;
-pub(crate) use unbound::{bound_aggregate, unbound, unbound_aggregate};
+pub(crate) use unbound::{bound_aggregate, unbound, unbound_aggregate, unbound_user, user};
 pub(crate) use unify::unify;
+pub use user::TensorFunction;
 
 use crate::{engine, error::not_yet, types::Typed};
 
@@ -51,6 +59,7 @@ pub(crate) const UNTYPED: &str = "value of";
 pub(crate) const RANDOM: &str = "random";
 
 /// A function's name, how many arguments it takes, and its binder, which is given the name.
+#[derive(Debug)]
 pub(crate) struct Function(
     &'static str,
     RangeInclusive<usize>,
@@ -61,19 +70,23 @@ const GROUPS: &[&[Function]] = &[
     boxes::FUNCTIONS,
     classes::FUNCTIONS,
     elementwise::FUNCTIONS,
+    hash::FUNCTIONS,
     json::FUNCTIONS,
     literal::FUNCTIONS,
     operators::FUNCTIONS,
     reduce::FUNCTIONS,
+    resize::FUNCTIONS,
     shape::FUNCTIONS,
     subscript::FUNCTIONS,
     text::FUNCTIONS,
     vector::FUNCTIONS,
 ];
 
+/// Functions that the lowering binds itself, and that no group lists.
+const LOWERED: &[&str] = &[];
+
 /// Functions of the language that are not built.
-const MISSING: &[&str] =
-    &["content_hash", "data", "max_weight", "mean_rows", "resize", "sum_rows", "sum_weight"];
+const MISSING: &[&str] = &["data", "max_weight", "mean_rows", "sum_rows", "sum_weight"];
 
 fn all() -> impl Iterator<Item = &'static Function> {
     GROUPS.iter().copied().flatten()
@@ -106,23 +119,37 @@ fn exactly<const N: usize>(args: Vec<Typed>) -> Result<[Typed; N]> {
     args.try_into().map_err(|_| Error::invalid(format!("it takes {N} arguments")))
 }
 
+/// The names of TQL's functions and SQL's, in capitals and sorted.
+///
+/// ```
+/// let names = cenote_tql::function_names();
+/// assert!(names.iter().any(|name| name == "IOU") && names.iter().any(|name| name == "COUNT"));
+/// ```
+pub fn function_names() -> Vec<String> {
+    names_in(engine::plain())
+}
+
+fn names_in(state: &SessionState) -> Vec<String> {
+    let sql = (state.scalar_functions().keys())
+        .chain(state.aggregate_functions().keys())
+        .chain(state.window_functions().keys());
+    let ours = all().map(|function| function.0).chain(LOWERED.iter().copied());
+    let names = ours.chain(sql.map(String::as_str)).filter(|name| is_word(name));
+    names.map(str::to_uppercase).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
 /// Refuses a call of a function that does not exist, or not in this form.
 pub(crate) fn check_call(
+    state: &SessionState,
     name: &str,
     args: usize,
     aggregates: bool,
     has_window: bool,
 ) -> Result<()> {
-    let shown = name.to_uppercase();
-    let ours = find(name).filter(|function| function.is_named());
-    if let Some(Function(_, arity, _)) = ours.filter(|function| !function.1.contains(&args)) {
-        let wanted = match (*arity.start(), *arity.end()) {
-            (1, 1) => "1 argument".to_owned(),
-            (least, most) if least == most => format!("{least} arguments"),
-            (least, most) => format!("{least} to {most} arguments"),
-        };
-        return Err(Error::invalid(format!("{shown} takes {wanted}, not {args}")));
-    }
+    let (shown, scalar) = (name.to_uppercase(), state.scalar_functions().get(name));
+    let ours = find(name).filter(|function| function.is_named()).map(|function| &function.1);
+    let arity = ours.or_else(|| user(scalar?).map(TensorFunction::arity));
+    arity.map_or(Ok(()), |arity| check_arity(name, arity, args))?;
     if MISSING.contains(&name) || (name == "row_number" && !has_window) {
         return Err(not_yet(if name == "row_number" {
             "ROW_NUMBER() without OVER"
@@ -130,7 +157,7 @@ pub(crate) fn check_call(
             &shown
         }));
     }
-    if find(name).is_some() || engine::is_scalar_function(name) {
+    if find(name).is_some() || scalar.is_some() {
         return match aggregates || has_window {
             true => Err(Error::invalid(format!(
                 "{shown} works inside one row, so it takes no DISTINCT, FILTER or OVER"
@@ -138,19 +165,24 @@ pub(crate) fn check_call(
             false => Ok(()),
         };
     }
-    if engine::is_aggregate(name) || (has_window && engine::is_window_function(name)) {
+    let is_window = state.window_functions().contains_key(name);
+    if state.aggregate_functions().contains_key(name) || (has_window && is_window) {
         return Ok(());
     }
-    if engine::is_window_function(name) {
+    if is_window {
         return Err(Error::invalid(format!("{shown} needs OVER (…)")));
     }
-    let ours = all().filter(|function| function.is_named()).map(|function| function.0.to_owned());
-    let mut names: Vec<String> =
-        ours.chain(engine::function_names()).map(|name| name.to_uppercase()).collect();
-    names.sort();
-    names.dedup();
-    Err(Error::not_found(format!(
-        "no function {shown:?}{}",
-        suggest(&shown, names.iter().map(String::as_str))
-    )))
+    let hint = suggest(&shown, names_in(state).iter().map(String::as_str));
+    Err(Error::not_found(format!("no function {shown:?}{hint}")))
+}
+
+fn check_arity(name: &str, arity: &RangeInclusive<usize>, args: usize) -> Result<()> {
+    let wanted = match (*arity.start(), *arity.end()) {
+        _ if arity.contains(&args) => return Ok(()),
+        (1, 1) => "1 argument".to_owned(),
+        (least, usize::MAX) => format!("{least} or more arguments"),
+        (least, most) if least == most => format!("{least} arguments"),
+        (least, most) => format!("{least} to {most} arguments"),
+    };
+    Err(Error::invalid(format!("{} takes {wanted}, not {args}", name.to_uppercase())))
 }

@@ -52,6 +52,9 @@ pub(super) fn bind(name: &'static str, mut args: Vec<Typed>) -> Result<Typed> {
             args[0].describe()
         )));
     }
+    if name.ends_with("norm") && args.len() == 1 {
+        return super::vector::bind(name, args);
+    }
     let mut axes = Some(Vec::new());
     if args.len() == 2 {
         args[1] = single(args[1].clone(), "an axis")?;

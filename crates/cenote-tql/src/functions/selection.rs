@@ -107,6 +107,36 @@ impl Selection {
         Some(region)
     }
 
+    /// Each axis of the source along which it skips indexes, with those that it takes, ascending.
+    pub(crate) fn sparse_axes(&self) -> Vec<(usize, Vec<usize>)> {
+        let sparse = |(axis, picks): &(usize, Picks)| {
+            if let Picks::Steps { step: -1 | 1, .. } = picks {
+                return None;
+            }
+            let mut taken: Vec<usize> = picks.iter().collect();
+            taken.sort_unstable();
+            taken.dedup();
+            (taken.len() < picks.bounds().len()).then_some((*axis, taken))
+        };
+        self.groups.iter().flat_map(|group| &group.picks).filter_map(sparse).collect()
+    }
+
+    /// Makes it a selection from these stretches of an axis, which hold it, laid end to end.
+    pub(crate) fn close_gaps(&mut self, axis: usize, stretches: &[Range<usize>]) {
+        let starts = stretches
+            .iter()
+            .scan(0, |next, stretch| Some(std::mem::replace(next, *next + stretch.len())));
+        let starts: Vec<usize> = starts.collect();
+        let moved = |pick: usize| {
+            let at = stretches.partition_point(|stretch| stretch.end <= pick);
+            starts[at] + pick - stretches[at].start
+        };
+        let all = self.groups.iter_mut().flat_map(|group| &mut group.picks);
+        for (_, picks) in all.filter(|(own, _)| *own == axis) {
+            *picks = Picks::List(picks.iter().map(moved).collect());
+        }
+    }
+
     /// Takes it from a part of the source that starts where `region` does, or with none, from all of it.
     pub(crate) fn gather(&self, part: &Tensor, region: &[Range<usize>]) -> Result<Tensor> {
         let shape = self.shape();

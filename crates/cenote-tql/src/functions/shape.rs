@@ -6,7 +6,7 @@ use cenote_format::{Column, DType, Error, Number, Result, Tensor, Value};
 use super::{
     Function, LIST,
     call::{Body, Call, Kernel, Read, call, may_be_stored, payload, stored},
-    exactly, lanes,
+    exactly, lanes, subscript,
 };
 use crate::types::{self, Typed};
 
@@ -38,10 +38,14 @@ fn measure(
         .on(vec![value])
 }
 
-fn shape(value: Typed) -> Typed {
+pub(super) fn shape(value: Typed) -> Typed {
     let rank =
         if value.column.nesting() > 0 { Some(1) } else { value.column.shape().map(<[_]>::len) };
-    measure("shape", Read::Shape, value, types::tensor(DType::I64, Some(vec![rank])), |args, _| {
+    let returns = types::tensor(DType::I64, Some(vec![rank]));
+    if let Some(shape) = subscript::shape_of(&value, &returns) {
+        return shape;
+    }
+    measure("shape", Read::Shape, value, returns, |args, _| {
         Ok(args[0]
             .form()
             .map(|form| form.shape.iter().map(|&axis| axis as i64).collect::<Vec<_>>())

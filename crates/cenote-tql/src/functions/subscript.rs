@@ -1,6 +1,7 @@
 //! Subscripts on tensors, sequences and JSON.
 
 use cenote_format::{Column, Content, DType, Error, Kind, Result, Value};
+use datafusion::logical_expr::Expr;
 
 use super::{
     Function, SUBSCRIPT,
@@ -84,6 +85,26 @@ fn bind(_: &str, mut args: Vec<Typed>) -> Result<Typed> {
     };
     let call = Call::new(SUBSCRIPT, returns, Body::Rows(kernel)).with_read(reads);
     Ok(call.on([target, pattern].into_iter().chain(bounds).collect()))
+}
+
+/// The shape of a part of a tensor, if the value is one, from the tensor's own shape.
+pub(super) fn shape_of(value: &Typed, returns: &Column) -> Option<Typed> {
+    let (part, Expr::ScalarFunction(function)) = (Call::of(&value.expr)?, &value.expr) else {
+        return None;
+    };
+    if part.name != SUBSCRIPT || part.args[0].nesting() > 0 {
+        return None;
+    }
+    let args = function.args.iter().zip(&part.args);
+    let mut args = args.map(|(expr, column)| Typed::new(expr.clone(), column.clone()));
+    let args = [super::shape::shape(args.next()?)].into_iter().chain(args).collect();
+    let kernel = |args: &[Value], call: &Call| {
+        let whole = lanes::ints(&call.tensor(args, 0)?)?;
+        let whole: Vec<usize> = whole.into_iter().map(|axis| axis as usize).collect();
+        let shape = Selection::new(&items(&args[1..])?, &whole)?.map(|part| part.shape());
+        Ok(shape.map(|shape| shape.iter().map(|&axis| axis as i64).collect::<Vec<_>>()).into())
+    };
+    Some(Call::new("shape of part", returns.clone(), Body::Rows(kernel)).on(args))
 }
 
 fn check_index(index: Typed) -> Result<Typed> {

@@ -1,6 +1,6 @@
 //! What stands for a function while DataFusion resolves names. It takes any types and gives none.
 
-use std::sync::Arc;
+use std::{fmt::Debug, hash::Hash, sync::Arc};
 
 use arrow::datatypes::DataType;
 use datafusion::{
@@ -11,7 +11,7 @@ use datafusion::{
     },
 };
 
-use super::{LIST, find};
+use super::{LIST, TensorFunction, find, user::Named};
 use crate::error::DfResult;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -31,6 +31,16 @@ pub(crate) fn unbound(name: &str) -> Option<Arc<ScalarUDF>> {
     find(name).map(|function| Arc::new(ScalarUDF::new_from_impl(Unbound::new(function.0))))
 }
 
+/// The stand-in for a session's own function.
+pub(crate) fn unbound_user(function: TensorFunction) -> Arc<ScalarUDF> {
+    Arc::new(ScalarUDF::new_from_impl(Unbound::new(Named(function))))
+}
+
+/// The session's own function that a stand-in stands for.
+pub(crate) fn user(function: &ScalarUDF) -> Option<&TensorFunction> {
+    function.inner().downcast_ref::<Unbound<Named>>().map(|unbound| &unbound.function.0)
+}
+
 /// The stand-in for one of SQL's aggregates, some of which refuse an untyped argument.
 pub(crate) fn unbound_aggregate(function: &Arc<AggregateUDF>) -> Arc<AggregateUDF> {
     Arc::new(AggregateUDF::new_from_impl(Unbound::new(function.clone())))
@@ -42,9 +52,9 @@ pub(crate) fn bound_aggregate(function: &Arc<AggregateUDF>) -> Arc<AggregateUDF>
     unbound.map_or(function, |unbound| &unbound.function).clone()
 }
 
-impl ScalarUDFImpl for Unbound<&'static str> {
+impl<F: AsRef<str> + Debug + Eq + Hash + Send + Sync + 'static> ScalarUDFImpl for Unbound<F> {
     fn name(&self) -> &str {
-        self.function
+        self.function.as_ref()
     }
 
     fn signature(&self) -> &Signature {
@@ -56,7 +66,7 @@ impl ScalarUDFImpl for Unbound<&'static str> {
     }
 
     fn return_type(&self, _: &[DataType]) -> DfResult<DataType> {
-        Ok(if self.function == LIST {
+        Ok(if self.name() == LIST {
             DataType::new_list(DataType::Null, true)
         } else {
             DataType::Null
@@ -64,7 +74,7 @@ impl ScalarUDFImpl for Unbound<&'static str> {
     }
 
     fn invoke_with_args(&self, _: ScalarFunctionArgs) -> DfResult<ColumnarValue> {
-        internal_err!("{} cannot be used here", self.function)
+        internal_err!("{} cannot be used here", self.name())
     }
 }
 

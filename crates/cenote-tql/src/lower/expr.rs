@@ -219,6 +219,9 @@ impl Lowering {
         if let Some(ours) = functions::find(name) {
             return ours.bind(args);
         }
+        if let Some(own) = functions::user(&function.func) {
+            return own.bind(args);
+        }
         match (name, args.as_slice()) {
             ("coalesce" | "nvl", [_, ..]) => {
                 let args: Vec<Typed> = unify(args)?.into_iter().map(located).collect();

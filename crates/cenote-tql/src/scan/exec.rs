@@ -3,7 +3,10 @@
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use arrow::{
-    array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, RecordBatchOptions},
+    array::{
+        ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, Int64Array, RecordBatch,
+        RecordBatchOptions,
+    },
     compute::{FilterBuilder, SortOptions, filter, prep_null_mask_filter},
     datatypes::SchemaRef,
 };
@@ -26,12 +29,13 @@ use super::{Table, columns};
 use crate::{
     error::{DfResult, Plainly, carried},
     syntax::ID,
+    types::open,
 };
 
 /// Batches of one partition that are being read at once, unless there is a limit.
 const READ_AHEAD: usize = 4;
 /// Cells of at least this mean size are read one by one when at most half of the rows pass.
-const LARGE_CELL_BYTES: u64 = 256;
+pub(super) const LARGE_CELL_BYTES: u64 = 256;
 
 /// A filter on some columns of the table.
 #[derive(Debug)]
@@ -97,9 +101,9 @@ impl Survivors<'_> {
                     .zip(mask.values())
                     .filter_map(|(id, passes)| passes.then_some(id))
                     .collect();
-                return columns::from_values(
+                return open::from_values(
                     &self.table.snapshot.take(column.name(), &ids).await?,
-                    &columns::data_type(column),
+                    &open::data_type(column),
                 );
             }
             (Some(column), _) => {
@@ -128,15 +132,12 @@ impl Survivors<'_> {
         self.mask = Some(match &self.mask {
             None => passes,
             Some(earlier) => {
-                let mut passes = passes.values().iter();
-                BooleanArray::new(
-                    earlier
-                        .values()
-                        .iter()
-                        .map(|was_kept| was_kept && passes.next() == Some(true))
-                        .collect(),
-                    None,
-                )
+                let mut mask = BooleanBufferBuilder::new(earlier.len());
+                mask.append_n(earlier.len(), false);
+                for (row, passes) in earlier.values().set_indices().zip(passes.values()) {
+                    mask.set_bit(row, passes);
+                }
+                BooleanArray::new(mask.finish(), None)
             }
         });
         Ok(())
@@ -171,10 +172,13 @@ impl Scan {
                 self.projection.contains(&at)
                     || later.iter().any(|later| later.columns.contains(&at))
             };
-            rows.narrow(
-                passes.as_boolean_opt().unwrap_or(&BooleanArray::new_null(rows.rows)),
-                wanted,
-            )?;
+            let passes = passes.as_boolean_opt().cloned();
+            let passes = passes.unwrap_or_else(|| BooleanArray::new_null(rows.rows));
+            if later.is_empty() && self.projection.is_empty() {
+                rows.rows = passes.true_count().min(limit);
+                break;
+            }
+            rows.narrow(&passes, wanted)?;
             if rows.rows == 0 {
                 return Ok(RecordBatch::new_empty(self.schema.clone()));
             }
@@ -191,7 +195,7 @@ impl Scan {
 
 /// Partition p reads pieces p, p + n and so on. So each is sorted by `_id`, and a merge keeps all busy.
 #[derive(Debug)]
-pub(super) struct ScanExec {
+pub(crate) struct ScanExec {
     scan: Arc<Scan>,
     partitions: usize,
     /// Of each partition.
@@ -223,6 +227,13 @@ impl ScanExec {
             properties: Arc::new(properties),
             metrics: ExecutionPlanMetricsSet::new(),
         }
+    }
+
+    /// The mean bytes of a cell, in the column where that is greatest.
+    pub(crate) fn widest_cell(&self) -> u64 {
+        let Scan { table, projection, pieces, .. } = self.scan.as_ref();
+        let widths = projection.iter().map(|&at| table.cell_bytes(at, pieces));
+        widths.max().unwrap_or(0)
     }
 }
 

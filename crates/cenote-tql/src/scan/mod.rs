@@ -18,11 +18,13 @@ use datafusion::{
     prelude::SessionContext,
 };
 
-use self::exec::{Predicate, Scan, ScanExec};
+pub(crate) use self::exec::ScanExec;
+use self::exec::{LARGE_CELL_BYTES, Predicate, Scan};
 use crate::{
+    engine,
     error::{DfResult, Plainly, carried},
     syntax::ID,
-    types,
+    types::{self, open},
 };
 
 /// A batch ends at this many rows, or at about this many bytes.
@@ -35,6 +37,7 @@ const BATCH_BYTES: u64 = 16 << 20;
 /// their usual Arrow types, and 16-bit floats are widened to 32 bits. A vector is a list. Any other
 /// tensor is a struct of `dtype`, `shape`, `codec` and `data`, which holds little-endian elements or
 /// the encoded file. A sequence is a list of its items. Filters, projections and limits are pushed down.
+/// [`register_functions`](crate::register_functions) adds functions on these types.
 ///
 /// ```
 /// use cenote_dataset::Snapshot;
@@ -72,9 +75,8 @@ impl Table {
     fn new(snapshot: Snapshot, keep: fn(&Column) -> bool) -> Self {
         let columns: Arc<[Column]> =
             snapshot.schema().columns().iter().filter(|column| keep(column)).cloned().collect();
-        let fields = columns
-            .iter()
-            .map(|column| Field::new(column.name(), columns::data_type(column), true));
+        let fields =
+            columns.iter().map(|column| Field::new(column.name(), open::data_type(column), true));
         let fields: Vec<_> =
             [Field::new(ID, DataType::Int64, false)].into_iter().chain(fields).collect();
         Self { snapshot, columns, schema: Arc::new(Schema::new(fields)) }
@@ -83,6 +85,27 @@ impl Table {
     /// The stored column at a place of the schema, unless that is `_id`.
     fn column(&self, at: usize) -> Option<&Column> {
         self.columns.get(at.checked_sub(1)?)
+    }
+
+    /// About how many bytes a cell has, at a place of the schema and in these rows.
+    fn cell_bytes(&self, at: usize, segments: &[Segment]) -> u64 {
+        let Some(column) = self.column(at).filter(|column| !column.is_scalar()) else { return 8 };
+        let bytes: u64 = segments.iter().filter_map(|rows| rows.size(column.name()).ok()).sum();
+        bytes / segments.iter().map(Segment::len).sum::<u64>().max(1)
+    }
+
+    /// Whether a filter reads only small cells and cannot fail. The others keep their written order,
+    /// in which one may guard the next.
+    fn may_go_first(&self, filter: &Expr, segments: &[Segment]) -> bool {
+        let is_safe = |part: &Expr| match part {
+            Expr::Column(column) => (self.schema.index_of(&column.name))
+                .is_ok_and(|at| self.cell_bytes(at, segments) < LARGE_CELL_BYTES),
+            Expr::BinaryExpr(node) => node.op.is_logic_operator() || node.op.negate().is_some(),
+            Expr::Literal(..) | Expr::InList(_) | Expr::Between(_) | Expr::Not(_) => true,
+            Expr::IsNull(_) | Expr::IsNotNull(_) => true,
+            _ => false,
+        };
+        filter.exists(|part| Ok(!is_safe(part))).is_ok_and(|is_unsafe| !is_unsafe)
     }
 
     fn predicate(&self, filter: &Expr, session: &dyn Session) -> DfResult<Predicate> {
@@ -99,7 +122,12 @@ impl Table {
     }
 
     /// Cuts segments into the rows of one batch each.
-    fn pieces(&self, segments: Vec<Segment>, columns: &[usize]) -> Result<Vec<Segment>> {
+    fn pieces(
+        &self,
+        segments: Vec<Segment>,
+        columns: &[usize],
+        bytes: u64,
+    ) -> Result<Vec<Segment>> {
         let mut pieces = Vec::new();
         for segment in segments {
             let length = segment.len();
@@ -109,7 +137,7 @@ impl Table {
                     .iter()
                     .filter_map(|&at| self.column(at))
                     .map(|column| piece.size(column.name()));
-                let parts = sizes.sum::<Result<u64>>()?.div_ceil(BATCH_BYTES).max(1);
+                let parts = sizes.sum::<Result<u64>>()?.div_ceil(bytes).max(1);
                 let (length, rows) = (piece.len(), piece.len().div_ceil(parts));
                 pieces.extend(
                     (0..length)
@@ -168,17 +196,21 @@ impl TableProvider for Table {
     ) -> DfResult<Arc<dyn ExecutionPlan>> {
         let projection =
             projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+        let segments = self.snapshot.segments().await.map_err(carried)?;
+        let mut filters: Vec<&Expr> = filters.iter().collect();
+        filters.sort_by_cached_key(|filter| !self.may_go_first(filter, &segments));
         let predicates: Vec<_> = filters
-            .iter()
+            .into_iter()
             .map(|filter| self.predicate(filter, session))
             .collect::<DfResult<_>>()?;
         let used = predicates.iter().flat_map(|predicate| &predicate.columns).chain(&projection);
         let used: Vec<usize> =
             used.copied().collect::<std::collections::BTreeSet<_>>().into_iter().collect();
-        let segments =
-            prune::keep(self, self.snapshot.segments().await.map_err(carried)?, &predicates)?;
+        let segments = prune::keep(self, segments, &predicates)?;
+        let bytes =
+            engine::batch_bytes(session.runtime_env(), session.config_options(), BATCH_BYTES);
         let pieces =
-            prune::keep(self, self.pieces(segments, &used).map_err(carried)?, &predicates)?;
+            prune::keep(self, self.pieces(segments, &used, bytes).map_err(carried)?, &predicates)?;
         let scan = Scan {
             schema: Arc::new(self.schema.project(&projection)?),
             table: self.clone(),

@@ -3,6 +3,7 @@
 use std::{collections::HashSet, ops::ControlFlow};
 
 use cenote_format::{Error, Result, suggest};
+use datafusion::execution::SessionState;
 use sqlparser::ast::{
     AccessExpr, BinaryOperator, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr,
     FunctionArgumentList, FunctionArguments, GroupByExpr, Ident, LimitClause, OrderByKind, Query,
@@ -30,16 +31,17 @@ impl Prepared {
     }
 }
 
-pub(crate) fn prepare(mut query: Query) -> Result<Prepared> {
-    let mut visitor = Preparer::default();
+pub(crate) fn prepare(mut query: Query, state: &SessionState) -> Result<Prepared> {
+    let mut visitor =
+        Preparer { state, references: Vec::new(), needs_table: Vec::new(), named: Vec::new() };
     match query.visit(&mut visitor) {
         ControlFlow::Break(error) => Err(error),
         ControlFlow::Continue(()) => Ok(Prepared { query, references: visitor.references }),
     }
 }
 
-#[derive(Default)]
-struct Preparer {
+struct Preparer<'a> {
+    state: &'a SessionState,
     references: Vec<String>,
     /// For each query and `SELECT` that is open, whether it speaks of rows or columns.
     needs_table: Vec<bool>,
@@ -51,7 +53,7 @@ fn flow(result: Result<()>) -> ControlFlow<Error> {
     result.map_or_else(ControlFlow::Break, ControlFlow::Continue)
 }
 
-impl VisitorMut for Preparer {
+impl VisitorMut for Preparer<'_> {
     type Break = Error;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
@@ -102,11 +104,11 @@ impl VisitorMut for Preparer {
             *needs_table |= speaks_of_rows;
         }
         let old = std::mem::replace(expr, Expr::value(Value::Null));
-        flow(rewrite(old).map(|new| *expr = new))
+        flow(rewrite(old, self.state).map(|new| *expr = new))
     }
 }
 
-impl Preparer {
+impl Preparer<'_> {
     fn table(&mut self, table: &mut TableFactor) -> Result<()> {
         match table {
             TableFactor::Table {
@@ -266,7 +268,7 @@ fn finish_body(body: &mut SetExpr) -> Result<()> {
     }
 }
 
-fn rewrite(expr: Expr) -> Result<Expr> {
+fn rewrite(expr: Expr, state: &SessionState) -> Result<Expr> {
     let quantified = |name, left, op, right| call(name, vec![Expr::BinaryOp { left, op, right }]);
     Ok(match expr {
         Expr::Array(array) => call(ARRAY, array.elem),
@@ -296,7 +298,7 @@ fn rewrite(expr: Expr) -> Result<Expr> {
             access_chain.into_iter().try_fold(*root, access)?
         }
         Expr::Function(mut function) => {
-            check_function(&mut function)?;
+            check_function(&mut function, state)?;
             Expr::Function(function)
         }
         Expr::JsonAccess { .. } => {
@@ -343,7 +345,7 @@ fn function_name(function: &Function) -> String {
     single_name(&function.name).map(|name| name.value.to_lowercase()).unwrap_or_default()
 }
 
-fn check_function(function: &mut Function) -> Result<()> {
+fn check_function(function: &mut Function, state: &SessionState) -> Result<()> {
     let (name, at) = (function_name(function), single_name(&function.name)?.span.start);
     let list = match &mut function.args {
         FunctionArguments::List(list) => list,
@@ -359,7 +361,7 @@ fn check_function(function: &mut Function) -> Result<()> {
     let aggregates = list.duplicate_treatment == Some(DuplicateTreatment::Distinct)
         || !list.clauses.is_empty()
         || function.filter.is_some();
-    functions::check_call(&name, list.args.len(), aggregates, function.over.is_some())
+    functions::check_call(state, &name, list.args.len(), aggregates, function.over.is_some())
         .map_err(|error| located(error, at))
 }
 

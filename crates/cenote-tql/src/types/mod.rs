@@ -5,6 +5,7 @@
 //! is in the [`Column`] of a [`Typed`] expression, so no operator of DataFusion can lose it.
 
 mod convert;
+pub(crate) mod open;
 pub(crate) mod packed;
 mod typed;
 

@@ -75,8 +75,9 @@ pub(crate) fn references(cells: impl Iterator<Item = Option<(Slot, RowId)>>) -> 
 pub(crate) fn dense(form: &Form, data: Bytes, rows: usize) -> Result<ArrayRef> {
     let mut head = Vec::new();
     write_tensor_head(form.dtype, &form.shape, &mut head);
-    let heads = BinaryArray::from_iter_values(std::iter::repeat_n(&head, rows));
-    let offsets = OffsetBuffer::from_lengths(std::iter::repeat_n(form.decoded_size(), rows));
+    let ends = OffsetBuffer::from_repeated_length(head.len(), rows);
+    let heads = BinaryArray::try_new(ends, head.repeat(rows).into(), None).plainly()?;
+    let offsets = OffsetBuffer::from_repeated_length(form.decoded_size(), rows);
     assemble(heads, LargeBinaryArray::try_new(offsets, Buffer::from(data), None).plainly()?, None)
 }
 
@@ -140,6 +141,51 @@ fn write(value: &Value, head: &mut Vec<u8>, data: &mut LargeBinaryBuilder) -> Re
     Ok(std::io::Write::write_all(data, payload)?)
 }
 
+/// The rows of a packed array that holds only arrays, with no [`Value`] made for them.
+pub(crate) struct Slices<'a> {
+    nulls: Option<&'a NullBuffer>,
+    heads: &'a BinaryArray,
+    data: &'a LargeBinaryArray,
+}
+
+/// An array in a packed array's memory.
+#[derive(Clone, Copy)]
+pub(crate) struct Slice<'a> {
+    pub(crate) dtype: DType,
+    pub(crate) shape: &'a [[u8; 8]],
+    pub(crate) data: &'a [u8],
+}
+
+pub(crate) fn slices(array: &dyn Array) -> Result<Slices<'_>> {
+    let parts = array.as_struct_opt().map(StructArray::columns);
+    let Some([heads, data]) = parts else { return Err(malformed()) };
+    let (heads, data) = heads.as_binary_opt().zip(data.as_binary_opt()).ok_or_else(malformed)?;
+    Ok(Slices { nulls: array.nulls(), heads, data })
+}
+
+impl<'a> Slices<'a> {
+    pub(crate) fn len(&self) -> usize {
+        self.heads.len()
+    }
+
+    /// `None` for NULL.
+    #[inline]
+    pub(crate) fn get(&self, row: usize) -> Result<Option<Slice<'a>>> {
+        if self.nulls.is_some_and(|nulls| nulls.is_null(row)) {
+            return Ok(None);
+        }
+        let (&tag, shape) = self.heads.value(row).split_first().ok_or_else(malformed)?;
+        let dtype = *DType::ALL.get(usize::from(tag)).ok_or_else(malformed)?;
+        Ok(Some(Slice { dtype, shape: shape.as_chunks().0, data: self.data.value(row) }))
+    }
+}
+
+impl Slice<'_> {
+    pub(crate) fn axes(&self) -> impl Iterator<Item = usize> {
+        self.shape.iter().copied().map(usize::from_le_bytes)
+    }
+}
+
 /// The rows of a packed array. Values share its memory.
 pub(crate) fn unpack(array: &dyn Array) -> Result<Vec<Entry>> {
     struct Owner(Buffer);
@@ -148,10 +194,7 @@ pub(crate) fn unpack(array: &dyn Array) -> Result<Vec<Entry>> {
             &self.0
         }
     }
-    let parts = array.as_struct_opt().map(StructArray::columns);
-    let Some([heads, data]) = parts else { return Err(malformed()) };
-    let (heads, data) =
-        heads.as_binary_opt::<i32>().zip(data.as_binary_opt::<i64>()).ok_or_else(malformed)?;
+    let Slices { heads, data, .. } = slices(array)?;
     let (bytes, offsets) = (Bytes::from_owner(Owner(data.values().clone())), data.value_offsets());
     let entry = |row: usize| match heads.value(row) {
         _ if array.is_null(row) => Ok(Entry::Value(Value::Null)),

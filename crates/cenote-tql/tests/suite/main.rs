@@ -3,11 +3,13 @@
 
 mod changes;
 mod fixture;
+mod functions;
 mod labels;
 mod manual;
 mod mistakes;
 mod numpy;
 mod order;
+mod own_context;
 mod reads;
 mod saved;
 mod sql;

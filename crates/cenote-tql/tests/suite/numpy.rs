@@ -14,6 +14,7 @@ use crate::fixture::{Random, create, values};
 const SCRIPT: &str = "
 import json, sys
 import numpy as np
+from PIL import Image
 from numpy import newaxis as NEWAXIS
 true, false = True, False
 def counted(*shape): return np.arange(np.prod(shape)).reshape(shape) * 7 % 23 - 9
@@ -22,10 +23,18 @@ large = counted(3, 4, 2, 3000)
 ASUM, PROD, MEAN, STD, AMIN, AMAX, ARGMIN, ARGMAX = np.sum, np.prod, np.mean, np.std, np.min, np.max, np.argmin, np.argmax
 ANY, ALL, ABS, CLIP, TRANSPOSE, FLATTEN, DOT = np.any, np.all, np.abs, np.clip, np.transpose, np.ravel, np.dot
 LOGICAL_AND, LOGICAL_OR, LOGICAL_NOT, SQRT, EXP, LN = np.logical_and, np.logical_or, np.logical_not, np.sqrt, np.exp, np.log
-def norm(order): return lambda x, axis: np.linalg.norm(x, order, axis)
+def norm(order): return lambda x, axis=None: np.linalg.norm(x.ravel() if axis is None else x, order, axis)
 L1_NORM, L2_NORM, LINF_NORM = norm(1), norm(2), norm(np.inf)
 def NONZERO(x): return np.squeeze(np.nonzero(x), 0) if x.ndim == 1 else np.array(np.nonzero(x))
 def COSINE_SIMILARITY(a, b): return a @ b / np.linalg.norm(a) / np.linalg.norm(b)
+def HAMMING_DISTANCE(a, b): return np.sum(a != b)
+def MAXSIM(document, query): return (query @ document.T).max(1).sum()
+def RESHAPE(x, *shape): return x.reshape(shape)
+def ASTYPE(x, dtype): return x.astype(dtype)
+def SHAPE(x): return np.shape(x)
+def RESIZE(x, height, width):
+    plane = lambda x: np.asarray(Image.fromarray(x.astype('float32')).resize((width, height), Image.BILINEAR))
+    return np.stack([plane(x[..., channel]) for channel in range(x.shape[2])], -1)
 for line in sys.stdin.read().splitlines():
     try:
         value = np.asarray(eval(line), dtype=float)
@@ -74,6 +83,17 @@ fn expressions() -> Vec<String> {
         .map(|at| format!("{}[{}]", ["small", "loose", "fixed"][at % 3], subscript(random)))
         .collect();
     all.extend((0..30).map(|_| format!("FLATTEN(large[{}])[::499]", subscript(random))));
+    all.extend((0..60).map(|_| format!("SHAPE(loose[{}])", subscript(random))));
+    for dtype in ["int8", "int32", "float16", "float32", "float64"] {
+        let (a, b) = (format!("ASTYPE(large[0, 1, 0], '{dtype}')"), "large[2, 0, 1]");
+        all.push(format!("DOT({a}, {b} / 7)"));
+        all.push(format!("HAMMING_DISTANCE({a}, CLIP({a}, -3, 5))"));
+        all.push(format!("MAXSIM(RESHAPE({a}, -1, 50), RESHAPE({b}[:150], -1, 50))"));
+    }
+    all.extend((0..20).map(|_| {
+        let [rows, columns, height, width] = [(); 4].map(|()| 1 + random.below(30));
+        format!("RESIZE(RESHAPE(large, 40, -1, 2)[:{rows}, :{columns}] / 4, {height}, {width})")
+    }));
     let parts = [
         "small",
         "fixed[0]",
@@ -107,7 +127,7 @@ fn expressions() -> Vec<String> {
         all.extend((-5..5).map(|axis| {
             format!("{name}({}, {axis})", ["small", "loose / 4", "fixed"][random.below(3)])
         }));
-        all.extend((!name.ends_with("NORM")).then(|| format!("{name}(small[0, 0])")));
+        all.push(format!("{name}(small[0, 0])"));
     }
     all.extend(
         [
@@ -134,8 +154,8 @@ fn expressions() -> Vec<String> {
 #[ignore = "needs CENOTE_TEST_PYTHON"]
 fn tensors_agree_with_numpy() {
     let expressions = expressions();
-    let python =
-        std::env::var("CENOTE_TEST_PYTHON").expect("CENOTE_TEST_PYTHON names a Python with NumPy");
+    let python = std::env::var("CENOTE_TEST_PYTHON")
+        .expect("CENOTE_TEST_PYTHON names a Python with NumPy and Pillow");
     let mut child = Command::new(python)
         .args(["-c", SCRIPT])
         .stdin(Stdio::piped())
@@ -165,9 +185,11 @@ fn tensors_agree_with_numpy() {
         let agrees = match (&wanted, found) {
             (Some((shape, elements)), Some(found)) => {
                 compared += 1;
+                // Pillow works in 32 bits.
+                let error = if expression.starts_with("RESIZE") { 1e-6 } else { 1e-9 };
                 found.shape() == shape
                     && found.numbers().zip(elements).all(|(found, wanted)| {
-                        (found.as_f64() - wanted).abs() <= 1e-9 * wanted.abs().max(1.0)
+                        (found.as_f64() - wanted).abs() <= error * wanted.abs().max(1.0)
                     })
             }
             (None, None) => true,

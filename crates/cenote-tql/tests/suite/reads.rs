@@ -1,7 +1,9 @@
 //! What a query costs, in bytes read from the store.
 
-use cenote_dataset::RowSource;
-use cenote_format::{Column, DType, Kind, Tensor, Value};
+use std::process::Command;
+
+use cenote_dataset::{RowSource, link_to};
+use cenote_format::{Column, Compression, DType, Kind, Tensor, Value};
 use cenote_store::block_on;
 use cenote_tql::{Outcome, Query, Session};
 use cenote_version::Dataset;
@@ -42,17 +44,22 @@ fn pixels_are_read_only_for_rows_that_need_them() {
         ),
         ("SELECT COUNT(*) FROM (SELECT MEAN(image) AS unused, n) WHERE n < 5", "5", 0),
         ("SELECT SHAPE(image[5:5]) LIMIT 1", "[0,200,3]", 0),
-        ("SELECT SHAPE(image[40:60, 17:41, :]) WHERE n = 7", "[20,24,3]", 1),
+        (
+            "SELECT SHAPE(image[40:60, 17:41, :]), SIZE(image[n][::2]), SHAPE(image[999]) WHERE n = 7",
+            "[20,24,3]|300|NULL",
+            0,
+        ),
+        ("SELECT SHAPE(image[40:60, 17:41, :] + 1) WHERE n = 7", "[20,24,3]", 1),
         ("SELECT n WHERE MEAN(image) > 0 AND n % 30 = 1", "1; 31", 2),
         ("SELECT n WHERE AMAX(image) > 0 AND SHAPE(image)[0] = 202 AND n < 6", "2; 5", 2),
         ("SELECT AMAX(image) > 0 ORDER BY n DESC LIMIT 2", "true; true", 2),
         (
-            "SELECT SIZE(crop) FROM (SELECT n, image[:2, :2] AS crop ORDER BY -n) WHERE n % 2 = 0 LIMIT 1",
+            "SELECT SIZE(crop + 1) FROM (SELECT n, image[:2, :2] AS crop ORDER BY -n) WHERE n % 2 = 0 LIMIT 1",
             "12",
             1,
         ),
         (
-            "SELECT SIZE(c) FROM (SELECT n, image[:1] AS c) a JOIN (VALUES (3), (40)) b (k) ON n = k",
+            "SELECT SIZE(c + 1) FROM (SELECT n, image[:1] AS c) a JOIN (VALUES (3), (40)) b (k) ON n = k",
             "600; 600",
             2,
         ),
@@ -128,6 +135,100 @@ fn a_slice_of_a_large_array_reads_its_part() {
 }
 
 #[test]
+fn a_slice_of_a_tiled_array_reads_its_tiles() {
+    const TILE: u64 = 256 << 10;
+    let bytes = noise(2, 1 << 16).repeat(320).into_iter().enumerate();
+    let bytes: Vec<u8> = bytes.map(|(at, byte)| byte ^ (at >> 16) as u8).collect();
+    let array = Tensor::from_vec([5120, 4096], bytes.clone()).unwrap();
+    let column = Column::tensor("a", DType::U8).with_compression(Compression::None);
+    let dataset = create(vec![column], [vec![array.into()]]);
+    for (subscript, rows, columns, tiles) in [
+        ("510:514, 9:11", vec![510, 511, 512, 513], vec![9, 10], 2),
+        ("::-2500, 9:11", vec![5119, 2619, 119], vec![9, 10], 3),
+        ("7:9, [-1, 0, 2000, 1, 0]", vec![7, 8], vec![4095, 0, 2000, 1, 0], 3),
+    ] {
+        let (found, read) = cost(&dataset, &format!("SELECT FLATTEN(a[{subscript}])"));
+        let places = rows.iter().flat_map(|y| columns.iter().map(move |x| y * 4096 + x));
+        let wanted: Vec<String> = places.map(|at: usize| bytes[at].to_string()).collect();
+        assert_eq!(found, format!("[{}]", wanted.join(",")), "{subscript}");
+        assert_eq!(read / TILE, tiles, "{subscript}");
+    }
+}
+
+#[test]
+fn a_slice_of_a_recording_reads_its_samples_here_or_behind_a_link() {
+    let bytes = noise(3, 4 << 20);
+    let samples = Tensor::new(DType::I16, [1 << 20, 2], bytes.clone()).unwrap();
+    let file = cenote_media::encode_wav(&samples, 16_000).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.wav");
+    std::fs::write(&path, file.bytes()).unwrap();
+    let link = block_on(link_to(path.to_str().unwrap())).unwrap();
+    let rows = [vec![file.clone().into()], vec![link.into()]];
+    let dataset = create(vec![Column::new("audio", Kind::Audio)], rows);
+
+    let sample = |at: usize| i16::from_le_bytes([bytes[at * 4 + 2], bytes[at * 4 + 3]]);
+    let wanted = format!("[{},{}]", sample(700_000), sample(700_001));
+    let tql = "SELECT audio[700000:700002, 1] WHERE _id =";
+    let (found, read) = cost(&dataset, &format!("{tql} 0"));
+    assert_eq!(found, wanted);
+    assert!(read < 600_000, "{read}");
+
+    let session = &mut Session::new(&dataset);
+    assert_eq!(text(session, "SELECT SHAPE(audio) WHERE _id = 1"), "[1048576,2]");
+    assert!(text(session, &format!("{tql} 1")).contains("only into places that you allow"));
+    dataset.snapshot().allow_links(folder.path().to_str().unwrap()).unwrap();
+    assert_eq!(text(session, "SELECT COUNT(DISTINCT CONTENT_HASH(audio))"), "1");
+    // Damage far from the slice goes unseen only if that part is not read.
+    let mut damaged = file.bytes().to_vec();
+    damaged[1 << 20] ^= 1;
+    std::fs::write(&path, damaged).unwrap();
+    assert_eq!(text(session, &format!("{tql} 1")), wanted);
+    assert!(text(session, "SELECT AMAX(audio[:, 0]) WHERE _id = 1").contains("has changed"));
+}
+
+#[test]
+#[ignore = "needs ffmpeg"]
+fn a_slice_of_a_video_reads_its_frames() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.mp4");
+    let source = "-v error -f lavfi -i testsrc2=size=96x64:rate=30,noise=alls=60:allf=t";
+    let coding = "-frames:v 300 -c:v libx264 -preset ultrafast -crf 12 -g 10 -pix_fmt yuv420p";
+    let mut ffmpeg = Command::new("ffmpeg");
+    assert!(
+        ffmpeg
+            .args(source.split(' ').chain(coding.split(' ')))
+            .arg(&path)
+            .status()
+            .unwrap()
+            .success()
+    );
+    let file = cenote_media::inspect(Kind::Video, std::fs::read(path).unwrap().into()).unwrap();
+    let (whole, size) = (cenote_media::decode(Kind::Video, &file).unwrap(), file.bytes().len());
+    let dataset = create(vec![Column::new("video", Kind::Video)], [vec![file.into()]]);
+    for (subscript, frames) in [("142:145", [142, 143, 144]), ("::-140", [299, 159, 19])] {
+        let tql = format!("SELECT video[{subscript}]");
+        let (found, read) = cold(&dataset, |dataset| values(&mut Session::new(dataset), &tql));
+        let wanted = frames
+            .map(|at| whole.slice(std::slice::from_ref(&(at..at + 1))).unwrap().data().clone());
+        assert!(found.unwrap()[0][0].as_tensor().unwrap().data() == &wanted.concat(), "{tql}");
+        assert!(read < size as u64 / 4, "{tql}: {read} of {size} bytes");
+    }
+}
+
+#[test]
+fn a_plan_shows_what_is_read_and_in_which_order() {
+    let tql = "EXPLAIN SELECT image[:8] WHERE MEAN(image) > 0 AND SHAPE(image)[0] > 9 AND n > 3 \
+               ORDER BY -n LIMIT 5";
+    let plan = text(&mut Session::new(&photos().0), tql);
+    let top_down =
+        ["region of image", "TopK(fetch=5)", "decoded of image", "shape of image", "filter=n"];
+    let places =
+        top_down.map(|words| plan.find(words).unwrap_or_else(|| panic!("{words}: {plan}")));
+    assert!(places.is_sorted(), "{plan}");
+}
+
+#[test]
 fn rows_too_large_for_one_batch_are_read_in_several() {
     let row = |at: u8| vec![Value::from(Tensor::from_vec([3 << 20], vec![at; 3 << 20]).unwrap())];
     let dataset = create(vec![Column::tensor("a", DType::U8).with_shape([None])], (0..14).map(row));
@@ -167,6 +268,7 @@ fn bounds_prune_and_other_columns_are_read_late() {
         ("SELECT COUNT(*) WHERE day > 3 AND note <> ''", "0", 100),
         ("SELECT SUM(LENGTH(note)) WHERE day = 2", "1000000", 3),
         ("SELECT LENGTH(note) WHERE odd = 31", "2000", 10),
+        ("SELECT COUNT(*) WHERE note <> '' AND odd = 31", "1", 10),
         ("SELECT LENGTH(note) WHERE _id = 1234", "2000", 10),
         ("SELECT LENGTH(note) LIMIT 1", "2000", 10),
     ] {

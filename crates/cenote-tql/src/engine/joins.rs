@@ -1,0 +1,166 @@
+//! Keeps joins within the memory limit.
+//!
+//! DataFusion's hash join holds one side whole and cannot spill. Where that side may not fit, the
+//! join becomes a merge of both sides sorted, which can.
+
+use std::sync::Arc;
+
+use arrow::compute::SortOptions;
+use datafusion::{
+    common::{
+        JoinType,
+        tree_node::{Transformed, TreeNode, TreeNodeRecursion},
+    },
+    config::ConfigOptions,
+    physical_expr::expressions::Column,
+    physical_optimizer::{PhysicalOptimizerRule, optimizer::PhysicalOptimizer},
+    physical_plan::{
+        ExecutionPlan, ExecutionPlanProperties, StatisticsArgs,
+        aggregates::AggregateExec,
+        coalesce_partitions::CoalescePartitionsExec,
+        execution_plan::replace_children_if_necessary,
+        joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec},
+        projection::ProjectionExec,
+        unnest::UnnestExec,
+        work_table::WorkTableExec,
+    },
+};
+
+use crate::{error::DfResult, scan::ScanExec};
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// What a hash table takes for each row, beside the row.
+const TABLE_BYTES: u64 = 32;
+/// The size of a value of varying length that no scan tells of.
+const GUESSED_BYTES: u64 = 64;
+/// The rows that `UNNEST` is taken to make of each.
+const GUESSED_ITEMS: u64 = 16;
+
+/// DataFusion's rules, and ours among them.
+pub(super) fn rules(limit: u64) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
+    let mut rules = PhysicalOptimizer::new().rules;
+    // Once the sides are chosen, and before sorts are added for the nodes that need them.
+    let chosen = rules.iter().position(|rule| rule.name() == "join_selection");
+    rules.insert(chosen.map_or(0, |at| at + 1), Arc::new(MergeLargeJoins { limit }));
+    rules.insert(rules.len() - 1, Arc::new(GatherLoopJoins));
+    rules
+}
+
+#[derive(Debug)]
+struct MergeLargeJoins {
+    limit: u64,
+}
+
+impl PhysicalOptimizerRule for MergeLargeJoins {
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> DfResult<Plan> {
+        // All the hash tables of a plan may be alive at once, beside its sorts.
+        let mut room = self.limit / 4;
+        let merged = plan.transform_up(|plan| {
+            // Only the hash join knows the NULLs of NOT IN.
+            let Some(join) = plan.downcast_ref::<HashJoinExec>().filter(|join| !join.null_aware)
+            else {
+                return Ok(Transformed::no(plan));
+            };
+            let row = width(join.left())? * 2 + TABLE_BYTES;
+            match room.checked_sub(rows(join.left()).saturating_mul(row)) {
+                Some(rest) => room = rest,
+                None => return merge(join).map(Transformed::yes),
+            }
+            Ok(Transformed::no(plan))
+        });
+        Ok(merged?.data)
+    }
+
+    fn name(&self) -> &str {
+        "merge_large_joins"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+fn merge(join: &HashJoinExec) -> DfResult<Plan> {
+    let merge = Arc::new(SortMergeJoinExec::try_new(
+        join.left().clone(),
+        join.right().clone(),
+        join.on().to_vec(),
+        join.filter().cloned(),
+        *join.join_type(),
+        vec![SortOptions::default(); join.on().len()],
+        join.null_equality(),
+    )?);
+    let Some(projection) = &join.projection else { return Ok(merge) };
+    let schema = merge.schema();
+    let column = |&at: &usize| {
+        let name = schema.field(at).name();
+        (Arc::new(Column::new(name, at)) as _, name.clone())
+    };
+    Ok(Arc::new(ProjectionExec::try_new(projection.iter().map(column), merge)?))
+}
+
+/// About how many rows a plan gives, if every filter passes all. It is `u64::MAX` where unknown.
+fn rows(plan: &Plan) -> u64 {
+    let inputs = plan.children().into_iter().map(rows);
+    let rows = if plan.is::<WorkTableExec>() {
+        // One round of a recursive query, which is held in memory as it is.
+        1
+    } else if plan.children().is_empty() {
+        let known = plan.statistics_from_inputs(&[], &StatisticsArgs::new()).ok();
+        known.and_then(|known| Some(*known.num_rows.get_value()? as u64)).unwrap_or(u64::MAX)
+    } else if plan.is::<CrossJoinExec>() || plan.is::<NestedLoopJoinExec>() {
+        inputs.fold(1, u64::saturating_mul)
+    } else if plan.is::<UnnestExec>() {
+        inputs.fold(GUESSED_ITEMS, u64::saturating_mul)
+    } else if plan.downcast_ref::<AggregateExec>().is_some_and(|all| all.group_expr().is_empty()) {
+        1
+    } else {
+        inputs.fold(0, u64::saturating_add)
+    };
+    plan.fetch().map_or(rows, |fetch| rows.min(fetch as u64))
+}
+
+/// About how many bytes a row has. A value of varying length counts as the widest that is scanned.
+fn width(plan: &Plan) -> DfResult<u64> {
+    let mut widest = GUESSED_BYTES;
+    plan.apply(|node| {
+        widest = widest.max(node.downcast_ref::<ScanExec>().map_or(0, ScanExec::widest_cell));
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    let schema = plan.schema();
+    let widths = schema.fields().iter().map(|field| field.data_type().primitive_width());
+    Ok(widths.map(|width| width.map_or(widest, |width| width as u64)).sum())
+}
+
+/// Gives one partition to a nested-loop join that must know which of its left rows found a match.
+///
+/// When DataFusion's spills, each partition keeps its own account of that, and rows come out twice.
+#[derive(Debug)]
+struct GatherLoopJoins;
+
+impl PhysicalOptimizerRule for GatherLoopJoins {
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> DfResult<Plan> {
+        use JoinType::*;
+        let gathered = plan.transform_up(|plan| match plan.downcast_ref::<NestedLoopJoinExec>() {
+            Some(join)
+                if matches!(join.join_type(), Left | LeftSemi | LeftAnti | LeftMark | Full)
+                    && join.right().output_partitioning().partition_count() > 1 =>
+            {
+                let right = Arc::new(CoalescePartitionsExec::new(join.right().clone()));
+                let children = vec![join.left().clone(), right];
+                replace_children_if_necessary(plan, children).map(Transformed::yes)
+            }
+            _ => Ok(Transformed::no(plan)),
+        });
+        Ok(gathered?.data)
+    }
+
+    fn name(&self) -> &str {
+        "gather_loop_joins"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
