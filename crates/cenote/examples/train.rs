@@ -5,11 +5,7 @@
 //! cargo run -p cenote --features tch --example train -- photos.cenote
 //! ```
 
-use std::{
-    collections::HashSet,
-    process::ExitCode,
-    time::{Duration, Instant},
-};
+use std::{collections::HashSet, process::ExitCode};
 
 use anyhow::{Result, ensure};
 use cenote::{
@@ -23,6 +19,7 @@ use cenote::{
 use clap::Parser;
 
 const BATCH_SIZE: usize = 64;
+const LEARNING_RATE: f64 = 1e-3;
 const SEED: u64 = 0;
 
 /// Trains a small convolutional network on a dataset's `image` and `label` columns
@@ -42,6 +39,9 @@ struct Options {
     /// The side of the square that images are resized to
     #[arg(long, value_name = "N", default_value_t = 32, value_parser = clap::value_parser!(u16).range(8..))]
     size: u16,
+    /// The order of the rows; blocks needs far fewer requests to a bucket
+    #[arg(long, value_name = "full|blocks", default_value = "full")]
+    shuffle: Shuffle,
     /// Fail unless the last held-out accuracy is at least this, from 0 to 1
     #[arg(long, value_name = "X", default_value_t = 0.0)]
     min_accuracy: f64,
@@ -71,7 +71,7 @@ fn run(options: &Options) -> Result<()> {
     let train = Loader::builder(train)
         .columns(["image", "label"])
         .batch_size(BATCH_SIZE)
-        .shuffle(SEED)
+        .shuffle_with(options.shuffle, SEED)
         .transform("image", [crop, Transform::flip()])
         .to_device(device)?
         .pixels(Pixels::IMAGENET);
@@ -88,31 +88,33 @@ fn run(options: &Options) -> Result<()> {
     tch::manual_seed(SEED as i64);
     let weights = nn::VarStore::new(device);
     let model = network(&weights.root(), classes as i64);
-    let mut optimizer = nn::Adam::default().build(&weights, 1e-3)?;
+    let mut optimizer = nn::Adam::default().build(&weights, LEARNING_RATE)?;
 
     println!("epoch    loss  held-out accuracy  images/s  waiting for data");
     let mut accuracy = 0.0;
     for epoch in 0..options.epochs {
-        let start = Instant::now();
-        let (mut loss_sum, mut waited, mut asked) = (0.0, Duration::ZERO, start);
-        for batch in train.epoch(epoch) {
+        let (mut batches, mut loss_sum) = (train.epoch(epoch), 0.0);
+        for batch in &mut batches {
             let batch = batch?;
-            waited += asked.elapsed();
+            // The rate falls to 0 over the last epoch, so that the last few batches matter little.
+            let epochs_left =
+                (options.epochs - epoch) as f64 - batch.step() as f64 / train.steps() as f64;
+            optimizer.set_lr(LEARNING_RATE * epochs_left.min(1.0));
             let loss =
                 model.forward_t(&batch["image"], true).cross_entropy_for_logits(&batch["label"]);
             optimizer.backward_step(&loss);
-            // Reading the loss waits for a GPU, so that `waited` is time in which it is idle.
+            // Reading the loss waits for a GPU, so that it is idle while we wait for data.
             loss_sum += loss.double_value(&[]) * batch.len() as f64;
-            asked = Instant::now();
         }
-        let (seconds, rows) = (start.elapsed().as_secs_f64(), train_rows as f64);
+        let stats = batches.stats();
+        let (seconds, rows) = (stats.elapsed().as_secs_f64(), stats.samples as f64);
         accuracy = count_correct(&model, &held_out)? as f64 / held_out_rows as f64;
         println!(
             "{epoch:5} {:7.4} {:17.1}% {:9.0} {:16.1}%",
             loss_sum / rows,
             100.0 * accuracy,
             rows / seconds,
-            100.0 * waited.as_secs_f64() / seconds,
+            100.0 * stats.waiting().as_secs_f64() / seconds,
         );
     }
     let least = options.min_accuracy;
