@@ -6,19 +6,20 @@ use cenote_format::Result;
 use datafusion::{
     config::ConfigOptions,
     execution::{
-        memory_pool::{FairSpillPool, MemoryLimit},
+        memory_pool::MemoryLimit,
         runtime_env::{RuntimeEnv, RuntimeEnvBuilder},
     },
 };
 
+use super::pool::Pool;
 use crate::error::Plainly;
 
 /// Each partition needs this much to merge its spilled runs, so a small limit has few partitions.
 pub(super) const LEAST: u64 = 16 << 20;
 /// The default where the machine does not tell its memory.
 const FALLBACK: u64 = 4 << 30;
-/// Spilled runs that one sort merges at once. Unbounded, a merge takes what the other sorts need.
-const FAN_IN: usize = 8;
+/// Spilled runs that one sort merges at once, each of which is an open file.
+const FAN_IN: usize = 32;
 
 /// Half of the machine's memory, or of the least that a control group above this process allows.
 pub(super) fn default_limit() -> u64 {
@@ -51,7 +52,7 @@ pub(super) fn limited(options: &mut ConfigOptions, limit: usize) -> Result<Arc<R
     let rows = (share >> 16).clamp(256, 8192);
     options.set("datafusion.execution.batch_size", &rows.to_string()).plainly()?;
     RuntimeEnvBuilder::new()
-        .with_memory_pool(Arc::new(FairSpillPool::new(limit)))
+        .with_memory_pool(Arc::new(Pool::new(limit)))
         .with_max_spill_merge_fan_in(FAN_IN)
         .with_max_temp_directory_size(u64::MAX)
         .build_arc()

@@ -2,6 +2,7 @@
 
 mod joins;
 mod memory;
+mod pool;
 
 use std::{
     any::Any,

@@ -6,6 +6,7 @@ mod fixture;
 mod functions;
 mod labels;
 mod manual;
+mod memory;
 mod mistakes;
 mod numpy;
 mod order;
