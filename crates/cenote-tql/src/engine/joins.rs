@@ -7,18 +7,13 @@ use std::sync::Arc;
 
 use arrow::compute::SortOptions;
 use datafusion::{
-    common::{
-        JoinType,
-        tree_node::{Transformed, TreeNode, TreeNodeRecursion},
-    },
+    common::tree_node::{Transformed, TreeNode, TreeNodeRecursion},
     config::ConfigOptions,
     physical_expr::expressions::Column,
     physical_optimizer::{PhysicalOptimizerRule, optimizer::PhysicalOptimizer},
     physical_plan::{
-        ExecutionPlan, ExecutionPlanProperties, StatisticsArgs,
+        ExecutionPlan, StatisticsArgs,
         aggregates::AggregateExec,
-        coalesce_partitions::CoalescePartitionsExec,
-        execution_plan::replace_children_if_necessary,
         joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec},
         projection::ProjectionExec,
         unnest::UnnestExec,
@@ -26,6 +21,7 @@ use datafusion::{
     },
 };
 
+use super::loops::GuardLoopJoins;
 use crate::{error::DfResult, scan::ScanExec};
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -43,7 +39,7 @@ pub(super) fn rules(limit: u64) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sy
     // Once the sides are chosen, and before sorts are added for the nodes that need them.
     let chosen = rules.iter().position(|rule| rule.name() == "join_selection");
     rules.insert(chosen.map_or(0, |at| at + 1), Arc::new(MergeLargeJoins { limit }));
-    rules.insert(rules.len() - 1, Arc::new(GatherLoopJoins));
+    rules.insert(rules.len() - 1, Arc::new(GuardLoopJoins));
     rules
 }
 
@@ -131,36 +127,4 @@ fn width(plan: &Plan) -> DfResult<u64> {
     let schema = plan.schema();
     let widths = schema.fields().iter().map(|field| field.data_type().primitive_width());
     Ok(widths.map(|width| width.map_or(widest, |width| width as u64)).sum())
-}
-
-/// Gives one partition to a nested-loop join that must know which of its left rows found a match.
-///
-/// When DataFusion's spills, each partition keeps its own account of that, and rows come out twice.
-#[derive(Debug)]
-struct GatherLoopJoins;
-
-impl PhysicalOptimizerRule for GatherLoopJoins {
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> DfResult<Plan> {
-        use JoinType::*;
-        let gathered = plan.transform_up(|plan| match plan.downcast_ref::<NestedLoopJoinExec>() {
-            Some(join)
-                if matches!(join.join_type(), Left | LeftSemi | LeftAnti | LeftMark | Full)
-                    && join.right().output_partitioning().partition_count() > 1 =>
-            {
-                let right = Arc::new(CoalescePartitionsExec::new(join.right().clone()));
-                let children = vec![join.left().clone(), right];
-                replace_children_if_necessary(plan, children).map(Transformed::yes)
-            }
-            _ => Ok(Transformed::no(plan)),
-        });
-        Ok(gathered?.data)
-    }
-
-    fn name(&self) -> &str {
-        "gather_loop_joins"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
 }

@@ -1,6 +1,7 @@
 //! DataFusion, set up for TQL, and the conditions that its code runs under.
 
 mod joins;
+mod loops;
 mod memory;
 mod pool;
 
@@ -50,6 +51,8 @@ impl Engine {
         // Scans come sorted by `_id`, and merging them streams where sorting again would not.
         options.optimizer.prefer_existing_sort = true;
         options.optimizer.enable_round_robin_repartition = false;
+        // A part of a plan may run twice, and such a filter would keep what the first run learnt.
+        options.set("datafusion.optimizer.enable_dynamic_filter_pushdown", "false").plainly()?;
         let runtime = memory::limited(options, bytes.min(isize::MAX as u64) as usize)?;
         let builder = SessionStateBuilder::new()
             .with_config(config)

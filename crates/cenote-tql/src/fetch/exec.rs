@@ -24,6 +24,10 @@ use crate::error::{DfResult, carried};
 
 /// Decoded bytes that one step of one partition may hold, unless a single row is larger.
 const BUDGET: u64 = 32 << 20;
+/// What a step aims at, which leaves room for larger rows.
+const ROOMY: u64 = BUDGET * 3 / 4;
+/// Arrays from a disk are read, checked and computed on in steps that stay in a core's cache.
+const CACHED_BYTES: u64 = 768 << 10;
 /// The first batch is small and each later one larger, so that a `LIMIT` above wastes little.
 const FIRST_ROWS: usize = 16;
 
@@ -162,10 +166,14 @@ impl Fetcher {
                 .await
                 .map_err(carried)?
             {
-                Attempt::TooLarge(bytes) => self.rows = fitting(rows, bytes).min(rows - 1),
+                Attempt::TooLarge(bytes) => self.rows = fitting(rows, bytes, ROOMY).min(rows - 1),
                 Attempt::Done(columns, bytes) => {
                     self.rest = Some(rest.slice(rows, rest.num_rows() - rows));
-                    self.rows = fitting(rows, bytes).min(self.rows.saturating_mul(4));
+                    self.rows = fitting(rows, bytes, ROOMY).min(self.rows.saturating_mul(4));
+                    if self.program.scans_a_disk() {
+                        self.rows =
+                            self.rows.min(fitting(rows, bytes, CACHED_BYTES).max(FIRST_ROWS));
+                    }
                     self.metrics.record_output(rows);
                     return Ok(Some(RecordBatch::try_new(
                         self.schema.clone(),
@@ -177,7 +185,7 @@ impl Fetcher {
     }
 }
 
-/// How many rows like these fit the budget, with room for larger ones.
-fn fitting(rows: usize, bytes: u64) -> usize {
-    ((BUDGET * 3 / 4).saturating_mul(rows as u64) / bytes.max(1)).max(1) as usize
+/// How many rows like these fit in `room`.
+fn fitting(rows: usize, bytes: u64, room: u64) -> usize {
+    (room.saturating_mul(rows as u64) / bytes.max(1)).max(1) as usize
 }

@@ -103,6 +103,13 @@ impl Program {
         Ok(Self { sources, steps, outputs })
     }
 
+    /// Whether it reads only whole arrays, and from a disk, where a read has no latency to hide.
+    pub(super) fn scans_a_disk(&self) -> bool {
+        let is_local =
+            |slot: Slot| self.sources.snapshots()[slot.snapshot].store().local_path().is_some();
+        self.steps.iter().all(|step| step.runs.is_some() && step.slot.is_some_and(is_local))
+    }
+
     /// The value of each expression, unless a step would hold more than `budget` bytes.
     pub(crate) async fn attempt(&self, batch: &RecordBatch, budget: u64) -> Result<Attempt> {
         match self.evaluate(batch, budget).await {

@@ -109,9 +109,11 @@ fn every_sort_of_join_gives_the_same_rows_when_it_merges() {
 
 #[test]
 fn a_join_with_no_equality_counts_each_row_once() {
-    let tql = "SELECT COUNT(*), COUNT(b.key) FROM dataset a LEFT JOIN \
-               (SELECT key, note WHERE key + 0 < 3) b ON a.note < b.note";
-    limited(tql, &format!("{}|3", ROWS + 1));
+    let tql = "SELECT COUNT(*), COUNT(b.key) FROM (SELECT DISTINCT note WHERE key < 9000) a \
+               LEFT JOIN (SELECT key, note WHERE key < 3) b ON a.note < b.note";
+    for plan in limited(tql, "9001|3") {
+        assert!(spills(&plan, "NestedLoopJoinExec") > 0, "{plan}");
+    }
 }
 
 #[test]

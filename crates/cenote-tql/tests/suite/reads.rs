@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use cenote_dataset::{RowSource, link_to};
-use cenote_format::{Column, Compression, DType, Kind, Tensor, Value};
+use cenote_format::{Column, Compression, DType, Kind, Schema, Tensor, Value};
 use cenote_store::block_on;
 use cenote_tql::{Outcome, Query, Session};
 use cenote_version::Dataset;
@@ -226,6 +226,36 @@ fn a_plan_shows_what_is_read_and_in_which_order() {
     let places =
         top_down.map(|words| plan.find(words).unwrap_or_else(|| panic!("{words}: {plan}")));
     assert!(places.is_sorted(), "{plan}");
+}
+
+#[test]
+fn a_search_on_disk_finds_the_rows_that_a_plain_loop_does() {
+    let folder = tempfile::tempdir().unwrap();
+    let schema = Schema::new([Column::embedding("e", 256)]).unwrap();
+    let dataset = block_on(Dataset::create(folder.path(), schema)).unwrap();
+    let vector = |row: u64| noise(row, 256).into_iter().map(f32::from).collect::<Vec<_>>();
+    let row = |at: u64| vec![Value::from((at != 2100).then(|| vector(at)))];
+    append(&dataset, (0..2000).map(row));
+    append(&dataset, (2000..3000).map(row));
+    let session = &mut Session::new(&dataset);
+    values(session, "DELETE FROM dataset WHERE _id % 500 = 7").unwrap();
+    values(session, "UPDATE dataset SET e = e * 2 WHERE _id = 1200").unwrap();
+
+    let query = vector(9999);
+    let product = |at: u64| {
+        let terms = vector(at).into_iter().zip(&query).map(|(a, b)| (a * b) as i64);
+        terms.sum::<i64>() * if at == 1200 { 2 } else { 1 }
+    };
+    for step in [1, 3] {
+        let mut rows: Vec<u64> =
+            (0..3000).step_by(step).filter(|at| at % 500 != 7 && *at != 2100).collect();
+        rows.sort_by_cached_key(|&at| -product(at));
+        let wanted: Vec<String> = rows[..50].iter().map(u64::to_string).collect();
+        let tql = format!(
+            "SELECT _id WHERE _id % {step} = 0 ORDER BY DOT(e, {query:?}) DESC NULLS LAST LIMIT 50"
+        );
+        assert_eq!(text(session, &tql), wanted.join("; "));
+    }
 }
 
 #[test]
