@@ -126,6 +126,8 @@ fn tidy(message: &str) -> String {
         format!("there is no function {call} for these types")
     } else if let Some(operation) = between("Cannot coerce arithmetic expression ", " to valid") {
         format!("there is no operation {operation}")
+    } else if message.contains("non-boolean predicate") {
+        "WHERE, HAVING and QUALIFY need a condition".to_owned()
     } else if message.starts_with("Projections require unique") {
         "the same column is selected twice; give one an alias".to_owned()
     } else {

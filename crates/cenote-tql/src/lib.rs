@@ -42,6 +42,7 @@ mod scan;
 mod session;
 mod sources;
 mod syntax;
+mod tables;
 mod types;
 mod view;
 mod write;

@@ -18,9 +18,9 @@ use crate::{
     error::Plainly,
     lower::{Findings, Lowering, Relation},
     pins::Pins,
-    resolve::resolve,
     sources::{Slot, Sources},
-    syntax::{Prepared, prepare, shown_name},
+    syntax::shown_name,
+    tables::Opened,
     types::{self, Typed, packed, packed::Entry},
 };
 
@@ -35,6 +35,8 @@ pub(crate) struct Context {
     pub(crate) pins: Pins,
     /// The values of `$1`, `$2` and so on.
     pub(crate) parameters: Vec<Value>,
+    /// How many calls of `batches()` its query is inside.
+    pub(crate) loaders: usize,
 }
 
 /// A query whose names and types are checked. What it gives, and when, is still open.
@@ -50,22 +52,31 @@ pub(crate) struct Planned {
 impl Context {
     pub(crate) fn new(dataset: &Dataset, snapshot: Snapshot, seed: u64) -> Self {
         let (state, pins) = (Arc::new(engine::state()), Pins::default());
-        Self { dataset: dataset.clone(), snapshot, seed, state, pins, parameters: Vec::new() }
+        Self {
+            dataset: dataset.clone(),
+            snapshot,
+            seed,
+            state,
+            pins,
+            parameters: Vec::new(),
+            loaders: 0,
+        }
     }
 
     pub(crate) async fn plan(&self, query: Query) -> Result<Planned> {
-        let Prepared { query, references } = prepare(query, &self.state)?;
-        let sources = Arc::new(Sources::open(self, &references).await?);
-        let resolved = resolve(query, &sources, &self.state)?;
-        let mut lowering = Lowering::new(sources.clone(), self.seed);
-        let relation = lowering.relation(&resolved)?;
+        let mut opened = Opened::new(self.snapshot.clone());
+        let resolved = opened.resolve(self, query, 0).await?;
+        let sources = Arc::new(Sources::open(opened.snapshots, opened.uses_positions).await?);
+        let (mut lowering, relation) = Lowering::run(&sources, &resolved).await?;
+        lowering.findings.warnings.extend(opened.warnings);
         let column = |(value, field): (&Typed, &arrow::datatypes::FieldRef)| {
             let stored = value.origin.as_ref().map(|origin| sources.column(origin.slot).clone());
             stored
                 .unwrap_or_else(|| types::shown(&value.column))
                 .with_name(shown_name(field.name()))
         };
-        let columns = relation.columns.iter().zip(resolved.schema().fields()).map(column).collect();
+        let columns =
+            relation.columns.iter().zip(resolved.plan.schema().fields()).map(column).collect();
         Ok(Planned { columns, relation, sources, state: self.state.clone(), lowering })
     }
 }

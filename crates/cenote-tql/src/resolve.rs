@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use cenote_format::{Error, ErrorKind, Kind, Result};
+use arrow::datatypes::{DataType, SchemaRef};
+use cenote_format::{Error, ErrorKind, Result};
 use datafusion::{
     common::{SchemaError, TableReference, config::ConfigOptions, plan_err},
     error::DataFusionError,
@@ -25,21 +25,23 @@ use sqlparser::{
 
 use crate::{
     error::{DfResult, translate},
-    functions,
-    sources::Sources,
-    syntax::{ID, Prepared, is_quoted, located, match_name, respell},
-    types,
+    functions, lower,
+    syntax::{
+        answer_probe, is_probe, is_quoted, last_use, located, match_name, respell, table_number,
+    },
+    tables::Table,
 };
 
-/// Each name that only its scope can match to another case costs a new attempt.
+/// Each name that only its scope can match to another case costs a new attempt, and so does each `*`
+/// under `GROUP BY`.
 const MAX_ATTEMPTS: usize = 64;
 
 pub(crate) fn resolve(
     mut query: Query,
-    sources: &Sources,
+    tables: &[Table],
     state: &SessionState,
 ) -> Result<LogicalPlan> {
-    let catalog = Catalog { sources, state };
+    let catalog = Catalog { tables, state };
     let mut attempts = 0;
     loop {
         let statement = Statement::Query(Box::new(query.clone()));
@@ -48,18 +50,33 @@ pub(crate) fn resolve(
             Err(errors) => errors,
         };
         let error = errors.iter().next().unwrap_or(&errors);
+        let missing = match error.find_root() {
+            DataFusionError::SchemaError(cause, _) => match cause.as_ref() {
+                SchemaError::FieldNotFound { field, valid_fields } => Some((field, valid_fields)),
+                _ => None,
+            },
+            _ => None,
+        };
         let span = error.diagnostic().and_then(|diagnostic| diagnostic.span);
-        let at = span
-            .map_or(Location::empty(), |span| Location::new(span.start.line, span.start.column));
+        let at = match (span.or_else(|| missing?.0.spans().first()), missing) {
+            (Some(span), _) => Location::new(span.start.line, span.start.column),
+            (None, Some((field, _))) => last_use(&query, &field.name),
+            (None, None) => Location::empty(),
+        };
         attempts += 1;
-        if let DataFusionError::SchemaError(cause, _) = error.find_root()
-            && let SchemaError::FieldNotFound { field, valid_fields } = cause.as_ref()
-            && let Some(name) =
-                match_name(&field.name, valid_fields.iter().map(|column| column.name()))
-            && attempts < MAX_ATTEMPTS
-            && respell(&mut query, at, name)
-        {
-            continue;
+        if let Some((field, valid_fields)) = missing {
+            let known = valid_fields.iter().map(|column| column.name());
+            let is_mended = if is_probe(&field.name) {
+                answer_probe(&mut query, &field.name, valid_fields);
+                true
+            } else {
+                match_name(&field.name, known).is_some_and(|name| respell(&mut query, at, name))
+            };
+            match is_mended {
+                true if attempts <= MAX_ATTEMPTS => continue,
+                true => return Err(located(too_many_attempts(), at)),
+                false => {}
+            }
         }
         let error = located(translate(error), at);
         return Err(match error.kind() == ErrorKind::NotFound && is_quoted(&query, at) {
@@ -69,28 +86,24 @@ pub(crate) fn resolve(
     }
 }
 
+fn too_many_attempts() -> Error {
+    Error::invalid(format!(
+        "more than {MAX_ATTEMPTS} names are in another case than their columns, or are a * under \
+         GROUP BY, which is the limit; write the columns' own names"
+    ))
+}
+
 struct Catalog<'a> {
-    sources: &'a Sources,
+    tables: &'a [Table],
     state: &'a SessionState,
 }
 
 impl ContextProvider for Catalog<'_> {
     fn get_table_source(&self, name: TableReference) -> DfResult<Arc<dyn TableSource>> {
-        let number = Prepared::snapshot_number(name.table());
-        let Some(snapshot) = number.and_then(|number| self.sources.snapshots().get(number)) else {
-            return plan_err!("table {name} is used before WITH defines it");
-        };
-        let fields = snapshot.schema().columns().iter().map(|column| {
-            let is_plain =
-                types::is_light(column) && !matches!(column.kind(), Kind::Label | Kind::Json);
-            Field::new(
-                column.name(),
-                if is_plain { types::data_type(column) } else { DataType::Null },
-                true,
-            )
-        });
-        let fields: Vec<_> = fields.chain([Field::new(ID, DataType::Int64, false)]).collect();
-        Ok(Arc::new(LogicalTableSource::new(Arc::new(Schema::new(fields)))))
+        match table_number(name.table()).and_then(|number| self.tables.get(number)) {
+            Some(table) => Ok(Arc::new(LogicalTableSource::new(table.names()))),
+            None => plan_err!("table {name} is used before WITH defines it"),
+        }
     }
 
     fn create_cte_work_table(&self, _: &str, schema: SchemaRef) -> DfResult<Arc<dyn TableSource>> {
@@ -102,7 +115,9 @@ impl ContextProvider for Catalog<'_> {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        functions::unbound(name).or_else(|| self.state.scalar_functions().get(name).cloned())
+        lower::stand_in(name)
+            .or_else(|| functions::unbound(name))
+            .or_else(|| self.state.scalar_functions().get(name).cloned())
     }
 
     fn get_higher_order_meta(&self, _: &str) -> Option<Arc<HigherOrderUDF>> {
@@ -110,7 +125,10 @@ impl ContextProvider for Catalog<'_> {
     }
 
     fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
-        self.state.aggregate_functions().get(name).map(functions::unbound_aggregate)
+        let ours = lower::aggregate_stand_in(name);
+        ours.as_ref()
+            .or_else(|| self.state.aggregate_functions().get(name))
+            .map(functions::unbound_aggregate)
     }
 
     fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {

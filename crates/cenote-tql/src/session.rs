@@ -141,6 +141,7 @@ impl Session {
     /// Like [`view`](Self::view), with values for `?`, or for `$1`, `$2` and so on.
     pub async fn view_with(&self, tql: &str, parameters: &[Value]) -> Result<View> {
         self.check_idle("a view needs a commit")?;
+        syntax::check_parameters(tql, parameters.len())?;
         engine::plan(View::new(self.context_on(None, parameters), tql)).await
     }
 
@@ -152,6 +153,7 @@ impl Session {
     }
 
     async fn run(&mut self, tql: &str, parameters: &[Value]) -> Result<Outcome> {
+        syntax::check_parameters(tql, parameters.len())?;
         let statement = match &self.state {
             State::Open(transaction, _) => syntax::parse(tql, transaction.schema())?,
             _ => syntax::parse(tql, self.dataset.snapshot().schema())?,

@@ -36,7 +36,7 @@ pub(crate) use classes::{as_text, names as class_names};
 pub use foreign::register_functions;
 pub(crate) use json::unwrapped;
 pub(crate) use operators::{binary, comparable, comparable_by, condition, not, single};
-pub(crate) use random::{random, sort_key};
+pub(crate) use random::{mix, random, sort_key};
 pub(crate) use selection::Selection;
 pub(crate) use shape::list;
 pub(crate) use subscript::items;
@@ -44,7 +44,7 @@ pub(crate) use unbound::{bound_aggregate, unbound, unbound_aggregate, unbound_us
 pub(crate) use unify::unify;
 pub use user::TensorFunction;
 
-use crate::{engine, error::not_yet, types::Typed};
+use crate::{engine, types::Typed};
 
 // The forms of syntax that become calls. No user can write these names without quotes.
 pub(crate) const SUBSCRIPT: &str = "[]";
@@ -83,10 +83,7 @@ const GROUPS: &[&[Function]] = &[
 ];
 
 /// Functions that the lowering binds itself, and that no group lists.
-const LOWERED: &[&str] = &[];
-
-/// Functions of the language that are not built.
-const MISSING: &[&str] = &["data", "max_weight", "mean_rows", "sum_rows", "sum_weight"];
+const LOWERED: &[&str] = &["data", "max_weight", "mean_rows", "sum_rows", "sum_weight"];
 
 fn all() -> impl Iterator<Item = &'static Function> {
     GROUPS.iter().copied().flatten()
@@ -150,13 +147,6 @@ pub(crate) fn check_call(
     let ours = find(name).filter(|function| function.is_named()).map(|function| &function.1);
     let arity = ours.or_else(|| user(scalar?).map(TensorFunction::arity));
     arity.map_or(Ok(()), |arity| check_arity(name, arity, args))?;
-    if MISSING.contains(&name) || (name == "row_number" && !has_window) {
-        return Err(not_yet(if name == "row_number" {
-            "ROW_NUMBER() without OVER"
-        } else {
-            &shown
-        }));
-    }
     if find(name).is_some() || scalar.is_some() {
         return match aggregates || has_window {
             true => Err(Error::invalid(format!(

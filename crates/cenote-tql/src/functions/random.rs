@@ -7,7 +7,7 @@ use super::call::{Body, Call, payload};
 use crate::types::{self, Typed};
 
 /// SplitMix64's step. Views depend on it, so it never changes.
-fn mix(state: u64, word: u64) -> u64 {
+pub(crate) fn mix(state: u64, word: u64) -> u64 {
     let mut mixed = (state ^ word).wrapping_add(0x9e37_79b9_7f4a_7c15);
     mixed = (mixed ^ (mixed >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);

@@ -4,25 +4,30 @@ use arrow::datatypes::DataType;
 use cenote_format::{DType, Error, Result};
 use datafusion::{
     common::Column,
-    functions_aggregate::grouping::grouping_udaf,
+    functions_aggregate::{array_agg::array_agg_udaf, grouping::grouping_udaf},
     functions_window::expr_fn::row_number,
     logical_expr::{
         Aggregate, DistinctOn, Expr, ExprSchemable, GroupingSet, LogicalPlan, SortExpr, Window,
-        WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition, lit,
+        WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition, expr::AggregateFunction, lit,
         utils::grouping_set_to_exprlist,
     },
 };
 
 use super::{
     Lowering, Relation,
+    across::Across,
     expr::{Scope, check_ordered},
+    gather,
     relation::{Key, column, sorts},
+    special::marker,
 };
 use crate::{
     error::{Plainly, not_yet},
     functions::{
-        as_text, bound_aggregate, condition, located, payload, single, sort_key, unify, unwrapped,
+        as_text, bound_aggregate, condition, located, payload, read, single, sort_key, unify,
+        unwrapped,
     },
+    syntax::Marker,
     types::Typed,
 };
 
@@ -45,9 +50,17 @@ impl Arguments {
         self.values.iter().map(|value| value.expr.clone()).collect()
     }
 
+    /// The function, if it is one of ours, for these arguments.
+    fn across(&self) -> Option<Across> {
+        Across::new(&self.name, &self.values.first()?.column)
+    }
+
     /// The function's value, which a column of this type holds.
     fn result(&self, held: Expr, data_type: DataType) -> Typed {
         let (name, plain) = (self.name.as_str(), Typed::plain(held, data_type));
+        if let Some(across) = self.across() {
+            return Typed::new(plain.expr, across.returns);
+        }
         match (self.values.first(), &self.narrow) {
             (_, Some(narrow)) => plain.cast(narrow),
             (Some(first), _) if name == "array_agg" => {
@@ -61,6 +74,33 @@ impl Arguments {
             }
             _ => plain,
         }
+    }
+}
+
+/// A value in the form that an aggregate or window function takes.
+fn argument(name: &str, value: Typed, distinct: bool) -> Result<Typed> {
+    let shown = name.to_uppercase();
+    match name {
+        "count" if distinct => Ok(payload(value)),
+        "array_agg" => Ok(payload(value)),
+        "string_agg" => single(as_text(value)?, &shown),
+        _ if name == "count" || PICKERS.contains(&name) => Ok(located(value)),
+        _ if Across::NAMES.contains(&name) => match value.dtype() {
+            _ if distinct => Err(not_yet(format!("{shown}(DISTINCT …)"))),
+            Some(_) if value.has_items() || !value.data_type.is_temporal() => Ok(read(value)),
+            _ => Err(Error::invalid(format!("{shown} takes numbers, not {}", value.describe()))),
+        },
+        "sum" | "avg" => single(unwrapped(value, Some(DType::F64)), &shown).map_err(|_| {
+            let (inside, across) =
+                if name == "sum" { ("ASUM", "SUM_ROWS") } else { ("MEAN", "MEAN_ROWS") };
+            Error::invalid(format!(
+                "{shown} of a tensor could mean two things: {inside} reduces it inside each row, \
+                 and {across} across rows"
+            ))
+        }),
+        "min" | "max" => check_ordered(&value)
+            .and_then(|()| single(value, &format!("{shown} (A{shown} reduces a tensor)"))),
+        _ => single(unwrapped(value, None), &shown),
     }
 }
 
@@ -81,24 +121,11 @@ impl Lowering {
         {
             (*value, *default) = (unified.clone(), unified_default.clone());
         }
-        let shown = name.to_uppercase();
-        let argument = |value: Typed| {
-            match name {
-            "count" if distinct => Ok(payload(value)),
-            "array_agg" => Ok(payload(value)),
-"string_agg" => single(as_text(value)?, &shown),
-            _ if name == "count" || PICKERS.contains(&name) => Ok(located(value)),
-            "sum" | "avg" => single(unwrapped(value, Some(DType::F64)), &shown).map_err(|_| {
-                let (inside, across) = if name == "sum" { ("ASUM", "SUM_ROWS") } else { ("MEAN", "MEAN_ROWS") };
-                Error::invalid(format!(
-                    "{shown} of a tensor could mean two things: {inside} reduces it inside each row, and {across} (not supported yet) across rows"
-                ))
-            }),
-            "min" | "max" => check_ordered(&value).and_then(|()| single(value, &format!("{shown} (A{shown} reduces a tensor)"))),
-            _ => single(unwrapped(value, None), &shown),
-        }
+        let argument = |(value, written): (Typed, &Expr)| {
+            argument(name, value, distinct).map_err(|error| self.placed(error, written))
         };
-        let mut values: Vec<Typed> = values.into_iter().map(argument).collect::<Result<_>>()?;
+        let mut values: Vec<Typed> =
+            values.into_iter().zip(args).map(argument).collect::<Result<_>>()?;
         let mut narrow = None;
         if let ("sum", [value]) = (name, values.as_mut_slice())
             && matches!(value.data_type, DataType::Int64 | DataType::UInt64)
@@ -118,7 +145,11 @@ impl Lowering {
     }
 
     /// Values as columns of a relation that are equal just where the values are.
-    fn group_keys(&mut self, relation: &mut Relation, values: Vec<Typed>) -> Result<Vec<Typed>> {
+    pub(super) fn group_keys(
+        &mut self,
+        relation: &mut Relation,
+        values: Vec<Typed>,
+    ) -> Result<Vec<Typed>> {
         let mut keys: Vec<Typed> = values.into_iter().map(payload).collect();
         self.keep(relation, keys.iter_mut().map(|key| &mut key.expr).collect())?;
         Ok(keys)
@@ -131,7 +162,10 @@ impl Lowering {
             .into_iter()
             .cloned()
             .collect();
-        let keys = self.bind_all(&written, &scope)?;
+        let is_mark = |key: &Expr| matches!(marker(key), Some((Marker::Gather, _)));
+        let mark = written.iter().position(is_mark);
+        let (written, gathered) = written.split_at(mark.unwrap_or(written.len()));
+        let keys = self.bind_all(written, &scope)?;
         let keys = self.group_keys(&mut input, keys)?;
         let lowered = |exprs: &[Expr]| -> Vec<Expr> {
             exprs
@@ -189,9 +223,47 @@ impl Lowering {
             ) {
                 sort.expr = value.clone();
             }
+            call.func = arguments.across().map_or(call.func, Across::function);
             calls.push((Expr::AggregateFunction(call), arguments));
         }
-        self.grouped(input, keys, sets, calls)
+        match gathered {
+            [_, gathered @ ..] if sets.is_none() => {
+                let gathered = self.bind_all(gathered, &scope)?;
+                self.gathering(input, keys, gathered, calls)
+            }
+            [] => self.grouped(input, keys, sets, calls),
+            _ => Err(not_yet("a column that is no key beside grouping sets")),
+        }
+    }
+
+    /// Like [`Self::grouped`], with a placeholder and then sequences between the keys and the calls.
+    fn gathering(
+        &mut self,
+        mut input: Relation,
+        keys: Vec<Typed>,
+        gathered: Vec<Typed>,
+        mut calls: Vec<(Expr, Arguments)>,
+    ) -> Result<Relation> {
+        let id = input.id.clone().map(|id| Typed::plain(id, DataType::Int64));
+        let mut items: Vec<Typed> = gathered.iter().map(gather::item).chain(id).collect();
+        self.keep(&mut input, items.iter_mut().map(|item| &mut item.expr).collect())?;
+        let (key_count, first_list) = (keys.len(), keys.len() + calls.len());
+        calls.extend(items.into_iter().map(|item| {
+            let (args, order) = (vec![item.expr.clone()], sorts(&input.order));
+            let call = AggregateFunction::new_udf(array_agg_udaf(), args, false, None, order, None);
+            let name = call.func.name().to_owned();
+            (
+                Expr::AggregateFunction(call),
+                Arguments { name, values: vec![item], filter: None, narrow: None },
+            )
+        }));
+        let mut rows = self.grouped(input, keys, None, calls)?;
+        let lists = rows.columns.split_off(first_list);
+        let ids = lists.get(gathered.len()).map(|ids| ids.expr.clone());
+        let sequences = self.sequences(&mut rows, gathered.into_iter().zip(lists), ids)?;
+        rows.columns
+            .splice(key_count..key_count, [Typed::literal(false)].into_iter().chain(sequences));
+        Ok(rows)
     }
 
     /// One row for each group, in the order of the keys: the keys, the set's number, then the calls.
@@ -317,6 +389,9 @@ impl Lowering {
             let order: Vec<SortExpr> = sorts(&order);
             (params.args, params.filter, params.order_by) =
                 (arguments.exprs(), arguments.filter.clone(), order);
+            if let Some(across) = arguments.across() {
+                call.fun = across.function().into();
+            }
             let (call, held) = (Expr::WindowFunction(call), self.fresh(&name));
             let mut result =
                 arguments.result(column(&held), call.get_type(rows.plan.schema()).plainly()?);

@@ -9,7 +9,7 @@ use arrow::datatypes::DataType;
 use cenote_format::{Error, Result};
 use datafusion::{
     common::{
-        DFSchema, DFSchemaRef, ScalarValue,
+        DFSchema, DFSchemaRef, ScalarValue, Span,
         tree_node::{Transformed, TreeNode, TreeNodeRecursion},
     },
     functions::{regex, string, unicode},
@@ -18,6 +18,7 @@ use datafusion::{
         expr::{InList, ScalarFunction},
     },
 };
+use sqlparser::tokenizer::Location;
 
 use super::{Lowering, Relation};
 use crate::{
@@ -25,6 +26,7 @@ use crate::{
     functions::{
         self, RANDOM, as_text, binary, comparable, condition, located, single, unify, unwrapped,
     },
+    syntax,
     types::Typed,
 };
 
@@ -44,6 +46,8 @@ pub(super) struct Scope {
     pub(super) lowered: Vec<DFSchemaRef>,
     /// What tells a row from the others.
     keys: Vec<Typed>,
+    /// A row's place in stored order, if just one table gives it one.
+    pub(super) position: Option<Expr>,
 }
 
 impl Scope {
@@ -57,6 +61,9 @@ impl Scope {
                 .flat_map(|input| &input.order)
                 .map(|key| key.value.clone())
                 .collect(),
+            position: inputs
+                .iter()
+                .fold(None, |one: Option<Expr>, input| one.xor(input.position.clone())),
         }
     }
 
@@ -83,6 +90,26 @@ impl Lowering {
     }
 
     pub(super) fn bind(&mut self, expr: &Expr, scope: &Scope) -> Result<Typed> {
+        self.bind_node(expr, scope).map_err(|error| self.placed(error, expr))
+    }
+
+    /// Points an error at the first column of the innermost failing expression that has one.
+    pub(super) fn placed(&mut self, error: Error, expr: &Expr) -> Error {
+        let mut place = None;
+        let _ = expr.exists(|part| {
+            place = part.try_as_col().and_then(|column| column.spans().first());
+            Ok(place.is_some())
+        });
+        match place.filter(|_| !self.is_placed) {
+            Some(Span { start, .. }) => {
+                self.is_placed = true;
+                syntax::located(error, Location::new(start.line, start.column))
+            }
+            None => error,
+        }
+    }
+
+    fn bind_node(&mut self, expr: &Expr, scope: &Scope) -> Result<Typed> {
         match expr {
             Expr::Alias(alias) => self.bind(&alias.expr, scope),
             Expr::Column(column) => {
@@ -214,7 +241,10 @@ impl Lowering {
         let (name, mut args) = (function.name(), self.bind_all(&function.args, scope)?);
         if name == RANDOM {
             self.sites += 1;
-            return Ok(functions::random(self.seed, self.sites, scope.keys.clone()));
+            return Ok(functions::random(self.query.seed, self.sites, scope.keys.clone()));
+        }
+        if let Some(value) = self.special(name, &args, scope) {
+            return value;
         }
         if let Some(ours) = functions::find(name) {
             return ours.bind(args);

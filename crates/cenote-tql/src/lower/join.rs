@@ -100,6 +100,8 @@ impl Lowering {
                 (Some(left), Some(right)) if pads_left => Some(coalesce(vec![left, right])),
                 (left, right) => left.or(right),
             };
+            joined.position = joined.position.xor(right.position);
+            joined.gathered.extend(right.gathered);
             joined.columns.extend(right.columns);
             joined.order.extend(right.order);
             joined.fetched.extend(right.fetched);
@@ -125,14 +127,10 @@ impl Lowering {
     /// Computes now each column that would not be NULL if it were computed on a row of NULLs.
     fn prepare_for_padding(&mut self, side: &mut Relation) -> Result<()> {
         let mut columns = std::mem::take(&mut side.columns);
-        self.keep(
-            side,
-            columns
-                .iter_mut()
-                .map(|column| &mut column.expr)
-                .filter(|expr| !keeps_null(expr))
-                .collect(),
-        )?;
+        let exprs = columns.iter_mut().flat_map(|Typed { expr, origin, .. }| {
+            [expr].into_iter().chain(origin.as_mut().map(|origin| &mut origin.id))
+        });
+        self.keep(side, exprs.filter(|expr| !keeps_null(expr)).collect())?;
         side.columns = columns;
         side.fetched.retain(|(expr, _)| keeps_null(expr));
         Ok(())

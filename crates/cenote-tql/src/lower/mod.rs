@@ -4,48 +4,62 @@
 //! and each read of a stored cell is put off until a node needs its result. So a sort happens only
 //! under a `LIMIT` and at the end, and pixels are read only for the rows that are left by then.
 
+mod across;
 mod aggregate;
 mod expr;
+mod gather;
 mod join;
+mod kernel;
 mod relation;
+mod sample;
+mod scan;
 mod sets;
+mod special;
+mod steps;
 mod subquery;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use arrow::datatypes::DataType;
-use cenote_format::{Error, Result};
-use datafusion::{
-    common::{Column, TableReference},
-    datasource::provider_as_source,
-    logical_expr::{
-        Distinct, Expr, Filter, Limit, LogicalPlan, LogicalPlanBuilder, Projection, SortExpr,
-        TableScan, utils::split_conjunction,
-    },
+use cenote_format::{Result, RowId, Value};
+use datafusion::logical_expr::{
+    Distinct, Expr, Filter, LogicalPlan, Projection, SortExpr, utils::split_conjunction,
 };
 
 use self::{
     expr::Scope,
-    relation::{Cost, cost},
+    relation::{Cost, Key, cost},
 };
-pub(crate) use relation::{Relation, reads};
-
-use self::relation::Key;
+pub(crate) use self::{
+    relation::{Relation, reads},
+    special::{DATA, aggregate_stand_in, check_call, stand_in},
+};
 use crate::{
-    error::{Plainly, not_yet},
+    error::not_yet,
     functions,
-    scan::Table,
     sources::{Slot, Sources},
-    syntax::{DATASET, ID, Prepared},
-    types::{self, Origin, Typed},
+    syntax::{Marker, check_steps},
+    tables::Resolved,
+    types::packed::Entry,
 };
+
+/// The largest cell that `DATA` makes a constant of.
+const CONSTANT_BYTES: u64 = 1 << 20;
 
 pub(crate) struct Lowering {
     sources: Arc<Sources>,
-    seed: u64,
+    /// The statement's query, or the saved view's that is being lowered.
+    query: Arc<Resolved>,
+    /// The cells that `DATA` names by a written position, with their values once those are read.
+    constants: BTreeMap<(Slot, RowId), Option<Value>>,
+    nodes: usize,
+    /// Whether the error that is on its way has been given its place in the text.
+    is_placed: bool,
     /// Makes every new column's name unique in the whole plan.
     names: usize,
-    /// Calls of `RANDOM()` so far.
+    /// Calls of `RANDOM()` and uses of `SAMPLE BY` so far.
     sites: u64,
     /// The scopes around the subquery that is being lowered, outermost first.
     outer: Vec<Scope>,
@@ -64,10 +78,32 @@ pub(crate) struct Findings {
 }
 
 impl Lowering {
-    pub(crate) fn new(sources: Arc<Sources>, seed: u64) -> Self {
+    /// A query that names cells with `DATA` is lowered again once they are read, with them as constants.
+    pub(crate) async fn run(
+        sources: &Arc<Sources>,
+        query: &Arc<Resolved>,
+    ) -> Result<(Self, Relation)> {
+        let (mut first, mut second) = (Self::new(sources, query), Self::new(sources, query));
+        let relation = first.relation(&query.plan)?;
+        if first.constants.is_empty() {
+            return Ok((first, relation));
+        }
+        let entries = first.constants.keys().map(|&(slot, id)| Entry::Stored(slot, id)).collect();
+        let cells = first.constants.into_keys().zip(sources.cells(entries).await?);
+        let (places, cells): (Vec<_>, Vec<_>) =
+            cells.filter(|(_, cell)| cell.size() <= CONSTANT_BYTES).unzip();
+        let values = cenote_dataset::fetch(&cells).await?;
+        second.constants = places.into_iter().zip(values.into_iter().map(Some)).collect();
+        second.relation(&query.plan).map(|relation| (second, relation))
+    }
+
+    fn new(sources: &Arc<Sources>, query: &Arc<Resolved>) -> Self {
         Self {
-            sources,
-            seed,
+            sources: sources.clone(),
+            query: query.clone(),
+            constants: BTreeMap::new(),
+            nodes: 0,
+            is_placed: false,
             names: 0,
             sites: 0,
             outer: Vec::new(),
@@ -76,18 +112,24 @@ impl Lowering {
         }
     }
 
-    pub(crate) fn relation(&mut self, plan: &LogicalPlan) -> Result<Relation> {
+    fn spend(&mut self, nodes: usize) -> Result<()> {
+        self.nodes += nodes;
+        check_steps(self.nodes)
+    }
+
+    fn relation(&mut self, plan: &LogicalPlan) -> Result<Relation> {
+        self.spend(1)?;
         match plan {
             LogicalPlan::TableScan(scan) => self.scan(scan),
             LogicalPlan::EmptyRelation(_) => Ok(Relation::new(plan.clone(), Vec::new())),
             LogicalPlan::SubqueryAlias(alias) => self.relation(&alias.input),
             LogicalPlan::Projection(projection) => self.projection(projection),
             LogicalPlan::Filter(filter) => self.filter(filter),
-            LogicalPlan::Sort(sort) => {
-                let (mut input, scope) = self.input(&sort.input)?;
-                self.order_by(&mut input, &sort.expr, &scope).map(|()| input)
+            LogicalPlan::Sort(sort) => self.sort(sort),
+            LogicalPlan::Limit(limit) => {
+                let mut rows = self.relation(&limit.input)?;
+                self.cut(&mut rows, limit.skip.as_deref(), limit.fetch.as_deref()).map(|()| rows)
             }
-            LogicalPlan::Limit(limit) => self.limit(limit),
             LogicalPlan::Join(join) => self.join(join),
             LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate),
             LogicalPlan::Window(window) => self.window(window),
@@ -108,41 +150,6 @@ impl Lowering {
         Ok((relation, scope))
     }
 
-    fn scan(&mut self, scan: &TableScan) -> Result<Relation> {
-        let name = scan.table_name.table();
-        let Some(number) = Prepared::snapshot_number(name) else {
-            let rows = self.recursions.iter().rfind(|(own, _)| own.eq_ignore_ascii_case(name));
-            return rows
-                .map(|(_, rows)| rows.clone())
-                .ok_or_else(|| Error::not_found(format!("no table {name:?}")));
-        };
-        self.findings.scans += usize::from(number == 0);
-        let table = TableReference::bare(self.fresh(DATASET));
-        let field = |name: &str| Expr::Column(Column::new(Some(table.clone()), name));
-        let snapshot = self.sources.snapshots()[number].clone();
-        let stored = |at: usize| {
-            let origin = Origin { slot: Slot { snapshot: number, column: at }, id: field(ID) };
-            match self.sources.planned_column(origin.slot) {
-                column if types::is_light(&column) => {
-                    Typed { origin: Some(origin), ..Typed::new(field(column.name()), column) }
-                }
-                column => functions::stored(origin, column),
-            }
-        };
-        let id = Typed::plain(field(ID), DataType::Int64);
-        let columns =
-            (0..snapshot.schema().columns().len()).map(stored).chain([id.clone()]).collect();
-        let source = provider_as_source(Arc::new(Table::light(snapshot)));
-        let plan = LogicalPlanBuilder::scan(table.clone(), source, None)
-            .and_then(LogicalPlanBuilder::build)
-            .plainly()?;
-        Ok(Relation {
-            id: Some(field(ID)),
-            order: vec![Key::ascending(id)],
-            ..Relation::new(plan, columns)
-        })
-    }
-
     fn projection(&mut self, projection: &Projection) -> Result<Relation> {
         let (mut relation, scope) = self.input(&projection.input)?;
         self.select(&mut relation, &projection.expr, &scope).map(|()| relation)
@@ -161,6 +168,9 @@ impl Lowering {
 
     fn filter(&mut self, filter: &Filter) -> Result<Relation> {
         let (mut relation, scope) = self.input(&filter.input)?;
+        if let Some((Marker::Expand, args)) = special::marker(&filter.predicate) {
+            return self.expand(&mut relation, args, &scope).map(|()| relation);
+        }
         let conditions = self.conditions(&filter.predicate, &scope, "WHERE")?;
         self.restrict(&mut relation, conditions).map(|()| relation)
     }
@@ -168,7 +178,9 @@ impl Lowering {
     /// The parts of a condition that `AND` joins.
     fn conditions(&mut self, predicate: &Expr, scope: &Scope, place: &str) -> Result<Vec<Expr>> {
         let condition = |part| {
-            Ok(functions::condition(self.predicate(part, scope, place == "WHERE")?, place)?.expr)
+            let value = self.predicate(part, scope, place == "WHERE");
+            let value = value.and_then(|value| functions::condition(value, place));
+            Ok(value.map_err(|error| self.placed(error, part))?.expr)
         };
         split_conjunction(predicate).into_iter().map(condition).collect()
     }
@@ -208,7 +220,7 @@ impl Lowering {
         let mut keys = Vec::new();
         for sort in sorts {
             let value = self.bind(&sort.expr, scope)?;
-            expr::check_ordered(&value)?;
+            expr::check_ordered(&value).map_err(|error| self.placed(error, &sort.expr))?;
             keys.push(Key {
                 value: functions::sort_key(value),
                 ascending: sort.asc,
@@ -219,19 +231,22 @@ impl Lowering {
         Ok(keys)
     }
 
-    fn limit(&mut self, limit: &Limit) -> Result<Relation> {
-        let mut relation = self.relation(&limit.input)?;
-        let mut count = |expr: &Option<Box<Expr>>| {
-            expr.as_ref()
-                .map(|expr| Ok(functions::single(self.bind(expr, &Scope::empty())?, "LIMIT")?.expr))
+    fn cut(
+        &mut self,
+        relation: &mut Relation,
+        skip: Option<&Expr>,
+        fetch: Option<&Expr>,
+    ) -> Result<()> {
+        let mut count = |expr: Option<&Expr>| {
+            expr.map(|expr| Ok(functions::single(self.bind(expr, &Scope::empty())?, "LIMIT")?.expr))
                 .transpose()
         };
-        let (skip, fetch): (Result<_>, Result<_>) = (count(&limit.skip), count(&limit.fetch));
+        let (skip, fetch): (Result<_>, Result<_>) = (count(skip), count(fetch));
         // DataFusion takes a correlated LIMIT only under EXISTS, where order cannot matter.
         if relation.plan.all_out_ref_exprs().is_empty() {
             relation.sort()?;
         }
         let (skip, fetch) = (skip?, fetch?);
-        relation.extend(|plan| plan.limit_by_expr(skip, fetch)).map(|()| relation)
+        relation.extend(|plan| plan.limit_by_expr(skip, fetch))
     }
 }

@@ -3,13 +3,13 @@
 use cenote_format::Result;
 use datafusion::{
     common::{
-        Column,
+        Column, UnnestOptions,
         tree_node::{Transformed, TreeNode, TreeNodeRecursion},
     },
     logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, SortExpr},
 };
 
-use super::Lowering;
+use super::{Lowering, gather::Gathered, kernel::kernel};
 use crate::{
     error::{DfResult, Plainly, not_yet},
     fetch::Fetch,
@@ -30,6 +30,9 @@ pub(crate) struct Relation {
     pub(super) order: Vec<Key>,
     /// The `_id` of the stored row that each row comes from.
     pub(crate) id: Option<Expr>,
+    /// That row's place in stored order, if the query asks for it.
+    pub(super) position: Option<Expr>,
+    pub(super) gathered: Vec<Gathered>,
     /// Expressions that read cells, with the columns that already hold them.
     pub(super) fetched: Vec<(Expr, Expr)>,
 }
@@ -60,7 +63,15 @@ pub(super) fn sorts<'a>(keys: impl IntoIterator<Item = &'a Key>) -> Vec<SortExpr
 
 impl Relation {
     pub(super) fn new(plan: LogicalPlan, columns: Vec<Typed>) -> Self {
-        Self { plan, columns, order: Vec::new(), id: None, fetched: Vec::new() }
+        Self {
+            plan,
+            columns,
+            order: Vec::new(),
+            id: None,
+            position: None,
+            gathered: Vec::new(),
+            fetched: Vec::new(),
+        }
     }
 
     /// Puts a node on top of the plan.
@@ -108,6 +119,35 @@ impl Relation {
         let exprs: Vec<Expr> =
             own.chain(columns.into_iter().map(|(name, expr)| expr.alias(name))).collect();
         self.under_correlation(|rows| rows.project(exprs))
+    }
+
+    /// Makes a row of each item of the lists in these columns.
+    ///
+    /// DataFusion would go on taking a group's key for unique, and drop the sort keys and group keys
+    /// after it. So such a key first goes through a function that it cannot see into.
+    pub(super) fn unnest(
+        &mut self,
+        lists: Vec<(String, Expr)>,
+        options: UnnestOptions,
+    ) -> Result<()> {
+        let names = lists.iter().map(|(name, _)| Column::from_name(name)).collect();
+        self.add_columns(lists)?;
+        let schema = self.plan.schema().clone();
+        let known = schema.functional_dependencies();
+        if !known.is_empty() {
+            let hidden = |(at, column): (usize, Column)| {
+                if !known.iter().any(|fact| fact.source_indices.contains(&at)) {
+                    return Expr::Column(column);
+                }
+                let same = kernel("repeated", 0, schema.field(at).data_type().clone(), |args| {
+                    Ok(args[0].clone())
+                });
+                same.call(vec![Expr::Column(column.clone())])
+                    .alias_qualified(column.relation, column.name)
+            };
+            self.project(schema.columns().into_iter().enumerate().map(hidden).collect())?;
+        }
+        self.extend(|plan| plan.unnest_columns_with_options(names, options))
     }
 
     /// The builder would check each column against all others, which lowering has made needless.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema};
 use cenote_format::{Error, Result};
 use datafusion::{
-    common::{Column, UnnestOptions},
+    common::UnnestOptions,
     datasource::{cte_worktable::CteWorkTable, provider_as_source},
     functions_nested::{length::array_length, range::range_udf},
     logical_expr::{
@@ -57,6 +57,12 @@ impl Lowering {
         branches(plan, &mut plans);
         let mut inputs: Vec<Relation> =
             plans.into_iter().map(|plan| self.relation(plan)).collect::<Result<_>>()?;
+        // For a sort key that is not selected, DataFusion widens just the branches that have it.
+        if inputs.iter().any(|input| input.columns.len() != plan.schema().fields().len()) {
+            return Err(Error::invalid(
+                "the clauses after a UNION take only the columns that it selects",
+            ));
+        }
         let mut rows = unify_columns(inputs.iter().map(|input| input.columns.clone()).collect())?;
         let (width, has_ids) =
             (plan.schema().fields().len(), inputs.iter().all(|input| input.id.is_some()));
@@ -130,10 +136,7 @@ impl Lowering {
                 origin: None,
             };
         }
-        let names = spread.iter().map(|(name, _)| Column::from_name(name)).collect();
-        rows.add_columns(spread)?;
-        let options = UnnestOptions { recursions: Vec::new(), ..unnest.options.clone() };
-        rows.extend(|plan| plan.unnest_columns_with_options(names, options))?;
+        rows.unnest(spread, UnnestOptions { recursions: Vec::new(), ..unnest.options.clone() })?;
         Ok(Relation { columns, ..rows })
     }
 

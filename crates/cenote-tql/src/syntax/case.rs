@@ -11,7 +11,7 @@ use sqlparser::{
     tokenizer::{Location, Token, TokenWithSpan},
 };
 
-use super::{DATASET, ID};
+use super::{DATASET, ID, statement::single_name};
 
 /// The one name that is `wanted` exactly, or else the only one that is `wanted` in another case.
 pub(crate) fn match_name<'a>(
@@ -26,12 +26,16 @@ pub(crate) fn match_name<'a>(
 
 /// The names that a statement defines.
 #[derive(Default)]
-struct Aliases(HashSet<String>);
+struct Aliases {
+    names: HashSet<String>,
+    /// Those that `WITH` gives, in lower case.
+    queries: HashSet<String>,
+}
 
 impl Aliases {
     fn add(&mut self, alias: &TableAlias) {
-        self.0.insert(alias.name.value.clone());
-        self.0.extend(alias.columns.iter().map(|column| column.name.value.clone()));
+        self.names.insert(alias.name.value.clone());
+        self.names.extend(alias.columns.iter().map(|column| column.name.value.clone()));
     }
 }
 
@@ -39,18 +43,17 @@ impl Visitor for Aliases {
     type Break = ();
 
     fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
-        query
-            .with
-            .iter()
-            .flat_map(|with| &with.cte_tables)
-            .for_each(|named| self.add(&named.alias));
+        for named in query.with.iter().flat_map(|with| &with.cte_tables) {
+            self.add(&named.alias);
+            self.queries.insert(named.alias.name.value.to_lowercase());
+        }
         ControlFlow::Continue(())
     }
 
     fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<()> {
         for item in &select.projection {
             if let SelectItem::ExprWithAlias { alias, .. } = item {
-                self.0.insert(alias.value.clone());
+                self.names.insert(alias.value.clone());
             }
         }
         ControlFlow::Continue(())
@@ -58,23 +61,31 @@ impl Visitor for Aliases {
 
     fn pre_visit_table_factor(&mut self, table: &TableFactor) -> ControlFlow<()> {
         super::select::alias_of(table).into_iter().for_each(|alias| self.add(alias));
-        ControlFlow::Continue(())
+        let TableFactor::Table { name, .. } = table else { return ControlFlow::Continue(()) };
+        let name = single_name(name).map(|name| name.value.to_lowercase()).unwrap_or_default();
+        match name == DATASET || self.queries.contains(&name) {
+            true => ControlFlow::Continue(()),
+            false => ControlFlow::Break(()),
+        }
     }
 }
 
 /// Respells each word that can mean only one name anywhere in the statement, and says if any was.
 ///
-/// A word that could mean several is left to [`respell`], once its scope is known.
+/// A word that could mean several is left to [`respell`], once its scope is known. So are all words
+/// of a statement that reads another table, whose columns are not known yet.
 pub(super) fn respell_words(
     tokens: &mut [TokenWithSpan],
     statement: &ast::Statement,
     schema: &Schema,
 ) -> bool {
     let mut aliases = Aliases::default();
-    let _ = statement.visit(&mut aliases);
+    if statement.visit(&mut aliases).is_break() {
+        return false;
+    }
     let columns = schema.columns().iter().map(|column| column.name());
     let mut names: HashMap<String, Vec<&str>> = HashMap::new();
-    for name in aliases.0.iter().map(String::as_str).chain(columns).chain([DATASET, ID]) {
+    for name in aliases.names.iter().map(String::as_str).chain(columns).chain([DATASET, ID]) {
         names.entry(name.to_lowercase()).or_default().push(name);
     }
     let mut has_changed = false;
@@ -111,6 +122,23 @@ pub(crate) fn respell(query: &mut Query, at: Location, name: &str) -> bool {
         ControlFlow::<()>::Continue(())
     });
     has_changed
+}
+
+/// The last place where a column of this name is written.
+pub(crate) fn last_use(query: &Query, name: &str) -> Location {
+    let mut last = Location::empty();
+    let _ = ast::visit_expressions(query, |expr| {
+        let parts = match expr {
+            Expr::Identifier(ident) => std::slice::from_ref(ident),
+            Expr::CompoundIdentifier(parts) => parts.as_slice(),
+            _ => &[],
+        };
+        if parts.last().is_some_and(|column| column.value == name) {
+            last = last.max(parts[0].span.start);
+        }
+        ControlFlow::<()>::Continue(())
+    });
+    last
 }
 
 /// Whether the name at a place is in double quotes, where text may have been meant.

@@ -89,7 +89,7 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
             level.operators = 0;
         } else if match token {
             Token::Word(word) => word.keyword != sqlparser::keywords::Keyword::NoKeyword,
-            Token::Number(..) | Token::SingleQuotedString(_) => false,
+            Token::Number(..) | Token::SingleQuotedString(_) | Token::Placeholder(_) => false,
             _ => true,
         } {
             level.add_operator();

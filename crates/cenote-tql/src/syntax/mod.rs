@@ -2,14 +2,21 @@
 
 mod alter;
 mod case;
+mod clauses;
 mod command;
 mod depth;
+mod from;
+mod gather;
+mod marker;
 mod merge;
+mod parameters;
 mod prepare;
 mod script;
 mod select;
+mod size;
 mod statement;
 mod tokens;
+mod warnings;
 
 use cenote_format::{Error, Result, Schema};
 use sqlparser::{
@@ -19,11 +26,16 @@ use sqlparser::{
 };
 
 pub(crate) use alter::Alteration;
-pub(crate) use case::{is_quoted, match_name, respell};
+pub(crate) use case::{is_quoted, last_use, match_name, respell};
 pub(crate) use command::{Create, IfPresent, Made};
-pub(crate) use prepare::{Prepared, prepare};
+pub(crate) use from::{Sort, Wanted, table_number};
+pub(crate) use gather::{answer_probe, is_probe};
+pub(crate) use marker::Marker;
+pub(crate) use parameters::check_parameters;
+pub(crate) use prepare::{Prepared, no_table, prepare};
 pub use script::split_statements;
 pub(crate) use select::shown_name;
+pub(crate) use size::check_steps;
 pub(crate) use statement::{Change, Source, Statement};
 
 /// The name of the open dataset.
@@ -41,6 +53,7 @@ pub(crate) fn parse(text: &str, schema: &Schema) -> Result<Statement> {
         return Err(mistake(end.span.start, "give one statement at a time"));
     }
     depth::check(&tokens)?;
+    parameters::number(&mut tokens)?;
     statement::read(tokens, schema)
 }
 

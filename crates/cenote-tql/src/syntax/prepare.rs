@@ -7,42 +7,60 @@ use datafusion::execution::SessionState;
 use sqlparser::ast::{
     AccessExpr, BinaryOperator, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr,
     FunctionArgumentList, FunctionArguments, GroupByExpr, Ident, LimitClause, OrderByKind, Query,
-    Select, SelectItem, SetExpr, SetOperator, SetQuantifier, Subscript, TableAlias, TableFactor,
-    TableWithJoins, UnaryOperator, Value, VisitMut, VisitorMut,
+    Select, SelectItem, SetExpr, SetOperator, SetQuantifier, Subscript, TableFactor,
+    TableWithJoins, UnaryOperator, Value, ValueWithSpan, VisitMut, VisitorMut,
 };
 
-use super::{DATASET, located, mistake, select, statement::single_name, tokens};
+use super::{
+    DATASET, Marker, Wanted, from::Tables, gather, located, mistake, parameters, select,
+    statement::single_name, tokens, warnings,
+};
 use crate::{
     error::{not_yet, refuse_any},
     functions::{self, ARRAY, DIV, LIST, NEGATE, SUBSCRIPT, UNTYPED},
+    lower,
+    plan::Context,
 };
+
+/// The longest lists after `SELECT` and after `BY`. Planning takes time by the square of their lengths.
+const MAX_ITEMS: usize = 2000;
+const MAX_KEYS: usize = 300;
 
 /// A query that DataFusion's SQL planner can resolve.
 pub(crate) struct Prepared {
     pub(crate) query: Query,
-    /// What `AT` names. Table `dataset\0n` is the open snapshot for 0, and else reference n - 1.
-    pub(crate) references: Vec<String>,
+    /// The tables that it reads, by their numbers.
+    pub(crate) tables: Vec<Wanted>,
+    /// Whether it speaks of the stored positions of rows.
+    pub(crate) uses_positions: bool,
+    pub(crate) warnings: Vec<String>,
 }
 
-impl Prepared {
-    /// The number of the snapshot that a table's name stands for.
-    pub(crate) fn snapshot_number(table: &str) -> Option<usize> {
-        table.strip_prefix(DATASET)?.strip_prefix('\0')?.parse().ok()
+pub(crate) fn prepare(mut query: Query, context: &Context) -> Result<Prepared> {
+    super::size::check(&query)?;
+    let mut visitor = Preparer {
+        context,
+        tables: Tables::new(),
+        uses_positions: false,
+        warnings: Vec::new(),
+        selects: 0,
+        needs_table: Vec::new(),
+        named: Vec::new(),
+    };
+    if let ControlFlow::Break(error) = query.visit(&mut visitor) {
+        return Err(error);
     }
-}
-
-pub(crate) fn prepare(mut query: Query, state: &SessionState) -> Result<Prepared> {
-    let mut visitor =
-        Preparer { state, references: Vec::new(), needs_table: Vec::new(), named: Vec::new() };
-    match query.visit(&mut visitor) {
-        ControlFlow::Break(error) => Err(error),
-        ControlFlow::Continue(()) => Ok(Prepared { query, references: visitor.references }),
-    }
+    let Preparer { tables, uses_positions, warnings, .. } = visitor;
+    Ok(Prepared { query, tables: tables.0, uses_positions, warnings })
 }
 
 struct Preparer<'a> {
-    state: &'a SessionState,
-    references: Vec<String>,
+    context: &'a Context,
+    tables: Tables,
+    uses_positions: bool,
+    warnings: Vec<String>,
+    /// How many have ended.
+    selects: usize,
     /// For each query and `SELECT` that is open, whether it speaks of rows or columns.
     needs_table: Vec<bool>,
     /// The names that `WITH` gives in each open query.
@@ -60,6 +78,7 @@ impl VisitorMut for Preparer<'_> {
         self.needs_table.push(false);
         let named = query.with.iter().flat_map(|with| &with.cte_tables);
         self.named.push(named.map(|table| table.alias.name.value.clone()).collect());
+        self.warnings.extend(warnings::ascending_similarity(query));
         flow(check_query(query))
     }
 
@@ -80,11 +99,15 @@ impl VisitorMut for Preparer<'_> {
 
     fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
         if self.needs_table.pop() == Some(true) && select.from.is_empty() {
-            select
-                .from
-                .push(TableWithJoins { relation: snapshot_table(0, None), joins: Vec::new() });
+            select.from.push(TableWithJoins { relation: Tables::open(), joins: Vec::new() });
         }
+        self.selects += 1;
+        gather::mark(select, self.selects);
         flow(select::hide_ids(select))
+    }
+
+    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Error> {
+        flow(self.tables.add(table, &self.named, &self.context.parameters))
     }
 
     fn post_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Error> {
@@ -96,7 +119,7 @@ impl VisitorMut for Preparer<'_> {
             Expr::Identifier(_) | Expr::CompoundIdentifier(_) => true,
             Expr::Function(function) => {
                 function.over.is_some()
-                    || matches!(function_name(function).as_str(), "count" | "random")
+                    || matches!(function_name(function).as_str(), "count" | "random" | "row_number")
             }
             _ => false,
         };
@@ -104,58 +127,36 @@ impl VisitorMut for Preparer<'_> {
             *needs_table |= speaks_of_rows;
         }
         let old = std::mem::replace(expr, Expr::value(Value::Null));
-        flow(rewrite(old, self.state).map(|new| *expr = new))
+        flow(self.expr(old).map(|new| *expr = new))
     }
 }
 
 impl Preparer<'_> {
+    fn expr(&mut self, expr: Expr) -> Result<Expr> {
+        match expr {
+            Expr::Value(ValueWithSpan { value: Value::Placeholder(text), span }) => {
+                let index = parameters::index(&text, self.context.parameters.len(), span.start)?;
+                let index = Expr::value(Value::Number(index.to_string(), false));
+                Ok(call(Marker::Parameter.name(), vec![index]))
+            }
+            Expr::Function(mut function) => {
+                let name = function_name(&function);
+                let is_position = name == "row_number" && function.over.is_none();
+                self.uses_positions |= is_position || name == lower::DATA;
+                if is_position {
+                    let at = single_name(&function.name)?.span;
+                    function.name = Ident::with_span(at, Marker::Position.name()).into();
+                }
+                check_function(&mut function, &self.context.state)
+                    .map(|()| Expr::Function(function))
+            }
+            other => rewrite(other),
+        }
+    }
+
     fn table(&mut self, table: &mut TableFactor) -> Result<()> {
         match table {
-            TableFactor::Table {
-                name,
-                alias,
-                args,
-                sample: None,
-                version: None,
-                with_hints,
-                partitions,
-                ..
-            } if with_hints.is_empty() && partitions.is_empty() => {
-                let name = single_name(name)?;
-                if args.is_none() && self.named.iter().any(|names| names.contains(&name.value)) {
-                    alias.get_or_insert_with(|| table_alias(name));
-                    return Ok(());
-                }
-                if !name.value.eq_ignore_ascii_case(DATASET) {
-                    return Err(match args {
-                        Some(_) => {
-                            located(not_yet(format!("the table function {name}")), name.span.start)
-                        }
-                        None => no_table(&name, self.named.iter().flatten().map(String::as_str)),
-                    });
-                }
-                let number = match args.as_ref().map(|args| args.args.as_slice()) {
-                    None => 0,
-                    Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(reference)))]) => {
-                        let reference = reference.value.clone().into_string().unwrap_or_default();
-                        let known = self.references.iter().position(|known| *known == reference);
-                        1 + known.unwrap_or_else(|| {
-                            self.references.push(reference);
-                            self.references.len() - 1
-                        })
-                    }
-                    Some(_) => {
-                        return Err(mistake(
-                            name.span.start,
-                            "write a version as dataset AT 'name'",
-                        ));
-                    }
-                };
-                if alias.as_ref().is_some_and(|alias| !alias.columns.is_empty()) {
-                    return Err(not_yet("a list of new names for the dataset's columns"));
-                }
-                *table = snapshot_table(number, alias.take());
-            }
+            TableFactor::Table { .. } => {}
             TableFactor::UNNEST { array_exprs, .. } => {
                 array_exprs.iter_mut().for_each(|list| wrap(LIST, list))
             }
@@ -167,42 +168,24 @@ impl Preparer<'_> {
     }
 }
 
-pub(super) fn no_table<'a>(name: &Ident, named: impl IntoIterator<Item = &'a str>) -> Error {
-    let error = if name.value.contains(['/', '.']) {
-        not_yet(format!("reading another dataset or a file ({:?})", name.value))
-    } else {
-        let hint = suggest(&name.value, named.into_iter().chain([DATASET]));
-        Error::not_found(format!("no table {:?}{hint}", name.value))
-    };
-    located(error, name.span.start)
+pub(crate) fn no_table<'a>(name: &Ident, named: impl IntoIterator<Item = &'a str>) -> Error {
+    let hint = suggest(&name.value, named.into_iter().chain([DATASET]));
+    located(Error::not_found(format!("no table {:?}{hint}", name.value)), name.span.start)
 }
 
-fn table_alias(name: Ident) -> TableAlias {
-    TableAlias { explicit: true, name, columns: Vec::new(), at: None }
-}
-
-fn snapshot_table(number: usize, alias: Option<TableAlias>) -> TableFactor {
-    TableFactor::Table {
-        name: Ident::with_quote('"', format!("{DATASET}\0{number}")).into(),
-        alias: alias.or_else(|| Some(table_alias(Ident::new(DATASET)))),
-        args: None,
-        with_hints: Vec::new(),
-        version: None,
-        with_ordinality: false,
-        partitions: Vec::new(),
-        json_path: None,
-        sample: None,
-        index_hints: Vec::new(),
+fn check_length(list: usize, limit: usize, what: &str) -> Result<()> {
+    match list > limit {
+        true => {
+            Err(Error::invalid(format!("there are more than {limit} {what}, which is the limit")))
+        }
+        false => Ok(()),
     }
 }
 
-/// Whether a prepared table is a snapshot of the dataset.
-pub(super) fn is_dataset(table: &TableFactor) -> bool {
-    let TableFactor::Table { name, .. } = table else { return false };
-    single_name(name).is_ok_and(|name| Prepared::snapshot_number(&name.value).is_some())
-}
-
 fn check_query(query: &mut Query) -> Result<()> {
+    if let Some(OrderByKind::Expressions(keys)) = query.order_by.as_ref().map(|order| &order.kind) {
+        check_length(keys.len(), MAX_KEYS, "keys after ORDER BY and ARRANGE BY")?;
+    }
     let fills = query.order_by.as_ref().is_some_and(|order| {
         order.interpolate.is_some()
             || matches!(&order.kind, OrderByKind::Expressions(keys) if keys.iter().any(|key| key.with_fill.is_some()))
@@ -233,6 +216,10 @@ fn check_select(select: &Select) -> Result<()> {
             select.select_token.0.span.start,
             "SELECT needs a column, an expression or *",
         ));
+    }
+    check_length(select.projection.len(), MAX_ITEMS, "items after SELECT")?;
+    if let GroupByExpr::Expressions(keys, _) = &select.group_by {
+        check_length(keys.len(), MAX_KEYS, "keys after GROUP BY")?;
     }
     let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = &select.group_by;
     refuse_any([
@@ -268,7 +255,7 @@ fn finish_body(body: &mut SetExpr) -> Result<()> {
     }
 }
 
-fn rewrite(expr: Expr, state: &SessionState) -> Result<Expr> {
+fn rewrite(expr: Expr) -> Result<Expr> {
     let quantified = |name, left, op, right| call(name, vec![Expr::BinaryOp { left, op, right }]);
     Ok(match expr {
         Expr::Array(array) => call(ARRAY, array.elem),
@@ -296,10 +283,6 @@ fn rewrite(expr: Expr, state: &SessionState) -> Result<Expr> {
         }
         Expr::CompoundFieldAccess { root, access_chain } => {
             access_chain.into_iter().try_fold(*root, access)?
-        }
-        Expr::Function(mut function) => {
-            check_function(&mut function, state)?;
-            Expr::Function(function)
         }
         Expr::JsonAccess { .. } => {
             return Err(Error::invalid("a colon belongs in a subscript, as in x[1:3]"));
@@ -341,7 +324,7 @@ pub(super) fn subscript_parts(expr: &Expr) -> Option<(String, Vec<Expr>)> {
     Some((pattern.value.into_string()?, args.collect::<Option<_>>()?))
 }
 
-fn function_name(function: &Function) -> String {
+pub(super) fn function_name(function: &Function) -> String {
     single_name(&function.name).map(|name| name.value.to_lowercase()).unwrap_or_default()
 }
 
@@ -361,7 +344,9 @@ fn check_function(function: &mut Function, state: &SessionState) -> Result<()> {
     let aggregates = list.duplicate_treatment == Some(DuplicateTreatment::Distinct)
         || !list.clauses.is_empty()
         || function.filter.is_some();
-    functions::check_call(state, &name, list.args.len(), aggregates, function.over.is_some())
+    let (count, has_window) = (list.args.len(), function.over.is_some());
+    lower::check_call(&name, count, aggregates, has_window)
+        .unwrap_or_else(|| functions::check_call(state, &name, count, aggregates, has_window))
         .map_err(|error| located(error, at))
 }
 
@@ -369,7 +354,7 @@ fn wrap(name: &str, expr: &mut Expr) {
     *expr = call(name, vec![std::mem::replace(expr, Expr::value(Value::Null))]);
 }
 
-fn call(name: &str, args: Vec<Expr>) -> Expr {
+pub(super) fn call(name: &str, args: Vec<Expr>) -> Expr {
     let args = args.into_iter().map(|arg| FunctionArg::Unnamed(arg.into())).collect();
     Expr::Function(Function {
         name: Ident::new(name).into(),

@@ -9,11 +9,7 @@ use sqlparser::ast::{
     TableWithJoins, WildcardAdditionalOptions as Options,
 };
 
-use super::{
-    ID,
-    prepare::{is_dataset, subscript_parts},
-    statement::single_name,
-};
+use super::{ID, from::hides_id, prepare::subscript_parts, statement::single_name};
 use crate::error::{not_yet, refuse_any};
 
 /// Starts the suffix that makes a repeated name unique, as DataFusion wants it.
@@ -130,7 +126,7 @@ fn add_table(table: &TableFactor, found: &mut Vec<Table>) -> Result<()> {
         return tables(table_with_joins, found);
     }
     let name = alias_of(table).map(|alias| alias.name.clone());
-    found.push(Table { name, has_id: is_dataset(table), shared: Some(Vec::new()) });
+    found.push(Table { name, has_id: hides_id(table), shared: Some(Vec::new()) });
     Ok(())
 }
 

@@ -3,8 +3,8 @@
 use cenote_format::{Error, Result};
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan, Word};
 
-use super::{is_word, located, mistake};
-use crate::{error::not_yet, functions::SUBSCRIPT};
+use super::{clauses, is_word, mistake};
+use crate::functions::SUBSCRIPT;
 
 pub(super) const DISTINCT: &str = "IS DISTINCT FROM";
 pub(super) const NOT_DISTINCT: &str = "IS NOT DISTINCT FROM";
@@ -158,16 +158,12 @@ pub(super) fn rewrite(tokens: &[TokenWithSpan]) -> Result<Vec<TokenWithSpan>> {
                 push(&mut out, *span, [plain_word(&word.value)]);
             }
             _ if is_word(token, &["AT"])
-                && matches!(previous, Token::Word(_))
-                && matches!(ahead(1), Token::SingleQuotedString(_)) =>
+                && matches!(previous, Token::Word(_) | Token::SingleQuotedString(_))
+                && ends_operand(previous)
+                && matches!(ahead(1), Token::SingleQuotedString(_) | Token::Placeholder(_)) =>
             {
                 push(&mut out, *span, [Token::LParen, ahead(1).clone(), Token::RParen]);
                 at += 1;
-            }
-            _ if is_word(token, &["ARRANGE", "EXPAND", "SAMPLE", "UNGROUP"])
-                && is_word(ahead(1), &["BY"]) =>
-            {
-                return Err(located(not_yet(format!("{token} BY").to_uppercase()), span.start));
             }
             // The parser would take all that follows for the right side, `AND` and `OR` included.
             _ if is_word(token, &["IS"])
@@ -178,16 +174,13 @@ pub(super) fn rewrite(tokens: &[TokenWithSpan]) -> Result<Vec<TokenWithSpan>> {
                 push(&mut out, *span, [Token::CustomBinaryOperator(operator.to_owned())]);
                 at += 2 + negation;
             }
-            Token::Placeholder(_) | Token::Question => {
-                return Err(located(not_yet("a parameter"), span.start));
-            }
             _ => out.push(tokens[at].clone()),
         }
         at += 1;
     }
     match open.into_iter().flatten().next() {
         Some(subscript) => Err(unclosed(out[subscript.at].span)),
-        None => Ok(out),
+        None => clauses::rewrite(out),
     }
 }
 
@@ -199,21 +192,25 @@ fn unclosed(span: Span) -> Error {
     mistake(span.start, "syntax error: this [ is never closed")
 }
 
-fn push(out: &mut Vec<TokenWithSpan>, span: Span, tokens: impl IntoIterator<Item = Token>) {
+pub(super) fn push(
+    out: &mut Vec<TokenWithSpan>,
+    span: Span,
+    tokens: impl IntoIterator<Item = Token>,
+) {
     out.extend(tokens.into_iter().map(|token| TokenWithSpan::new(token, span)));
 }
 
 /// A word that the parser takes for no keyword.
-fn plain_word(value: &str) -> Token {
+pub(super) fn plain_word(value: &str) -> Token {
     let keyword = sqlparser::keywords::Keyword::NoKeyword;
     Token::Word(Word { value: value.to_owned(), quote_style: None, keyword })
 }
 
-fn ends_operand(token: &Token) -> bool {
+pub(super) fn ends_operand(token: &Token) -> bool {
     match token {
         Token::Word(_) => !is_word(token, OPENERS),
         Token::RParen | Token::RBracket | Token::RBrace => true,
-        Token::Number(..) | Token::SingleQuotedString(_) => true,
+        Token::Number(..) | Token::SingleQuotedString(_) | Token::Placeholder(_) => true,
         _ => false,
     }
 }

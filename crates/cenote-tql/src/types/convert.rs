@@ -58,7 +58,7 @@ pub(crate) fn to_values(array: &dyn Array, column: &Column) -> Result<Vec<Value>
         data_type if *data_type == packed::data_type() => {
             let value = |entry| match entry {
                 Entry::Value(value) => Ok(value),
-                Entry::Stored(..) => Err(crate::error::not_yet("a stored tensor in this place")),
+                _ => Err(crate::error::not_yet("a stored tensor in this place")),
             };
             packed::unpack(array)?.into_iter().map(value).collect()
         }

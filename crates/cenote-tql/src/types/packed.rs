@@ -27,6 +27,8 @@ const BYTES: u8 = 0x83;
 const MEDIA: u8 = 0x84;
 /// Followed by each item's two lengths and head. The payloads lie end to end.
 const SEQUENCE: u8 = 0x85;
+/// Followed by a slot and a row id for each item, where -1 stands for NULL.
+const GATHERED: u8 = 0x86;
 
 static FIELDS: LazyLock<Fields> = LazyLock::new(|| {
     vec![
@@ -43,6 +45,8 @@ pub(crate) fn data_type() -> DataType {
 /// One row of a packed array.
 pub(crate) enum Entry {
     Stored(Slot, RowId),
+    /// A sequence of stored cells.
+    Gathered(Slot, Vec<Option<RowId>>),
     Value(Value),
 }
 
@@ -67,6 +71,18 @@ pub(crate) fn references(cells: impl Iterator<Item = Option<(Slot, RowId)>>) -> 
         }));
     }
     let heads = heads.finish();
+    let (data, nulls) = (LargeBinaryArray::new_null(heads.len()), heads.nulls().cloned());
+    assemble(heads, data, nulls)
+}
+
+/// Sequences of references to one column's cells, from lists of their ids.
+pub(crate) fn gathered(slot: Slot, lists: &arrow::array::ListArray) -> Result<ArrayRef> {
+    let head = |ids: ArrayRef| {
+        let ids = ids.as_primitive::<arrow::datatypes::Int64Type>().iter();
+        let ids = ids.flat_map(|id| id.unwrap_or(-1).to_le_bytes());
+        [GATHERED].into_iter().chain(slot.to_bits().to_le_bytes()).chain(ids).collect::<Vec<u8>>()
+    };
+    let heads: BinaryArray = lists.iter().map(|ids| ids.map(head)).collect();
     let (data, nulls) = (LargeBinaryArray::new_null(heads.len()), heads.nulls().cloned());
     assemble(heads, data, nulls)
 }
@@ -204,6 +220,12 @@ pub(crate) fn unpack(array: &dyn Array) -> Result<Vec<Entry>> {
                 Slot::from_bits(u64::from_le_bytes(*slot)),
                 RowId(u64::from_le_bytes(*id)),
             ))
+        }
+        [GATHERED, rest @ ..] => {
+            let [slot, ids @ ..] = rest.as_chunks().0 else { return Err(malformed()) };
+            let id = |id: &[u8; 8]| i64::from_le_bytes(*id).try_into().ok().map(RowId);
+            let slot = Slot::from_bits(u64::from_le_bytes(*slot));
+            Ok(Entry::Gathered(slot, ids.iter().map(id).collect()))
         }
         head => read(head, bytes.slice(offsets[row] as usize..offsets[row + 1] as usize))
             .map(Entry::Value),

@@ -63,6 +63,50 @@ pub(crate) fn pets() -> Dataset {
     create(columns, rows)
 }
 
+/// The rows that Deep Lake was asked about, and its answers.
+pub(crate) fn deeplake_answers() -> serde_json::Value {
+    serde_json::from_str(include_str!("../data/deeplake.json")).unwrap()
+}
+
+/// The six rows of [`deeplake_answers`], which are frames of three clips.
+pub(crate) fn clips() -> Dataset {
+    use serde_json::Value as Json;
+    fn numbers(json: &Json) -> Vec<f64> {
+        json.as_array().map_or_else(
+            || json.as_f64().into_iter().collect(),
+            |items| items.iter().flat_map(numbers).collect(),
+        )
+    }
+    let columns = vec![
+        Column::scalar("id", DType::I32),
+        Column::scalar("n", DType::I32),
+        Column::scalar("f", DType::F32),
+        Column::scalar("u", DType::U8),
+        Column::scalar("clip", DType::I32),
+        Column::text("txt"),
+        Column::label("label", ["cat", "dog", "hat"]),
+        Column::labels("labels", ["cat", "dog", "hat"]),
+        Column::tensor("v", DType::I32).with_shape([None]),
+        Column::tensor("img", DType::U8).with_shape([None, None]),
+        Column::embedding("emb", 2),
+        Column::boxes("boxes", BoxFormat::Ltwh, BoxUnit::Pixels),
+        Column::boxes("pred", BoxFormat::Ltwh, BoxUnit::Pixels),
+        Column::new("j", Kind::Json),
+    ];
+    let cell = |json: &Json, column: &Column| {
+        let Some((dtype, axes)) = column.dtype().zip(column.shape()) else {
+            return json.as_str().map_or_else(|| json.to_string(), str::to_owned).into();
+        };
+        let length = |json: &Json| json.as_array().map(Vec::len);
+        let shape = [length(json).unwrap_or(0), length(&json[0]).unwrap_or(4)];
+        Value::from(
+            Tensor::from_vec(&shape[..axes.len()], numbers(json)).unwrap().cast(dtype).unwrap(),
+        )
+    };
+    let row = |row: &Json| columns.iter().map(|column| cell(&row[column.name()], column)).collect();
+    create(columns.clone(), deeplake_answers()["rows"].as_array().unwrap().iter().map(row))
+}
+
 /// A JPEG of noise, which no encoder can make small.
 pub(crate) fn photo(seed: u64, height: usize, width: usize) -> Value {
     let pixels = Tensor::from_vec([height, width, 3], noise(seed, height * width * 3)).unwrap();
@@ -115,6 +159,28 @@ pub(crate) fn values(session: &mut Session, tql: &str) -> Result<Vec<Vec<Value>>
         }
         Ok(all)
     })
+}
+
+/// The first column of a result.
+pub(crate) fn numbers(session: &mut Session, tql: &str) -> Vec<i64> {
+    values(session, tql).unwrap().iter().map(|row| row[0].as_i64().unwrap()).collect()
+}
+
+/// Whether a message is short, and tells of no panic and of nothing inside the engine.
+pub(crate) fn is_plain(error: &cenote_format::Error) -> bool {
+    let leaks = [
+        "engine cannot",
+        "DataFusion",
+        "nternal",
+        "Struct",
+        "Utf8",
+        "Field",
+        "#",
+        "should be",
+        "stored tensor",
+    ];
+    let message = error.to_string();
+    message.len() < 360 && !leaks.iter().any(|leak| message.contains(leak))
 }
 
 pub(crate) fn show(value: &Value) -> String {

@@ -2,19 +2,24 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking, in its fixtures too")]
 
 mod changes;
+mod clauses;
+mod deeplake;
 mod fixture;
 mod functions;
 mod labels;
 mod manual;
 mod memory;
 mod mistakes;
+mod mutations;
 mod numpy;
 mod order;
 mod own_context;
 mod reads;
 mod saved;
+mod slt;
 mod sql;
 mod statements;
 mod streaming;
+mod tables;
 mod tensors;
 mod views;

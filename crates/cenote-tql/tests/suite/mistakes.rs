@@ -4,7 +4,7 @@ use cenote_format::ErrorKind;
 use cenote_store::block_on;
 use cenote_tql::{Outcome, Session};
 
-use crate::fixture::{Random, check, pets, text, values};
+use crate::fixture::{Random, check, is_plain, pets, text, values};
 
 #[test]
 fn a_mistake_is_named_and_placed() {
@@ -47,15 +47,6 @@ fn a_mistake_is_named_and_placed() {
 fn what_is_not_built_is_refused() {
     let mut session = Session::new(&pets());
     for tql in [
-        "SELECT n ARRANGE BY label",
-        "SELECT n SAMPLE BY f",
-        "SELECT n WHERE n = 3 EXPAND BY 1",
-        "SELECT v UNGROUP BY SPLIT",
-        "SELECT ROW_NUMBER()",
-        "SELECT MEAN_ROWS(v)",
-        "SELECT n WHERE n = ?",
-        "SELECT * FROM history()",
-        "SELECT * FROM \"other/file.csv\"",
         "SELECT * FROM dataset TABLESAMPLE (50 PERCENT)",
         "SELECT * FROM dataset a NATURAL JOIN dataset b",
         "SELECT n FROM dataset a FULL JOIN dataset b USING (n)",
@@ -81,7 +72,7 @@ fn depth_is_answered_up_to_a_stated_limit() {
         format!("{}{core}{}", open.repeat(depth), close.repeat(depth))
     };
     type Statement<'a> = &'a dyn Fn(usize) -> String;
-    let shapes: [(&str, Statement, usize); 8] = [
+    let shapes: [(&str, Statement, usize); 11] = [
         ("7", &|depth| format!("SELECT {} LIMIT 1", nested("(", "n", ")", depth)), 49),
         (
             "7",
@@ -94,6 +85,38 @@ fn depth_is_answered_up_to_a_stated_limit() {
                 format!("SELECT {} LIMIT 1", nested("CASE WHEN u > 0 THEN ", "n", " END", depth))
             },
             49,
+        ),
+        (
+            "7",
+            &|depth| nested("SELECT n FROM (", "SELECT n", ") SAMPLE BY n = 7 LIMIT 1", depth),
+            20,
+        ),
+        (
+            "7",
+            &|depth| {
+                nested(
+                    "SELECT n FROM (",
+                    "SELECT n",
+                    ") WHERE n = 7 EXPAND BY 0 ARRANGE BY n",
+                    depth,
+                )
+            },
+            20,
+        ),
+        (
+            "5",
+            &|depth| {
+                format!(
+                    "SELECT COUNT(*) FROM ({})",
+                    nested(
+                        "SELECT * FROM (",
+                        "SELECT n, v",
+                        ") GROUP BY n UNGROUP BY SPLIT",
+                        depth
+                    )
+                )
+            },
+            10,
         ),
         ("7", &|depth| format!("SELECT n{} LIMIT 1", " + 0".repeat(depth)), 40),
         ("0", &|depth| format!("SELECT _id WHERE n = 7{}", " OR f = n".repeat(depth)), 295),
@@ -108,6 +131,37 @@ fn depth_is_answered_up_to_a_stated_limit() {
     }
     let list: Vec<String> = (7..3000).map(|number| number.to_string()).collect();
     assert_eq!(text(&mut session, &format!("SELECT _id WHERE n IN ({})", list.join(", "))), "0");
+    let weights: Vec<String> =
+        list[..500].iter().map(|number| format!("n = {number}: 1")).collect();
+    let tql = format!("SELECT n SAMPLE BY SUM_WEIGHT({}) LIMIT 1", weights.join(", "));
+    assert_eq!(text(&mut session, &tql), "7");
+}
+
+#[test]
+fn a_query_that_would_make_a_huge_plan_is_refused() {
+    let session = &mut Session::new(&pets());
+    let chain = |count: usize, body: &str| {
+        let named = (1..count)
+            .map(|at| format!(", t{at} AS ({})", body.replace('@', &format!("t{}", at - 1))));
+        format!("WITH t0 AS (SELECT n){} SELECT n FROM t{}", named.collect::<String>(), count - 1)
+    };
+    for tql in [
+        chain(60, "SELECT a.n FROM @ a, @ b"),
+        chain(60, "SELECT n FROM @ SAMPLE BY 1 ARRANGE BY n"),
+        chain(70, "SELECT * FROM @ GROUP BY n"),
+        format!("SELECT n{}", " SAMPLE BY 1".repeat(10_000)),
+        format!("SELECT n{}", " EXPAND BY 1".repeat(10_000)),
+        format!("SELECT n{}", ", n".repeat(30_000)),
+        format!("SELECT * GROUP BY n{}", ", n".repeat(30_000)),
+        format!("SELECT n ARRANGE BY n{}", ", n".repeat(30_000)),
+    ] {
+        let refusal = text(session, &tql);
+        assert!(
+            refusal.contains("which is the limit") || refusal.contains("out of place"),
+            "{}: {refusal}",
+            &tql[..80]
+        );
+    }
 }
 
 #[test]
@@ -194,23 +248,8 @@ fn random_expressions_give_an_answer_or_a_plain_message() {
         let tql = fill(QUERIES[random.below(QUERIES.len())], 1 + random.below(2), &mut random);
         match values(&mut session, &tql) {
             Ok(_) => answered += 1,
-            Err(error) => {
-                let message = error.to_string();
-                let leaks = [
-                    "engine cannot",
-                    "DataFusion",
-                    "nternal",
-                    "Struct",
-                    "Utf8",
-                    "Field",
-                    "#",
-                    "should be",
-                    "stored tensor",
-                ];
-                if message.len() > 330 || leaks.iter().any(|leak| message.contains(leak)) {
-                    faults.push(format!("{tql}\n  {message}"));
-                }
-            }
+            Err(error) if is_plain(&error) => {}
+            Err(error) => faults.push(format!("{tql}\n  {error}")),
         }
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));

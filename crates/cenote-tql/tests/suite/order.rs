@@ -3,13 +3,9 @@
 use cenote_format::{Column, DType, Value};
 use cenote_tql::Session;
 
-use crate::fixture::{append, create, text, values};
+use crate::fixture::{append, create, numbers, text, values};
 
 const ROWS: i64 = 36_000;
-
-fn numbers(session: &mut Session, tql: &str) -> Vec<i64> {
-    values(session, tql).unwrap().iter().map(|row| row[0].as_i64().unwrap()).collect()
-}
 
 #[test]
 fn order_is_stored_order_and_so_are_ties() {
