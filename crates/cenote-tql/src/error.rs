@@ -108,6 +108,8 @@ fn no_column(wanted: &Column, known: &[Column]) -> Error {
 fn unsupported(message: &str) -> String {
     if message.contains("Physical plan does not support") || message.contains("Subquery") {
         "a subquery in this place is not supported yet; write it as a join".to_owned()
+    } else if message.contains("retract_batch") {
+        "this aggregate in a sliding window is not supported yet".to_owned()
     } else if message.contains(" {") || message.contains("Span(") {
         "this form of SQL is not supported yet".to_owned()
     } else if message.to_lowercase().contains("support") {

@@ -340,6 +340,7 @@ impl Lowering {
 
     pub(super) fn distinct_on(&mut self, distinct: &DistinctOn) -> Result<Relation> {
         let (mut rows, scope) = self.input(&distinct.input)?;
+        rows.check_uncorrelated()?;
         self.order_by(&mut rows, distinct.sort_expr.as_deref().unwrap_or_default(), &scope)?;
         let keys = self.bind_all(&distinct.on_expr, &scope)?;
         let keys = self.group_keys(&mut rows, keys)?;
@@ -363,6 +364,7 @@ impl Lowering {
 
     pub(super) fn window(&mut self, window: &Window) -> Result<Relation> {
         let (mut rows, scope) = self.input(&window.input)?;
+        rows.check_uncorrelated()?;
         for expr in &window.window_expr {
             let Expr::WindowFunction(mut call) = expr.clone().unalias_nested().data else {
                 return Err(not_yet("this form of window"));

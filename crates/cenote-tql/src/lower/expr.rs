@@ -118,7 +118,12 @@ impl Lowering {
             }
             Expr::Literal(value, _) => Ok(Typed::literal(value.clone())),
             Expr::BinaryExpr(node) => {
-                binary(self.bind(&node.left, scope)?, node.op, self.bind(&node.right, scope)?)
+                let (left, right) = (self.bind(&node.left, scope)?, self.bind(&node.right, scope)?);
+                if matches!(node.op, Operator::Eq | Operator::NotEq) {
+                    self.check_class_number(&left, &right);
+                    self.check_class_number(&right, &left);
+                }
+                binary(left, node.op, right)
             }
             Expr::Not(value) => functions::not(self.bind(value, scope)?),
 
@@ -178,6 +183,22 @@ impl Lowering {
         value
     }
 
+    /// Warns where a label is compared with a number that is also the name of another class.
+    fn check_class_number(&mut self, label: &Typed, other: &Typed) {
+        let written = label.is_label().then(|| other.as_constant()?.as_i64()).flatten();
+        let Some(number) = written.filter(|_| !other.is_label()) else { return };
+        let named = label.column.classes().find(&number.to_string());
+        if named.is_some_and(|named| named as i64 != number) {
+            let warning = format!(
+                "{number} means class number {number}, which is not the class named '{number}'; \
+                 put it in quotes for that one"
+            );
+            if !self.findings.warnings.contains(&warning) {
+                self.findings.warnings.push(warning);
+            }
+        }
+    }
+
     fn between(&mut self, between: &Between, scope: &Scope) -> Result<Typed> {
         let value = self.bind(&between.expr, scope)?;
         let above = binary(value.clone(), Operator::GtEq, self.bind(&between.low, scope)?)?;
@@ -188,6 +209,7 @@ impl Lowering {
 
     fn in_list(&mut self, list: &InList, scope: &Scope) -> Result<Typed> {
         let (value, items) = (self.bind(&list.expr, scope)?, self.bind_all(&list.list, scope)?);
+        items.iter().for_each(|item| self.check_class_number(&value, item));
         if items.iter().any(Typed::has_items) {
             return Err(Error::invalid(
                 "IN takes single values; to search a tensor, write CONTAINS(tensor, value)",
@@ -240,8 +262,10 @@ impl Lowering {
     fn function(&mut self, function: &ScalarFunction, scope: &Scope) -> Result<Typed> {
         let (name, mut args) = (function.name(), self.bind_all(&function.args, scope)?);
         if name == RANDOM {
-            self.sites += 1;
-            return Ok(functions::random(self.query.seed, self.sites, scope.keys.clone()));
+            return Ok(functions::random(self.query.seed, self.sites.next(), scope.keys.clone()));
+        }
+        if let ("contains", [labels, item]) = (name, args.as_slice()) {
+            self.check_class_number(labels, item);
         }
         if let Some(value) = self.special(name, &args, scope) {
             return value;

@@ -6,6 +6,7 @@
 
 mod across;
 mod aggregate;
+mod branches;
 mod expr;
 mod gather;
 mod join;
@@ -14,6 +15,7 @@ mod relation;
 mod sample;
 mod scan;
 mod sets;
+mod sites;
 mod special;
 mod steps;
 mod subquery;
@@ -59,8 +61,7 @@ pub(crate) struct Lowering {
     is_placed: bool,
     /// Makes every new column's name unique in the whole plan.
     names: usize,
-    /// Calls of `RANDOM()` and uses of `SAMPLE BY` so far.
-    sites: u64,
+    sites: sites::Sites,
     /// The scopes around the subquery that is being lowered, outermost first.
     outer: Vec<Scope>,
     /// The recursive queries that are being lowered, with their rows so far.
@@ -105,7 +106,7 @@ impl Lowering {
             nodes: 0,
             is_placed: false,
             names: 0,
-            sites: 0,
+            sites: sites::Sites::default(),
             outer: Vec::new(),
             recursions: Vec::new(),
             findings: Findings::default(),
@@ -122,7 +123,7 @@ impl Lowering {
         match plan {
             LogicalPlan::TableScan(scan) => self.scan(scan),
             LogicalPlan::EmptyRelation(_) => Ok(Relation::new(plan.clone(), Vec::new())),
-            LogicalPlan::SubqueryAlias(alias) => self.relation(&alias.input),
+            LogicalPlan::SubqueryAlias(alias) => self.named(&alias.input),
             LogicalPlan::Projection(projection) => self.projection(projection),
             LogicalPlan::Filter(filter) => self.filter(filter),
             LogicalPlan::Sort(sort) => self.sort(sort),

@@ -106,6 +106,16 @@ impl Relation {
         Some(predicate)
     }
 
+    /// DataFusion would compute a window over all the rows, and only then match them to an outer row.
+    pub(super) fn check_uncorrelated(&self) -> Result<()> {
+        match self.plan.all_out_ref_exprs().is_empty() {
+            true => Ok(()),
+            false => Err(not_yet(
+                "a window, DISTINCT ON, EXPAND BY, SAMPLE BY or ARRANGE BY in a correlated subquery",
+            )),
+        }
+    }
+
     pub(super) fn sort(&mut self) -> Result<()> {
         let sorts = sorts(&self.order);
         if sorts.is_empty() { Ok(()) } else { self.extend(|plan| plan.sort(sorts)) }

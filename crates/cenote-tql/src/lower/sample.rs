@@ -93,9 +93,8 @@ impl Lowering {
         };
         let mut weight = as_weight(weight, "SAMPLE BY")?;
         self.keep(rows, vec![&mut weight])?;
-        self.sites += 1;
         let draws = Draws {
-            seed: mix(mix(0, self.query.seed), self.sites),
+            seed: mix(mix(0, self.query.seed), self.sites.next()),
             replaces: is_true(&replace),
             size,
             signature: Signature::any(1, Volatility::Immutable),

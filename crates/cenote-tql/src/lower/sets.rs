@@ -13,7 +13,7 @@ use datafusion::{
     },
 };
 
-use super::{Lowering, Relation, expr::Scope, relation::Key};
+use super::{Lowering, Relation, branches::Waiting, expr::Scope, relation::Key};
 use crate::{
     error::{Plainly, not_yet},
     functions::{payload, unify},
@@ -64,8 +64,8 @@ impl Lowering {
             ));
         }
         let mut rows = unify_columns(inputs.iter().map(|input| input.columns.clone()).collect())?;
-        let (width, has_ids) =
-            (plan.schema().fields().len(), inputs.iter().all(|input| input.id.is_some()));
+        let waiting = Waiting::take(&inputs, &mut rows)?;
+        let (width, has_ids) = (rows[0].len(), inputs.iter().all(|input| input.id.is_some()));
         for (number, (input, row)) in inputs.iter_mut().zip(&mut rows).enumerate() {
             let place = match input.order.as_slice() {
                 [] => lit(0i64),
@@ -89,7 +89,8 @@ impl Lowering {
         );
         let mut columns = columns_of(&plan, &rows[0]);
         let mut hidden = columns.split_off(width).into_iter();
-        let order = hidden.by_ref().take(2).map(Key::ascending).collect();
+        let order: Vec<Key> = hidden.by_ref().take(2).map(Key::ascending).collect();
+        waiting.restore(&mut columns, &order[0].value.expr)?;
         Ok(Relation { order, id: hidden.next().map(|id| id.expr), ..Relation::new(plan, columns) })
     }
 

@@ -92,6 +92,7 @@ impl Lowering {
     }
 
     fn over(&mut self, rows: &mut Relation, call: WindowFunction, stem: &str) -> Result<Expr> {
+        rows.check_uncorrelated()?;
         let name = self.fresh(stem);
         rows.extend(|plan| plan.window([Expr::from(call).alias(&name)])).map(|()| column(&name))
     }

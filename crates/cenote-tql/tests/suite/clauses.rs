@@ -115,6 +115,7 @@ fn frames_stay_references_through_every_clause() {
             clip(6),
         ),
         ("SELECT * GROUP BY clip UNGROUP BY SPLIT", 4, 9, frame(9)),
+        ("SELECT image[:1] AS image UNION ALL SELECT image", 30, 6, frame(6)),
         ("SELECT * ARRANGE BY clip", 5, 17, frame(17)),
         ("SELECT * SAMPLE BY _id = 7", 20, 7, frame(7)),
         ("SELECT * WHERE _id = 7 EXPAND BY 2", 0, 5, frame(5)),
@@ -215,6 +216,17 @@ fn parameters_are_values_and_never_text_of_the_query() {
         ""
     );
     assert_eq!(run("SELECT id || txt WHERE id > ?", &[5.into()]), "8a; 9b");
+}
+
+#[test]
+fn a_number_that_names_another_class_draws_a_warning() {
+    let dataset = create(vec![Column::label("label", ["0", "1", "10", "2"])], [vec!["2".into()]]);
+    for (condition, warnings) in
+        [("label = 2", 1), ("label IN (1, 2, 10)", 2), ("label = '2' OR label = 1 OR label = 3", 0)]
+    {
+        let view = block_on(dataset.query(&format!("SELECT * WHERE {condition}"))).unwrap();
+        assert_eq!(view.warnings().len(), warnings, "{condition}");
+    }
 }
 
 #[test]
