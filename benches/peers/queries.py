@@ -1,4 +1,4 @@
-"""A filtered count, a GROUP BY and an exact cosine top 10, with no index, on the table of table.py."""
+"""A filtered count, a GROUP BY and an exact cosine top 10 on the table of table.py."""
 
 import json
 import statistics

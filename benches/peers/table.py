@@ -24,7 +24,9 @@ def main() -> None:
         array.tofile(folder / f"{name}.bin")
 
     norms = np.sqrt(np.einsum("ij,ij->i", embedding, embedding))
-    counts = [[int(key), int(n)] for key, n in zip(*np.unique(label, return_counts=True), strict=True)]
+    counts = [
+        [int(key), int(n)] for key, n in zip(*np.unique(label, return_counts=True), strict=True)
+    ]
     cases = {
         "count": [
             (f"label < {k} AND score > 0.5", [[int(((label < k) & (score > 0.5)).sum())]])
