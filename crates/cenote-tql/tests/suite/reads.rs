@@ -306,6 +306,8 @@ fn bounds_prune_and_other_columns_are_read_late() {
         assert_eq!(found, wanted, "{tql}");
         assert!(bytes < all / share, "{tql}: {bytes} of {all} bytes");
     }
+    let (note, bytes) = cost(&dataset, "SELECT note ORDER BY odd DESC LIMIT 1");
+    assert!(note.len() == 2000 && bytes < all / 10, "{bytes} of {all} bytes");
     let session = &mut Session::new(&dataset);
     for filter in ["day > 3", "_id >= 2000", "day IS NULL", "day IN (-1, 9)"] {
         let plan = text(session, &format!("EXPLAIN SELECT odd WHERE {filter}"));
