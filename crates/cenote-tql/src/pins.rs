@@ -80,6 +80,13 @@ impl Pins {
         (record.own.clone(), record.keeps.clone())
     }
 
+    /// The commits that it has read beside the open one, sorted.
+    pub(crate) fn commits(&self) -> Vec<String> {
+        let commits = self.record().datasets.iter().filter_map(Dataset::commit).collect::<Vec<_>>();
+        let ids: BTreeSet<String> = commits.iter().map(|commit| commit.id.to_string()).collect();
+        ids.into_iter().collect()
+    }
+
     /// Whether it has read anything but the open snapshot.
     pub(crate) fn has_sources(&self) -> bool {
         let record = self.record();

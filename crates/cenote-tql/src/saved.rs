@@ -156,10 +156,13 @@ impl View {
         )))
     }
 
-    /// A hash of its ids and, if `with_values`, of all that it holds beside references to commits.
+    /// A hash of its ids and, if `with_values`, of its columns and all that it holds for them.
     fn digest(&self, with_values: bool) -> Result<u64> {
         let mut hash = Fnv(0xcbf2_9ce4_8422_2325);
         (0..self.len()).for_each(|at| hash.add(&self.id_at(at).0.to_le_bytes()));
+        for column in self.schema().columns().iter().filter(|_| with_values) {
+            hash.add(format!("{}\0{}\0", column.name(), column.type_name()).as_bytes());
+        }
         for array in self.held_arrays().filter(|_| with_values) {
             let options = FormatOptions::new().with_null("\u{1}");
             let values = ArrayFormatter::try_new(array, &options).plainly()?;

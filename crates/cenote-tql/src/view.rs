@@ -314,7 +314,9 @@ impl RowSource for View {
 
     fn origin(&self) -> Origin {
         let commit = self.commit().map(|commit| commit.id.to_string());
-        Origin::new(commit, Some(self.context().shown(self.text()))).with_seed(self.context().seed)
+        Origin::new(commit, Some(self.context().shown(self.text())))
+            .with_seed(self.context().seed)
+            .with_others(self.context().pins.commits())
     }
 
     async fn provenance(

@@ -8,6 +8,7 @@ use cenote::{
     media,
     prelude::*,
 };
+use cenote_integration_tests::{HttpServer, Ranges};
 
 const REFERENCE: &str = r#"
 SELECT images[100:500, 100:500, 0:2] AS crop,
@@ -123,6 +124,39 @@ fn computed_columns_are_exported_in_the_order_of_the_view() -> Result<()> {
         let rows = text.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
         let wanted = |n| Some(serde_json::json!({"rest": [n + 1, n + 2], "id": n}));
         assert!(rows.eq((0..5000).rev().map(wanted)));
+        Ok(())
+    })
+}
+
+#[test]
+fn a_signed_url_leaves_no_secret_in_the_dataset() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    fs::write(folder.path().join("rows.csv"), "n,m\n1,2\n3,4\n")?;
+    let server = HttpServer::files(folder.path(), Ranges::Honoured);
+    let (plain, place) = (format!("{}/rows.csv", server.url()), folder.path().join("dataset"));
+    let signed = format!("{plain}?token=hush");
+    block_on(async {
+        let dataset = Dataset::open_or_new(&place).await?;
+        import(&signed, &dataset, ImportOptions::new()).await?;
+        let (session, query) = (&mut Session::new(&dataset), format!("SELECT * FROM \"{signed}\""));
+        session.execute(&format!("INSERT INTO dataset {query}")).await?;
+        session.execute(&format!("CREATE MATERIALIZED VIEW kept AS {query}")).await?;
+        let refusal = session.execute(&format!("CREATE VIEW v AS {query}")).await.err();
+        assert!(refusal.is_some_and(|error| error.to_string().contains("credential")));
+        let view = session.view(&query).await?;
+        let copy = view.materialize(folder.path().join("copy")).await?;
+
+        let stored = format!(
+            "{:?}",
+            (
+                dataset.log(None).await?,
+                dataset.views().await?,
+                dataset.lineage().await?,
+                copy.lineage().await?,
+                view.origin()
+            )
+        );
+        assert!(!stored.contains("hush") && stored.contains(&plain), "{stored}");
         Ok(())
     })
 }

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use cenote_dataset::RowSource;
-use cenote_format::{Column, ErrorKind, RowId};
+use cenote_format::{Column, DType, ErrorKind, RowId};
 use cenote_store::{Store, block_on};
-use cenote_tql::{Query, Session};
-use cenote_version::{Dataset, GcOptions};
+use cenote_tql::{Query, Session, TensorFunction};
+use cenote_version::{Dataset, GcOptions, Operation};
 
 use crate::{
-    fixture::{append, check, create, pets, photo, values},
+    fixture::{append, check, create, pets, photo, text, values},
     views::read,
 };
 
@@ -119,4 +119,112 @@ fn a_materialized_view_has_its_own_chunks_and_the_ids_of_its_source() {
     expire(&dataset);
     let objects = block_on(dataset.store().list("data")).unwrap();
     assert!(objects.iter().map(|object| object.size).sum::<u64>() < 3000, "{objects:?}");
+}
+
+#[test]
+fn a_view_of_views_keeps_its_rows_when_they_go() {
+    let dataset = pets();
+    check(
+        &dataset,
+        "
+        SET seed = 4 =>
+        CREATE VIEW a AS SELECT n, v ORDER BY RANDOM() LIMIT 3 =>
+        UPDATE dataset SET n = 100 => 5
+        CREATE MATERIALIZED VIEW m AS SELECT n WHERE _id > 0 ORDER BY _id DESC =>
+        SET seed = 5 =>
+        UPDATE dataset SET n = 200 => 5
+        CREATE VIEW b AS SELECT a._id, a.n, v, m.n AS later, RANDOM() AS r FROM A LEFT JOIN m USING (_id) =>
+        DESCRIBE VIEW m => n|tensor int32
+        SELECT _id, * FROM m LIMIT 2 => 4|100; 3|100
+        CREATE VIEW same AS SELECT * FROM a =>
+    ",
+    );
+    let wanted = saved(dataset.store(), "b");
+    assert_eq!(saved(dataset.store(), "same"), saved(dataset.store(), "a"));
+    check(
+        &dataset,
+        "
+        CREATE OR REPLACE VIEW a AS SELECT * FROM a LIMIT 1 =>
+        SELECT COUNT(*) FROM a => 1
+        DROP VIEW a =>
+        DROP VIEW m =>
+        DROP VIEW same =>
+        DELETE FROM dataset => 5
+    ",
+    );
+    expire(&dataset);
+    assert_eq!(saved(dataset.store(), "b"), wanted);
+}
+
+#[test]
+fn views_nest_to_a_stated_depth() {
+    let session = &mut Session::new(&create(vec![Column::text("t")], []));
+    values(session, "CREATE VIEW v AS SELECT t").unwrap();
+    let again = "CREATE OR REPLACE VIEW v AS SELECT t FROM v";
+    (0..16).for_each(|_| drop(values(session, again).unwrap()));
+    assert!(text(session, again).contains("16 inside one another"));
+}
+
+#[test]
+fn a_view_of_a_file_is_opened_only_where_allowed_and_never_changes_in_silence() {
+    let (dataset, folder) = (pets(), tempfile::tempdir().unwrap());
+    let file = folder.path().join("cuts.csv");
+    std::fs::write(&file, "id,cut\n0,2\n1,1\n").unwrap();
+    let query = format!("SELECT v[:cut] AS head FROM dataset JOIN {file:?} f ON _id = f.id");
+    let create =
+        format!("CREATE VIEW cuts AS {query} =>\nCREATE MATERIALIZED VIEW kept AS {query} =>");
+    check(&dataset, &create);
+    let open = |name| block_on(dataset.view(name)).map(|view| read(&view, &[0, 1]));
+    assert!(open("cuts").unwrap_err().to_string().contains("CENOTE_ALLOW_LINKS"));
+    check(&dataset, "SELECT * FROM cuts => error: CENOTE_ALLOW_LINKS");
+    dataset.allow_links(folder.path().to_str().unwrap()).unwrap();
+    check(&dataset, "CREATE VIEW outer_cuts AS SELECT * FROM cuts =>");
+    for name in ["cuts", "outer_cuts"] {
+        assert_eq!(open(name).unwrap(), "head: [1,2] [5]; [0, 1]");
+    }
+
+    // The same rows, with another input to a column that is computed later.
+    std::fs::write(&file, "id,cut\n0,3\n1,1\n").unwrap();
+    for name in ["cuts", "outer_cuts"] {
+        assert!(open(name).unwrap_err().to_string().contains("cuts.csv has changed"));
+    }
+    assert_eq!(open("kept").unwrap(), "head: [1,2] [5]; [0, 1]");
+}
+
+#[test]
+fn another_dataset_is_pinned_and_is_in_the_lineage() {
+    let dataset = pets();
+    dataset.allow_links("memory://pinned").unwrap();
+    check(&dataset, "CREATE TABLE \"memory://pinned/a\" AS SELECT v LIMIT 2 =>");
+    let other = block_on(Dataset::open("memory://pinned/a")).unwrap();
+    let pinned = other.commit().unwrap().id;
+    check(&dataset, "CREATE VIEW far AS SELECT v FROM \"memory://pinned/a\" =>");
+    check(&other, "UPDATE dataset SET v = [0] => 2");
+    check(
+        &dataset,
+        "INSERT INTO dataset (v) SELECT v FROM far => 2\nSELECT v OFFSET 5 => [1,2,3,4]; [5,6,7]",
+    );
+
+    let chain = block_on(dataset.lineage()).unwrap().derivations;
+    let operations: Vec<_> = chain.iter().map(|derivation| derivation.operation).collect();
+    assert_eq!(operations, [Operation::Statement, Operation::Materialize]);
+    let source = chain[0].sources.last().unwrap();
+    assert_eq!((source.location.as_str(), source.commit), ("memory://pinned/a", Some(pinned)));
+    let origin = block_on(dataset.view("far")).unwrap().origin();
+    assert_eq!(origin.others, [pinned.to_string()]);
+}
+
+#[test]
+fn what_only_this_session_knows_is_not_saved() {
+    let dataset = pets();
+    let session = &mut Session::new(&dataset);
+    let one = TensorFunction::new("one", Column::scalar("", DType::I64), |_| Ok(1i64.into()));
+    session.register_function(one).unwrap();
+    assert!(text(session, "CREATE VIEW v AS SELECT ONE(v) AS x").contains("TQL's own functions"));
+    values(session, "CREATE MATERIALIZED VIEW v AS SELECT ONE(v) AS x LIMIT 1").unwrap();
+    assert_eq!(saved(dataset.store(), "v"), "x: 1; [0]");
+
+    let view = block_on(dataset.query_with("SELECT n WHERE n = ?", &[7.into()])).unwrap();
+    assert!(block_on(view.save("p")).unwrap_err().to_string().contains("parameters"));
+    assert_eq!(view.origin().query.unwrap(), "SELECT n WHERE n = ?\n-- $1 = 7");
 }

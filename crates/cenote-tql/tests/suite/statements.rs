@@ -208,6 +208,8 @@ fn everything_can_be_described_and_explained() {
         SET sed = 1 => error: \"seed\"
         SET seed = -1 => error: a whole number
         SET memory_limit = 'lots' => error: a size such as
+        SET memory_limit = '1GiB' =>
+        SET memory_limit TO 512 MB =>
     ",
     );
     let (session, before) = (&mut Session::new(&dataset), dataset.commit());
@@ -268,4 +270,21 @@ fn every_example_of_the_manual_runs() {
     for tql in statements {
         values(session, tql).unwrap_or_else(|error| panic!("{tql}: {error}"));
     }
+}
+
+#[test]
+fn every_change_takes_parameters() {
+    let session = &mut Session::new(&stock());
+    let merge = "MERGE INTO dataset d USING (VALUES (?), (?)) s (item) ON d.item = s.item
+        WHEN MATCHED THEN UPDATE SET n = ? WHEN NOT MATCHED THEN INSERT VALUES (item, ?)";
+    for (tql, parameters) in [
+        ("INSERT INTO dataset VALUES (?, ?), ('e', ?)", vec!["it's".into(), 4.into(), Value::Null]),
+        ("UPDATE dataset SET n = n + $2 WHERE item = $1", vec!["a".into(), 10.into()]),
+        ("DELETE FROM dataset WHERE n = ?", vec![2.into()]),
+        (merge, vec!["c".into(), "f".into(), 30.into(), 60.into()]),
+    ] {
+        assert!(block_on(session.execute(tql)).is_err(), "{tql}");
+        block_on(session.execute_with(tql, &parameters)).unwrap();
+    }
+    assert_eq!(text(session, "SELECT *"), "a|11; c|30; it's|4; e|NULL; f|60");
 }

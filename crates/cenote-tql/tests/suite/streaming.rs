@@ -1,13 +1,21 @@
 //! A view's payloads are read batch by batch, and only when they are asked for.
 
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
 use cenote_dataset::{RowSource, engine::Scan};
-use cenote_format::{Codec, Column, DType, Value};
+use cenote_format::{Codec, Column, DType, RowId, Value};
 use cenote_loader::Loader;
-use cenote_store::block_on;
-use cenote_tql::{Outcome, Query, Session};
+use cenote_store::{Store, block_on};
+use cenote_tql::{Outcome, Query, Session, TensorFunction};
 use cenote_version::Dataset;
 
-use crate::fixture::{create, noise, photo};
+use crate::fixture::{create, noise, photo, text};
 
 /// A handle with empty caches on 60 photos in clips of 3, and the size of one photo.
 fn photos() -> (Dataset, u64) {
@@ -92,4 +100,56 @@ fn a_row_of_a_result_knows_its_form_and_is_not_read() {
     let form = cell.form().unwrap();
     assert_eq!((images, form.codec, &form.shape[..]), (0, Codec::Jpeg, &[200, 200, 3][..]));
     assert_eq!(cell.size(), photo(57, 200, 200).size() as u64);
+}
+
+#[test]
+fn clips_are_gathered_unread_and_their_frames_are_copied_as_they_are() {
+    let (dataset, size) = photos();
+    let clips = || block_on(dataset.query("SELECT * GROUP BY clip ORDER BY clip DESC")).unwrap();
+    let (view, images) = reading(&dataset, size, clips);
+    assert_eq!((view.len(), images), (20, 0));
+    let read = async { view.locate("image", &[1]).await?[0].read().await };
+    let wanted = Value::Sequence((54..57).map(|at| photo(at, 200, 200)).collect());
+    assert_eq!(reading(&dataset, size, || block_on(read).unwrap()), (wanted.clone(), 3));
+
+    let loader = Loader::builder(view.clone()).batch_size(4).build().unwrap();
+    let epoch = || loader.epoch(0).map(|batch| batch.unwrap().len()).sum::<usize>();
+    assert_eq!(reading(&dataset, size, epoch), (20, 60));
+    let copy = block_on(view.materialize(Store::memory())).unwrap().snapshot();
+    assert_eq!(block_on(copy.get("image", RowId(1))).unwrap(), wanted);
+}
+
+#[test]
+fn dropping_a_statement_stops_its_work() {
+    let columns = vec![Column::tensor("x", DType::U8).with_shape([None])];
+    let dataset = create(columns, (0..100).map(|at| vec![noise(at, 50).into()]));
+    let (session, calls) = (&mut Session::new(&dataset), Arc::new(AtomicU64::new(0)));
+    let counter = calls.clone();
+    let count = move |_: &[Value]| Ok(Value::from(counter.fetch_add(1, Relaxed) as i64));
+    let count = TensorFunction::new("tick", Column::scalar("", DType::I64), count);
+    session.register_function(count).unwrap();
+    let endless = "SELECT MAX(TICK(a.x, b._id + c._id + d._id)) FROM dataset a, dataset b, dataset c, dataset d";
+    for tql in [endless.to_owned(), format!("DELETE FROM dataset WHERE _id < ({endless})")] {
+        calls.store(0, Relaxed);
+        let work = async {
+            if let Outcome::Rows(mut rows) = session.execute(&tql).await.unwrap() {
+                rows.next().await.unwrap();
+            }
+        };
+        let has_begun = async {
+            while calls.load(Relaxed) == 0 {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+        };
+        block_on(async {
+            tokio::select! { () = work => panic!("it cannot end"), () = has_begun => {} }
+        });
+        let is_idle = |_| {
+            let before = calls.load(Relaxed);
+            std::thread::sleep(Duration::from_millis(300));
+            calls.load(Relaxed) == before
+        };
+        assert!((0..100).any(is_idle) && calls.load(Relaxed) < 1_000_000, "{tql}: {calls:?}");
+        assert_eq!(text(session, "SELECT COUNT(*)"), "100");
+    }
 }
