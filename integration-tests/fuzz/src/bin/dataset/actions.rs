@@ -39,6 +39,8 @@ pub async fn run(store: Store, action: u8) -> Result<()> {
 async fn history(dataset: &Dataset) -> Result<()> {
     dataset.branches().await?;
     dataset.tags().await?;
+    dataset.views().await?;
+    dataset.lineage().await?;
     dataset.log(None).await?;
     for other in ["first", "side", "main~2", "2999-01-01"] {
         let diff = dataset.diff(other, "main").await?;
