@@ -46,7 +46,7 @@ pub use cenote_store::{Stats, Store, block_on, object_store};
 #[cfg(feature = "tch")]
 pub use cenote_tch::*;
 #[cfg(feature = "tql")]
-pub use cenote_tql::{self as tql, Query, Session, View};
+pub use cenote_tql::{self as tql, Query, Session, TensorFunction, View};
 pub use cenote_version::*;
 
 /// The names that most programs need. It leaves out [`Tensor`] and [`Kind`], which `tch` has too.
