@@ -30,6 +30,11 @@ pub trait RowSource: Send + Sync + 'static {
     /// The ids of the rows at these positions.
     async fn ids(&self, positions: &[u64]) -> Result<Vec<RowId>>;
 
+    /// If a query selected `_id`, its place among the columns, of which it is not one.
+    fn selected_id(&self) -> Option<usize> {
+        None
+    }
+
     /// A column's cells at these positions. The payload of a stored cell is not read.
     async fn locate(&self, column: &str, positions: &[u64]) -> Result<Vec<Cell>>;
 
@@ -158,6 +163,10 @@ impl<T: RowSource + ?Sized> RowSource for Arc<T> {
 
     async fn locate(&self, column: &str, positions: &[u64]) -> Result<Vec<Cell>> {
         T::locate(self, column, positions).await
+    }
+
+    fn selected_id(&self) -> Option<usize> {
+        T::selected_id(self)
     }
 
     fn is_computed(&self, column: &str) -> bool {

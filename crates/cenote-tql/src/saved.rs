@@ -18,6 +18,8 @@ use crate::{View, engine, error::Plainly, pins::Pins, plan::Context, syntax};
 
 /// The column in which the copy of a materialized view has its rows' ids.
 const IDS: &str = "_id in the view";
+/// Its item of metadata that says where the query selected `_id`, if it did.
+const PLACE: &str = "selected";
 const WAY_OUT: &str = "or keep a copy of the rows with CREATE MATERIALIZED VIEW";
 
 /// The context and the text that give a saved view's rows.
@@ -42,7 +44,11 @@ impl View {
         let open = async {
             let (context, text) = context(outer, &saved).await?;
             let view = Self::new(context, &text).await?;
-            view.check(saved.record()).map(|()| view)
+            view.check(saved.record())?;
+            let ids = view.context().snapshot.schema().get(IDS).filter(|_| saved.materialized);
+            let place = |ids: &Column| Some(ids.metadata().get(PLACE)?.as_u64()? as usize);
+            let place = ids.map_or(view.selected_id(), place);
+            Ok::<_, Error>(view.with_selected_id(place))
         };
         open.await.within(|| format!("the view {:?}", saved.name))
     }
@@ -70,7 +76,10 @@ impl View {
     }
 
     pub(crate) async fn save_copy(&self, name: &str, if_taken: IfTaken) -> Result<SavedView> {
-        let mut schema = Schema::new([Column::scalar(IDS, DType::I64)])?;
+        let mut schema =
+            Schema::new(
+                [Column::scalar(IDS, DType::I64).with_metadata(PLACE, self.selected_id())],
+            )?;
         self.schema().columns().iter().try_for_each(|column| schema.add(column.clone()))?;
         *schema.metadata_mut(None)? = self.schema().metadata().clone();
         let (record, rows) = (self.record(Default::default())?, WithIds(self.clone(), schema));

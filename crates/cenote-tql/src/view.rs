@@ -72,7 +72,11 @@ impl Query for Dataset {
 /// `_id` is never one of its columns: [`RowSource::ids`] gives it. Rows that come from no one stored
 /// row, as groups do, have their positions as their ids.
 #[derive(Clone)]
-pub struct View(Arc<Parts>);
+pub struct View(
+    Arc<Parts>,
+    /// Where its query selected `_id`.
+    Option<usize>,
+);
 
 struct Parts {
     schema: Schema,
@@ -115,7 +119,7 @@ impl View {
         let (mut schema, mut columns, mut selected_id) = (Schema::default(), Vec::new(), None);
         for (column, value) in planned.columns.iter().zip(&planned.relation.columns) {
             if column.name() == ID && value.data_type == DataType::Int64 && selected_id.is_none() {
-                selected_id = Some(value.expr.clone());
+                selected_id = Some((columns.len(), value.expr.clone()));
                 continue;
             }
             schema.add(column.clone()).map_err(|error| {
@@ -128,15 +132,21 @@ impl View {
             });
         }
         *schema.metadata_mut(None)? = context.snapshot.schema().metadata().clone();
+        let (id_place, selected_id) = selected_id.unzip();
         let id = selected_id.or_else(|| planned.relation.id.clone()).map(hold);
         let plan = planned.physical(exprs).await?;
         let batches: Vec<RecordBatch> =
             planned.execute(plan.clone())?.try_collect().await.plainly()?;
         let held = concat_batches(&plan.schema(), &batches).plainly()?;
         let ids = id.map(|at| held.column(at).clone()).filter(|ids| ids.null_count() == 0);
+        if id_place.is_some() && ids.is_none() {
+            return Err(Error::invalid(
+                "the selected _id is NULL in some rows, so it cannot be the view's; give it another name with AS",
+            ));
+        }
         let warnings = planned.findings().warnings.clone();
         let reads_own = planned.findings().scans > 0 || !context.pins.has_sources();
-        Ok(Self(Arc::new(Parts {
+        let parts = Arc::new(Parts {
             schema,
             columns,
             held,
@@ -147,7 +157,8 @@ impl View {
             text: text.to_owned(),
             reads_own,
             warnings,
-        })))
+        });
+        Ok(Self(parts, id_place))
     }
 
     /// Its columns.
@@ -178,6 +189,11 @@ impl View {
     /// Writes it as a new dataset. A [`Materialization`] can also set the message and report progress.
     pub async fn materialize(&self, target: impl IntoStore) -> Result<Dataset> {
         Materialization::new(self.clone()).write_to(target).await
+    }
+
+    /// The same, as if its query had selected `_id` at this place, or not at all.
+    pub(crate) fn with_selected_id(self, place: Option<usize>) -> Self {
+        Self(self.0, place)
     }
 
     pub(crate) fn context(&self) -> &Context {
@@ -292,6 +308,10 @@ impl RowSource for View {
 
     async fn locate(&self, column: &str, positions: &[u64]) -> Result<Vec<Cell>> {
         self.locate_some(column, positions, u64::MAX).await
+    }
+
+    fn selected_id(&self) -> Option<usize> {
+        self.1
     }
 
     fn is_computed(&self, column: &str) -> bool {

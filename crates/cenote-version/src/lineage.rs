@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use cenote_dataset::RowSource;
 use cenote_format::{
-    Result,
+    ErrorKind, Result,
     layout::{CommitId, Operation, Provenance, Recipe, Source, Traced},
 };
 use cenote_store::Store;
@@ -19,7 +19,8 @@ use crate::{Dataset, Transaction};
 pub struct Lineage {
     /// The dataset's own, newest first, then those of its sources and of theirs.
     pub derivations: Vec<Derivation>,
-    /// At least this many more are known only to the sources, whose lineage was too long to copy.
+    /// At least this many more are known only to the sources, whose lineage was too long to copy, or
+    /// damaged.
     pub omitted: u64,
 }
 
@@ -59,9 +60,15 @@ impl Dataset {
     /// What a commit on top of `parent` inherits if it reads this one.
     #[doc(hidden)]
     pub async fn ancestry_for(&self, parent: Option<CommitId>) -> Result<Provenance> {
-        match self.version().id() == parent {
-            true => Ok(Provenance::default()),
-            false => self.ancestry().await,
+        if self.version().id() == parent {
+            return Ok(Provenance::default());
+        }
+        match self.ancestry().await {
+            // Intact rows must not be out of reach because an old entry of their log is damaged.
+            Err(error) if error.kind() == ErrorKind::Corrupt => {
+                Ok(Provenance { omitted: 1, ..Provenance::default() })
+            }
+            ancestry => ancestry,
         }
     }
 

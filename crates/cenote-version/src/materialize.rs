@@ -53,6 +53,11 @@ impl Materialization {
 
     /// Makes the dataset in a new or empty place. If one is there, that is `ErrorKind::Conflict`.
     pub async fn write_to(mut self, target: impl IntoStore) -> Result<Dataset> {
+        if self.rows.selected_id().is_some() {
+            return Err(Error::invalid(
+                "a new dataset gives its own _id; to keep the old ones, select _id AS source_id",
+            ));
+        }
         let target = Dataset::open_or_new(target).await?;
         if target.commit().is_some() {
             return Err(occupied(target.store().location()));

@@ -160,3 +160,65 @@ fn a_signed_url_leaves_no_secret_in_the_dataset() -> Result<()> {
         Ok(())
     })
 }
+
+/// Three rows whose ids are 1, 2 and 3.
+async fn numbers(place: &Path) -> Result<Dataset> {
+    let dataset = Dataset::create(place, Schema::new([Column::scalar("n", DType::I64)])?).await?;
+    let mut session = Session::new(&dataset);
+    session.execute("INSERT INTO dataset VALUES (0), (10), (20), (30)").await?;
+    session.execute("DELETE FROM dataset WHERE n = 0").await?;
+    Ok(dataset)
+}
+
+#[test]
+fn a_selected_id_is_exported_and_leads_back_to_its_row() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let path = |name: &str| folder.path().join(name).to_string_lossy().into_owned();
+    block_on(async {
+        let dataset = numbers(&folder.path().join("dataset")).await?;
+        let targets = [
+            (Format::Csv, "a.csv"),
+            (Format::Jsonl, "b.jsonl"),
+            (Format::Parquet, "c.parquet"),
+            (Format::Csv, "d"),
+            (Format::Parquet, "e"),
+        ];
+        for (format, name) in targets {
+            let view = dataset.query("SELECT n + 1 AS n, _id ORDER BY n DESC").await?;
+            export(view, &path(name), ExportOptions::new(format)).await?;
+            import(&path(name), &dataset, ImportOptions::new().on("_id")).await?;
+        }
+        assert!(fs::read_to_string(path("a.csv"))?.lines().eq(["n,_id", "31,3", "21,2", "11,1"]));
+        let found = dataset.snapshot().take("n", &[1, 2, 3].map(RowId)).await?;
+        assert_eq!(found, [15i64, 25, 35].map(Value::from));
+
+        let view = dataset.query("SELECT _id, n").await?;
+        let report = export(view, &path("npy"), ExportOptions::new(Format::Npy)).await?;
+        assert!(report.warnings.iter().any(|warning| warning.contains("no place for _id")));
+        Ok(())
+    })
+}
+
+#[test]
+fn an_intact_commit_is_rescued_from_a_damaged_log() -> Result<()> {
+    for damaged in [&[3][..], &[1, 3]] {
+        let folder = tempfile::tempdir()?;
+        let place = folder.path().join("dataset");
+        block_on(async {
+            Session::new(&numbers(&place).await?).execute("UPDATE dataset SET n = 0").await?;
+            for slot in damaged {
+                fs::write(place.join(format!("log/{slot:010}.entry")), "damaged")?;
+            }
+            assert!(Dataset::open(&place).await.is_err());
+            let intact = Dataset::verify(&place).await?.newest_intact.expect("one is intact");
+            let view =
+                Dataset::open_at(&place, &intact.id.short()).await?.query("SELECT *").await?;
+            let rescued = view.materialize(folder.path().join("rescued")).await?;
+            let found = rescued.snapshot().take("n", &[0, 1, 2].map(RowId)).await?;
+            assert_eq!(found, [10i64, 20, 30].map(Value::from));
+            assert_eq!(rescued.lineage().await?.omitted, damaged.len() as u64 - 1);
+            Ok::<_, cenote::Error>(())
+        })?;
+    }
+    Ok(())
+}

@@ -30,14 +30,14 @@ use std::{
 };
 
 use cenote_dataset::{IntoRowSource, RowSource, engine::Scan};
-use cenote_format::{Context, Error, Form, Result, Schema, Value};
+use cenote_format::{Column, Context, DType, Error, Form, Result, Schema, Value};
 use cenote_store::{Store, block_on};
 
 pub use options::{ExportOptions, ExportReport};
 pub(crate) use picks::{Pick, Picks, Record};
 pub(crate) use target::{FileWriter, Target};
 
-use crate::{Progress, formats, thread, warnings::Warnings};
+use crate::{Format, Progress, formats, thread, warnings::Warnings};
 
 /// Writes a dataset, a snapshot or a query's result as files.
 ///
@@ -69,7 +69,15 @@ fn run(
     })?;
     let target = Target::open(location, options.overwrite)?;
     let (warnings, left_out) = Default::default();
-    let output = Output { target, options, rows, caller, warnings, left_out };
+    let mut columns = rows.schema().columns().to_vec();
+    let is_table = matches!(format, Format::Csv | Format::Jsonl | Format::Parquet);
+    if let Some(at) = rows.selected_id().filter(|_| is_table) {
+        columns.insert(at.min(columns.len()), Column::scalar(scan::ID, DType::I64));
+    }
+    let output = Output { target, options, rows, columns, caller, warnings, left_out };
+    if output.rows.selected_id().is_some() && !is_table {
+        output.warn(&format!("{format} has no place for _id; select it under another name"));
+    }
     let written = exporter(&output).and_then(|()| output.target.finish());
     let (files, bytes) = written.inspect_err(|_| output.target.abandon())?;
     if output.target.was_used {
@@ -85,6 +93,8 @@ pub(crate) struct Output {
     pub(crate) target: Target,
     pub(crate) options: ExportOptions,
     rows: Arc<dyn RowSource>,
+    /// The schema's columns, and in a table `_id` where the query selected it.
+    pub(crate) columns: Vec<Column>,
     /// Gone once the caller has stopped waiting.
     caller: Weak<()>,
     warnings: RefCell<Warnings>,

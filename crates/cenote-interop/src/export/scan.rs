@@ -7,7 +7,7 @@ use cenote_format::{Result, Value};
 use futures::future::try_join_all;
 use tokio::sync::mpsc;
 
-const ID: &str = "_id";
+pub(super) const ID: &str = "_id";
 
 /// One waits, one is being fetched and one is being written.
 pub(super) type Batch = Vec<Vec<Value>>;

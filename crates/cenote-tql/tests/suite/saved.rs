@@ -133,7 +133,7 @@ fn a_view_of_views_keeps_its_rows_when_they_go() {
         CREATE MATERIALIZED VIEW m AS SELECT n WHERE _id > 0 ORDER BY _id DESC =>
         SET seed = 5 =>
         UPDATE dataset SET n = 200 => 5
-        CREATE VIEW b AS SELECT a._id, a.n, v, m.n AS later, RANDOM() AS r FROM A LEFT JOIN m USING (_id) =>
+        CREATE VIEW b AS SELECT a._id, a.n, v, m.n AS later, RANDOM() AS r FROM a LEFT JOIN m USING (_id) =>
         DESCRIBE VIEW m => n|tensor int32
         SELECT _id, * FROM m LIMIT 2 => 4|100; 3|100
         CREATE VIEW same AS SELECT * FROM a =>
@@ -145,7 +145,7 @@ fn a_view_of_views_keeps_its_rows_when_they_go() {
         &dataset,
         "
         CREATE OR REPLACE VIEW a AS SELECT * FROM a LIMIT 1 =>
-        SELECT COUNT(*) FROM a => 1
+        SELECT COUNT(*) FROM A => 1
         DROP VIEW a =>
         DROP VIEW m =>
         DROP VIEW same =>
@@ -223,6 +223,9 @@ fn what_only_this_session_knows_is_not_saved() {
     assert!(text(session, "CREATE VIEW v AS SELECT ONE(v) AS x").contains("TQL's own functions"));
     values(session, "CREATE MATERIALIZED VIEW v AS SELECT ONE(v) AS x LIMIT 1").unwrap();
     assert_eq!(saved(dataset.store(), "v"), "x: 1; [0]");
+    values(session, "CREATE MATERIALIZED VIEW w AS SELECT n, _id").unwrap();
+    let places = ["v", "w"].map(|name| block_on(dataset.view(name)).unwrap().selected_id());
+    assert_eq!(places, [None, Some(1)]);
 
     let view = block_on(dataset.query_with("SELECT n WHERE n = ?", &[7.into()])).unwrap();
     assert!(block_on(view.save("p")).unwrap_err().to_string().contains("parameters"));

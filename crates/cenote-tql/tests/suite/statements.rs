@@ -138,6 +138,7 @@ fn a_new_table_keeps_files_and_types_and_says_where_it_came_from() {
         CREATE TABLE \"memory://dogs\" AS {query}; =>
         CREATE TABLE \"memory://dogs\" AS SELECT label => error: already a dataset
         CREATE TABLE IF NOT EXISTS 'memory://dogs' AS SELECT label =>
+        CREATE TABLE \"memory://none\" AS SELECT _id, label => error: _id AS source_id
         CREATE TABLE dogs AS SELECT label => error: in quotes
         CREATE TABLE \"memory://x/dogs.parquet\" AS SELECT label => error: cenote export
         CREATE OR REPLACE TABLE \"memory://dogs\" AS SELECT label => error: only a view

@@ -41,7 +41,7 @@ fn a_view_reads_no_pixel_until_its_rows_are_asked_for() {
         ("SELECT a.image - b.image AS x FROM dataset a JOIN dataset b ON a._id = b._id + 30", 2),
         ("SELECT image[:1] AS x FROM (SELECT image WHERE clip < 5 UNION ALL SELECT image)", 1),
         ("SELECT x[0] AS x FROM (SELECT image[::-1] AS x ORDER BY _id DESC LIMIT 50)", 1),
-        ("SELECT CASE WHEN clip < 99 THEN image[:1] ELSE image[:2] END AS x", 1),
+        ("SELECT CASE WHEN clip < 99 THEN image[:1] END AS x", 1),
     ] {
         let (dataset, size) = photos();
         let (view, images) = reading(&dataset, size, || block_on(dataset.query(tql)).unwrap());

@@ -75,6 +75,8 @@ fn a_view_keeps_its_commit_and_its_columns_settings() {
 fn a_view_is_refused_for_a_change_or_a_repeated_name() {
     let dataset = pets();
     assert!(block_on(dataset.query("SELECT n, n")).unwrap_err().to_string().contains("AS"));
+    let unmatched = "SELECT b._id FROM dataset a LEFT JOIN dataset b ON a.n = -b.n";
+    assert!(block_on(dataset.query(unmatched)).unwrap_err().to_string().contains("is NULL"));
     assert!(block_on(dataset.query("DELETE FROM dataset")).is_err());
     assert_eq!(dataset.snapshot().len(), 5);
 }

@@ -35,7 +35,7 @@ impl Description {
         Self {
             version: VERSION,
             format: options.format.to_string(),
-            columns: schema.columns().to_vec(),
+            columns: output.columns.clone(),
             metadata: schema.metadata().clone(),
             stems,
             escaped: options.format == Format::Csv && !options.exact,

@@ -73,14 +73,14 @@ pub(crate) fn is_one_file(output: &Output, extensions: &[&str]) -> bool {
 
 /// The names of the columns, of which there must be one.
 pub(crate) fn names(output: &Output) -> Result<Vec<&str>> {
-    let names: Vec<_> = output.schema().columns().iter().map(Column::name).collect();
+    let names: Vec<_> = output.columns.iter().map(Column::name).collect();
     if names.is_empty() { Err(Error::invalid("there are no columns")) } else { Ok(names) }
 }
 
 /// A name for each column's files, which differs from the others' in any case.
 pub(crate) fn stems(output: &Output, adapt: impl Fn(String) -> String) -> Vec<String> {
     let stem = |column: &Column| adapt(safe_name(column.name()));
-    let stems: Vec<_> = output.schema().columns().iter().map(stem).collect();
+    let stems: Vec<_> = output.columns.iter().map(stem).collect();
     let lower: Vec<_> = stems.iter().map(|stem| stem.to_lowercase()).collect();
     let unique =
         distinct(lower.iter().map(String::as_str)).into_iter().zip(lower.iter().zip(stems));
@@ -140,7 +140,7 @@ pub(crate) fn parquet(output: &Output) -> Result<()> {
 
 /// CSV or JSON Lines.
 pub(crate) fn text(output: &Output) -> Result<()> {
-    let (format, columns) = (output.options.format, output.schema().columns());
+    let (format, columns) = (output.options.format, &output.columns);
     let extensions =
         if format == Format::Csv { &["csv"][..] } else { &["jsonl", "ndjson", "json"] };
     let is_one_file = is_one_file(output, extensions);
@@ -185,7 +185,7 @@ fn write(
 ) -> Result<()> {
     let (schema, options) = (output.schema(), &output.options);
     let mut file = Packed::create(output, path)?;
-    let (columns, out) = (schema.columns(), Box::new(&mut file));
+    let (columns, out) = (&output.columns, Box::new(&mut file));
     let mut writer =
         TableWriter::with_metadata(options.format, columns, schema.metadata(), out, options.exact)?;
     let mut batch = vec![Vec::new(); columns.len()];
