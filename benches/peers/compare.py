@@ -20,6 +20,7 @@ COLUMNS = {
     "noise": LOADER_COLUMNS,
     "photos": LOADER_COLUMNS,
     "remote": [*LOADER_COLUMNS, "fetched", "requests", "waiting", "server_cpu_s", "proxy_cpu_s"],
+    "folder": ["synced_mb_per_s", "peak_rss_mb", "files"],
     "ingest": ["synced_mb_per_s", "mb_per_s", "disk_mb"],
     "queries": ["top_ms", "count_ms", "group_ms", "top_first_ms", "count_first_ms"],
     "versions": ["reads_total_ms", "open_ms", "open_and_read_ms", "last_20_commit_ms"],
