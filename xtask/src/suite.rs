@@ -37,6 +37,7 @@ pub(crate) fn prepare_full(workspace: &Workspace) -> Result<Toolchain<'_>> {
     toolchain.set("CENOTE_TEST_DATA", path::absolute(data)?);
     toolchain.set("AWS_EC2_METADATA_DISABLED", "true");
     toolchain.require("ffmpeg")?;
+    toolchain.require("tmux")?;
     let cache = &workspace.cache;
     provide(&mut toolchain, "CENOTE_TEST_PYTHON", || python(workspace))?;
     provide(&mut toolchain, "CENOTE_TEST_MINIO", || minio(workspace))?;

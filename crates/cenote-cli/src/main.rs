@@ -3,6 +3,8 @@
 mod brief;
 mod commands;
 mod place;
+mod repl;
+mod results;
 mod table;
 mod terminal;
 
@@ -12,7 +14,8 @@ use cenote::{ErrorKind, Result, block_on};
 use clap::Parser;
 
 use crate::commands::{
-    commit, diff, export, import, info, log, maintain, merge, query, refs, schema, stream,
+    commit, diff, export, import, info, lineage, log, maintain, merge, query, refs, schema, stream,
+    view,
 };
 
 /// An open lakehouse for deep learning: versioned tensor datasets, queried in SQL and streamed
@@ -28,10 +31,16 @@ enum Command {
     Export(export::Export),
     /// Show a dataset's rows and columns
     Info(info::Info),
-    /// Run TQL: a query, or statements that change the dataset
+    /// Run TQL: one statement, a script, or what you type at a prompt
     Query(query::Query),
     /// Run the loader with no model
     Stream(stream::Stream),
+    /// List, save, show or delete views
+    View(view::View),
+    /// Write a query's result as a new dataset
+    Materialize(view::Materialize),
+    /// Show where a dataset's rows came from
+    Lineage(lineage::Lineage),
     /// List commits, newest first
     Log(log::Log),
     /// List, create or delete branches
@@ -69,8 +78,11 @@ fn run(command: Command) -> Result<()> {
         Command::Commit(commit) => block_on(commit.run()),
         Command::Export(export) => block_on(export.run()),
         Command::Info(info) => block_on(info.run()),
-        Command::Query(query) => block_on(query.run()),
+        Command::Query(query) => query.run(),
         Command::Stream(stream) => stream.run(),
+        Command::View(view) => block_on(view.run()),
+        Command::Materialize(materialize) => block_on(materialize.run()),
+        Command::Lineage(lineage) => block_on(lineage.run()),
         Command::Log(log) => block_on(log.run()),
         Command::Branch(refs) => block_on(refs.run(refs::Sort::Branch)),
         Command::Tag(refs) => block_on(refs.run(refs::Sort::Tag)),

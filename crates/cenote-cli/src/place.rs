@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use cenote::{Dataset, Error, IntoRowSource, Result, RowSource, Transaction, tql::Query};
+use cenote::{
+    Dataset, Error, IntoRowSource, Result, RowSource, Transaction, View,
+    tql::{Query, Session},
+};
 use clap::Args;
 
 use crate::terminal::warn_all;
@@ -23,15 +26,42 @@ impl Reading {
     pub(crate) async fn open(&self) -> Result<Dataset> {
         Dataset::open_at(&self.dataset, &self.at).await
     }
+}
 
-    /// All its rows, or a query's.
-    pub(crate) async fn rows(&self, query: Option<&str>) -> Result<Arc<dyn RowSource>> {
-        let dataset = self.open().await?;
-        let Some(tql) = query else { return Ok(dataset.into_row_source()) };
-        let view = dataset.query(tql).await?;
-        warn_all(view.warnings());
-        Ok(view.into_row_source())
+/// Which rows to take.
+#[derive(Args)]
+pub(crate) struct Selection {
+    /// Take this query's result, and not every row
+    #[arg(long, value_name = "TQL")]
+    query: Option<String>,
+    /// Take the rows of this saved view
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["query", "at"])]
+    view: Option<String>,
+}
+
+impl Selection {
+    /// The rows that are selected, unless all are.
+    pub(crate) async fn view(&self, dataset: &Dataset) -> Result<Option<View>> {
+        match (&self.query, &self.view) {
+            (Some(tql), _) => query(dataset, tql, 0).await.map(Some),
+            (_, Some(name)) => dataset.view(name).await.map(Some),
+            _ => Ok(None),
+        }
     }
+
+    pub(crate) async fn rows(&self, dataset: &Dataset) -> Result<Arc<dyn RowSource>> {
+        Ok(match self.view(dataset).await? {
+            Some(view) => view.into_row_source(),
+            None => dataset.into_row_source(),
+        })
+    }
+}
+
+/// Runs a query, and prints its warnings.
+pub(crate) async fn query(dataset: &Dataset, tql: &str, seed: u64) -> Result<View> {
+    let mut session = Session::new(dataset);
+    session.set_seed(seed);
+    session.view(tql).await.inspect(|view| warn_all(view.warnings()))
 }
 
 /// A branch to commit to.

@@ -7,7 +7,7 @@ use cenote::{
 use clap::Args;
 
 use crate::{
-    place::Reading,
+    place::{Reading, Selection},
     terminal::{Bar, count, say, size, warn_all},
 };
 
@@ -20,9 +20,8 @@ pub(crate) struct Export {
     /// folder, coco, yolo, webdataset, parquet, csv, jsonl or npy
     #[arg(long, value_name = "F")]
     format: Format,
-    /// Export this query's result, and not every row
-    #[arg(long, value_name = "TQL")]
-    query: Option<String>,
+    #[command(flatten)]
+    selection: Selection,
     /// Let TARGET exist, and replace files of the same names
     #[arg(long)]
     overwrite: bool,
@@ -33,7 +32,7 @@ pub(crate) struct Export {
 
 impl Export {
     pub(crate) async fn run(self) -> Result<()> {
-        let rows = self.source.rows(self.query.as_deref()).await?;
+        let rows = self.selection.rows(&self.source.open().await?).await?;
         let bar = Bar::new();
         let options = ExportOptions::new(self.format).overwrite(self.overwrite).exact(self.exact);
         let report = interop::export(rows, &self.target, options.progress(bar.callback())).await;

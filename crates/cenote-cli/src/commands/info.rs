@@ -1,6 +1,6 @@
 //! `cenote info`.
 
-use cenote::{Codec, Column, Kind, Result, Summary};
+use cenote::{Codec, Column, Dataset, Kind, Result, Snapshot, Summary};
 use clap::Args;
 use serde_json::{Value as Json, json};
 
@@ -22,54 +22,67 @@ pub(crate) struct Info {
 impl Info {
     pub(crate) async fn run(self) -> Result<()> {
         let dataset = self.source.open().await?;
-        let (snapshot, commit) = (dataset.snapshot(), dataset.commit());
-        let mut columns = Vec::new();
-        for column in snapshot.schema().columns() {
-            columns.push((column, snapshot.summary(column.name()).await?));
+        if !self.json {
+            return describe(&dataset).await;
         }
-        let bytes: u64 = columns.iter().map(|(_, summary)| summary.bytes).sum();
-        if self.json {
-            return print(json!({
-                "rows": snapshot.len(),
-                "commit": commit.map(|commit| commit.id),
-                "branch": dataset.branch(),
-                "bytes": bytes,
-                "columns": columns.iter().map(|(column, summary)| as_json(column, summary)).collect::<Json>(),
-                "metadata": snapshot.schema().metadata(),
-            }));
-        }
+        let snapshot = dataset.snapshot();
+        let (columns, bytes) = summaries(&snapshot).await?;
+        print(json!({
+            "rows": snapshot.len(),
+            "commit": dataset.commit().map(|commit| commit.id),
+            "branch": dataset.branch(),
+            "bytes": bytes,
+            "columns": columns.iter().map(|(column, summary)| as_json(column, summary)).collect::<Json>(),
+            "metadata": snapshot.schema().metadata(),
+        }))
+    }
+}
 
+/// Each column with its summary, and the bytes of them all.
+async fn summaries(snapshot: &Snapshot) -> Result<(Vec<(&Column, Summary)>, u64)> {
+    let mut columns = Vec::new();
+    for column in snapshot.schema().columns() {
+        columns.push((column, snapshot.summary(column.name()).await?));
+    }
+    let bytes = columns.iter().map(|(_, summary)| summary.bytes).sum();
+    Ok((columns, bytes))
+}
+
+/// Prints a dataset's rows and columns for people.
+pub(crate) async fn describe(dataset: &Dataset) -> Result<()> {
+    let (snapshot, commit) = (dataset.snapshot(), dataset.commit());
+    let (columns, bytes) = summaries(&snapshot).await?;
+    say(format_args!(
+        "{}: {}, {}",
+        dataset.store().location(),
+        count(snapshot.len(), "row"),
+        size(bytes)
+    ))?;
+    if let Some(commit) = commit {
+        let branch = dataset.branch().map(|branch| format!(" on {branch}")).unwrap_or_default();
         say(format_args!(
-            "{}: {}, {}",
-            dataset.store().location(),
-            count(snapshot.len(), "row"),
-            size(bytes)
+            "commit {}{branch}: {}",
+            commit.id.short(),
+            super::log::subject(&commit)
         ))?;
-        if let Some(commit) = commit {
-            let branch = dataset.branch().map(|branch| format!(" on {branch}")).unwrap_or_default();
-            say(format_args!(
-                "commit {}{branch}: {}",
-                commit.id.short(),
-                super::log::subject(&commit)
-            ))?;
-        }
-        print("")?;
-        let mut table = Table::new(["column", "type", "shapes", "size", "holds"]);
-        table.align_right(3);
-        for (column, summary) in &columns {
-            table.add([
-                column.name(),
-                &column.type_name(),
-                &shapes(summary),
-                &size(summary.bytes),
-                &holds(column, summary),
-            ])?;
-        }
-        table.finish()?;
-        match snapshot.schema().metadata() {
-            metadata if metadata.is_empty() => Ok(()),
-            metadata => print("")
-                .and_then(|()| say(format_args!("metadata: {}", first_few(metadata.keys())))),
+    }
+    print("")?;
+    let mut table = Table::new(["column", "type", "shapes", "size", "holds"]);
+    table.align_right(3);
+    for (column, summary) in &columns {
+        table.add([
+            column.name(),
+            &column.type_name(),
+            &shapes(summary),
+            &size(summary.bytes),
+            &holds(column, summary),
+        ])?;
+    }
+    table.finish()?;
+    match snapshot.schema().metadata() {
+        metadata if metadata.is_empty() => Ok(()),
+        metadata => {
+            print("").and_then(|()| say(format_args!("metadata: {}", first_few(metadata.keys()))))
         }
     }
 }

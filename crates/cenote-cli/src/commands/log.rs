@@ -5,7 +5,7 @@ use std::{
     io::{self, IsTerminal},
 };
 
-use cenote::{Commit, Result};
+use cenote::{Commit, Dataset, Result};
 use chrono::SecondsFormat;
 use clap::Args;
 use renderdag::{Ancestor, GraphRowRenderer, Renderer};
@@ -55,33 +55,42 @@ impl Log {
             return print(json!(commits));
         }
 
-        let mut names = HashMap::<_, Vec<_>>::new();
-        let tags = dataset.tags().await?.into_iter().map(|(name, id)| (format!("tag {name}"), id));
-        for (name, id) in dataset.branches().await?.into_iter().chain(tags) {
-            names.entry(id).or_default().push(name);
-        }
-        let mut graph = (self.graph || io::stdout().is_terminal())
-            .then(|| GraphRowRenderer::new().output().with_min_row_height(1).build_box_drawing());
-        for commit in commits {
-            let names = names
-                .get(&commit.id)
-                .map(|names| format!("({}) ", names.join(", ")))
-                .unwrap_or_default();
-            let time = commit.time.to_rfc3339_opts(SecondsFormat::Secs, true);
-            let (id, rows) = (commit.id.short(), count(commit.rows, "row"));
-            let line = escape(&format!(
-                "{id}  {time}  {names}{}  [{}, {rows}]",
-                subject(&commit),
-                commit.author
-            ));
-            let parents = commit.parents.iter().copied().map(Ancestor::Parent).collect();
-            match &mut graph {
-                Some(graph) => {
-                    print(graph.next_row(commit.id, parents, "●".to_owned(), line).trim_end())?
-                }
-                None => print(line)?,
-            }
-        }
-        Ok(())
+        print_commits(&dataset, commits, self.graph).await
     }
+}
+
+/// On a terminal, or with `as_graph`, it draws how they descend from one another.
+pub(crate) async fn print_commits(
+    dataset: &Dataset,
+    commits: Vec<Commit>,
+    as_graph: bool,
+) -> Result<()> {
+    let mut names = HashMap::<_, Vec<_>>::new();
+    let tags = dataset.tags().await?.into_iter().map(|(name, id)| (format!("tag {name}"), id));
+    for (name, id) in dataset.branches().await?.into_iter().chain(tags) {
+        names.entry(id).or_default().push(name);
+    }
+    let mut graph = (as_graph || io::stdout().is_terminal())
+        .then(|| GraphRowRenderer::new().output().with_min_row_height(1).build_box_drawing());
+    for commit in commits {
+        let names = names
+            .get(&commit.id)
+            .map(|names| format!("({}) ", names.join(", ")))
+            .unwrap_or_default();
+        let time = commit.time.to_rfc3339_opts(SecondsFormat::Secs, true);
+        let (id, rows) = (commit.id.short(), count(commit.rows, "row"));
+        let line = escape(&format!(
+            "{id}  {time}  {names}{}  [{}, {rows}]",
+            subject(&commit),
+            commit.author
+        ));
+        let parents = commit.parents.iter().copied().map(Ancestor::Parent).collect();
+        match &mut graph {
+            Some(graph) => {
+                print(graph.next_row(commit.id, parents, "●".to_owned(), line).trim_end())?
+            }
+            None => print(line)?,
+        }
+    }
+    Ok(())
 }

@@ -1,6 +1,8 @@
 //! `cenote branch` and `cenote tag`.
 
-use cenote::{Dataset, Result};
+use std::collections::BTreeMap;
+
+use cenote::{CommitId, Dataset, Result};
 use clap::Args;
 use serde_json::json;
 
@@ -53,10 +55,12 @@ impl Refs {
             Sort::Branch => dataset.branches().await?,
             Sort::Tag => dataset.tags().await?,
         };
-        if self.json {
-            return print(json!(refs));
-        }
-        let width = refs.keys().map(|name| name.chars().count()).max().unwrap_or(0);
-        refs.iter().try_for_each(|(name, id)| say(format_args!("{name:width$}  {}", id.short())))
+        if self.json { print(json!(refs)) } else { list(&refs) }
     }
+}
+
+/// Prints names beside their commits.
+pub(crate) fn list(refs: &BTreeMap<String, CommitId>) -> Result<()> {
+    let width = refs.keys().map(|name| name.chars().count()).max().unwrap_or(0);
+    refs.iter().try_for_each(|(name, id)| say(format_args!("{name:width$}  {}", id.short())))
 }

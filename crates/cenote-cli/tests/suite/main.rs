@@ -3,5 +3,8 @@
 mod harness;
 mod importing;
 mod output;
+mod prompt;
+mod scripts;
 mod streaming;
 mod versioning;
+mod views;

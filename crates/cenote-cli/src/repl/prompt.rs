@@ -1,0 +1,133 @@
+//! The loop that reads a person's input and runs it.
+
+use std::{env, fs, path::PathBuf, process};
+
+use cenote::{Dataset, Error, Result, block_on};
+use rustyline::{
+    Behavior, CompletionType, Config, Editor, error::ReadlineError, history::FileHistory,
+};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::oneshot,
+};
+
+use super::{
+    command::Command,
+    console::{Console, is_query, steps},
+    editor::Assistant,
+    vocabulary::Vocabulary,
+};
+use crate::terminal::{count, escape, tell};
+
+/// How many inputs the history keeps.
+const HISTORY: usize = 2000;
+/// The shell's status for a process that SIGINT ended.
+const INTERRUPTED: i32 = 130;
+
+/// Prompts until the person leaves.
+pub(crate) fn converse(console: &mut Console) -> Result<()> {
+    let mut editor = editor().map_err(terminal_error)?;
+    let history = history_file();
+    if let Some(file) = &history {
+        // There is none on a first run.
+        _ = editor.load_history(file);
+    }
+    let dataset = console.dataset();
+    let rows = count(dataset.snapshot().len(), "row");
+    tell(&escape(dataset.store().location()), format_args!("{rows}. Type .help for help."));
+
+    while !console.has_quit() {
+        // A store that is away costs only the completions; the next statement says what is wrong.
+        if let Ok(vocabulary) = block_on(cancellable(Vocabulary::of(console.dataset()))) {
+            editor.set_helper(Some(Assistant(vocabulary.unwrap_or_default())));
+        }
+        let input = match editor.readline(&prompt(console)) {
+            Ok(input) => input,
+            Err(ReadlineError::Interrupted) => continue,
+            Err(ReadlineError::Eof) => break,
+            Err(error) => return Err(terminal_error(error)),
+        };
+        if editor.add_history_entry(input.trim_end()).unwrap_or(false)
+            && let Some(file) = &history
+        {
+            // A home that cannot be written is no reason to stop.
+            _ = editor.append_history(file);
+        }
+        let input = Command::from_bare_word(&input).unwrap_or(&input);
+        match block_on(cancellable(run_on_newest(console, input))) {
+            Ok(Some(())) => {}
+            Ok(None) => tell("\ncancelled", what_stands(console, input)),
+            Err(error) => tell("error", error),
+        }
+    }
+    Ok(())
+}
+
+fn editor() -> rustyline::Result<Editor<Assistant, FileHistory>> {
+    let config = Config::builder()
+        .completion_type(CompletionType::List)
+        // Standard output may go to a file, and then takes only results.
+        .behavior(Behavior::PreferTerm)
+        .max_history_size(HISTORY)?;
+    let mut editor = Editor::with_config(config.build())?;
+    editor.set_helper(Some(Assistant::default()));
+    Ok(editor)
+}
+
+fn terminal_error(error: ReadlineError) -> Error {
+    Error::unsupported(format!("cannot read from the terminal: {error}"))
+}
+
+fn history_file() -> Option<PathBuf> {
+    let state = env::var_os("XDG_STATE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let folder = state.or_else(|| Some(env::home_dir()?.join(".local/state")))?.join("cenote");
+    fs::create_dir_all(&folder).ok()?;
+    Some(folder.join("history"))
+}
+
+/// As in `main> `, with a star inside a transaction.
+fn prompt(console: &Console) -> String {
+    let dataset: &Dataset = console.dataset();
+    let commit = || dataset.commit().map(|commit| commit.id.short()).unwrap_or_default();
+    let version = dataset.branch().map_or_else(commit, escape);
+    format!("{version}{}> ", if console.in_transaction() { "*" } else { "" })
+}
+
+/// A prompt may have stood for hours, while others committed.
+async fn run_on_newest(console: &mut Console, input: &str) -> Result<()> {
+    if !console.in_transaction()
+        && let Err(error) = console.dataset().refresh().await
+    {
+        tell("warning", format_args!("this is the version last seen: {error}"));
+    }
+    console.run(input).await
+}
+
+/// What the work gives, or `None` after Ctrl-C. If the work does not heed that, a second ends the
+/// process.
+async fn cancellable<T>(work: impl Future<Output = Result<T>>) -> Result<Option<T>> {
+    let mut interrupts = signal(SignalKind::interrupt())?;
+    let (cancel, cancelled) = oneshot::channel();
+    let watcher = tokio::spawn(async move {
+        interrupts.recv().await;
+        _ = cancel.send(());
+        interrupts.recv().await;
+        process::exit(INTERRUPTED)
+    });
+    let result = tokio::select! {
+        biased;
+        _ = cancelled => Ok(None),
+        result = work => result.map(Some),
+    };
+    watcher.abort();
+    result
+}
+
+fn what_stands(console: &Console, input: &str) -> &'static str {
+    let only_reads = |step: &&str| is_query(step.strip_prefix(".show").unwrap_or(step));
+    match steps(input).iter().all(only_reads) {
+        true => "nothing was changed",
+        false if console.in_transaction() => "the transaction is not committed",
+        false => "a change is committed whole or not at all; .log shows which",
+    }
+}
