@@ -24,8 +24,15 @@ pub(crate) fn file_of(column: &Column, value: &Value) -> Result<Option<Media>> {
 
 /// A safe path for a row's file, from its `path` or else its position: the stem and the ending.
 ///
-/// The ending has its dot. It stays as it was if an import would know the kind by it.
-pub(crate) fn name_of(path: &Value, position: u64, kind: Kind, file: &Media) -> (String, String) {
+/// The ending has its dot. It stays as it was if an import would know the kind by it, unless `file`
+/// was encoded from an array in `cell`.
+pub(crate) fn name_of(
+    path: &Value,
+    position: u64,
+    kind: Kind,
+    cell: &Value,
+    file: &Media,
+) -> (String, String) {
     let path = safe_path(path.as_str().unwrap_or_default());
     let own_ending = format!(".{}", file.form().codec.extension());
     if path.is_empty() {
@@ -36,5 +43,6 @@ pub(crate) fn name_of(path: &Value, position: u64, kind: Kind, file: &Media) -> 
     }
     let stem = paths::stem(&path);
     let stem = if paths::has_extension(&path, &["gz"]) { paths::stem(stem) } else { stem };
-    (stem.to_owned(), path[stem.len()..].to_owned())
+    let ending = if cell.as_media().is_some() { path[stem.len()..].to_owned() } else { own_ending };
+    (stem.to_owned(), ending)
 }

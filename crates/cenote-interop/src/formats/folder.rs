@@ -37,6 +37,9 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
         if is_wanted(&file.path) {
             survey.add_file(&file.path);
         } else if !is_media(&file.path) {
+            if file.size == 0 && paths::has_extension(&file.path, &["json", "xml", "yaml", "yml"]) {
+                sink.warn_at("a file is empty, so no annotations were read from it", &file.path);
+            }
             sink.ignore(&file.path);
         }
     }
@@ -101,6 +104,12 @@ struct Survey {
 }
 
 impl Survey {
+    fn has_the_same_folders_in_each(&self) -> bool {
+        let mut insides = self.folders.values();
+        let first = insides.next().filter(|first| first.len() > 1 && !first.contains(&None));
+        first.is_some_and(|first| insides.all(|inside| inside == first))
+    }
+
     fn add_file(&mut self, path: &str) {
         self.files += 1;
         self.kinds.extend(kind_of_name(path).filter(|kind| !self.kinds.contains(kind)));
@@ -132,6 +141,15 @@ impl Layout {
         } else if !has_splits && folders.len() == 1 && folders.values().all(is_nested) {
             sink.warn(
                 "there is one class, with folders in it; if those are the classes, import it",
+            );
+        } else if !has_splits && survey.has_the_same_folders_in_each() {
+            sink.warn(
+                "every class holds the same folders; if those are the classes, name the outer ones \
+                 train, val and test",
+            );
+        } else if !has_splits && folders.keys().any(|name| name.eq_ignore_ascii_case("images")) {
+            sink.warn(
+                "the folder \"images\" was taken as a class; if it has annotations, give --format",
             );
         }
         let mut classes: BTreeSet<String> = match has_splits {
@@ -184,10 +202,11 @@ pub(super) fn export(output: &Output) -> Result<()> {
         }
         let mut is_written = false;
         for (pick, column) in media.iter().filter_map(|pick| Some((*pick, pick.column()?))) {
-            let file = media::file_of(column, record.get(pick)).within(|| record.place())?;
+            let cell = record.get(pick);
+            let file = media::file_of(column, cell).within(|| record.place())?;
             let Some(file) = file else { continue };
             let (stem, ending) =
-                media::name_of(record.get(path), record.position, column.kind(), &file);
+                media::name_of(record.get(path), record.position, column.kind(), cell, &file);
             // The folders must say what the row says now, whatever its path once did.
             let may_nest = !label.exists() || record.name(label).is_some();
             let stem = match paths::below(&folder, &stem) {

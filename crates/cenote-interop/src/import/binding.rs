@@ -227,11 +227,21 @@ impl ClassNumbers {
     fn of_number(&self, number: Number, column: &Column) -> Result<i32> {
         if column.kind() != Kind::Label {
             // Nothing says that the source numbers its classes as the dataset does.
-            return self.by_name.get(&number.to_string()).copied().ok_or_else(|| {
-                Error::invalid(format!(
+            let is_a_number = |int| (0..self.by_name.len() as i128).contains(&int);
+            return match (self.by_name.get(&number.to_string()), number.as_int()) {
+                (Some(&named), Some(int)) if int != named.into() && is_a_number(int) => {
+                    Err(Error::invalid(format!(
+                        "{int} may mean the class named \"{int}\" or class number {int}, which is \
+                         another; if the source has names, give --type {}=label; if it has numbers, \
+                         write their CLASS_NAME instead",
+                        column.name()
+                    )))
+                }
+                (Some(&named), _) => Ok(named),
+                (None, _) => Err(Error::invalid(format!(
                     "no class is named \"{number}\"; classes are matched by name, so give their names"
-                ))
-            });
+                ))),
+            };
         }
         let at = number.as_int().and_then(|number| usize::try_from(number).ok());
         at.and_then(|at| self.of_declared.get(at).copied()).ok_or_else(|| {

@@ -74,6 +74,7 @@ async fn run(
     let (input, support, remark) = thread::run(move || {
         let input = Input::open(&source, store, schema, given)?;
         let (support, remark) = formats::choose(&input)?;
+        input.options.table.check_used_by(support.format)?;
         Ok((input, support, remark))
     })
     .await?;

@@ -222,3 +222,54 @@ fn real_folders_of_every_kind_come_back() {
     }
     assert_refused(&unborn(), &real("images/mozjpeg"), options(), &["testorig12.jpg", "12"]);
 }
+
+#[test]
+fn layouts_that_may_mean_something_else_draw_a_warning() {
+    let layouts: [(&[&str], &str); 2] = [
+        (&["a/cat/1.png", "a/dog/1.png", "b/cat/1.png", "b/dog/1.png"], "the same folders"),
+        (&["images/1.png", "masks/1.png"], "\"images\" was taken as a class"),
+    ];
+    for (paths, words) in layouts {
+        let scratch = Scratch::new();
+        scratch.images(paths).write("instances.json", "");
+        let (_, report) = imported(&scratch.path(""), options());
+        assert_warns(&report.warnings, words);
+        assert_warns(&report.warnings, "instances.json");
+    }
+}
+
+#[test]
+fn settings_for_tables_are_refused() {
+    let scratch = Scratch::new();
+    let source = scratch.images(&["cat/1.png"]).path("");
+    assert_refused(&unborn(), &source, options().column_type("label", "text"), &["no --type"]);
+    assert_refused(&unborn(), &source, options().delimiter(';'), &["no --delimiter"]);
+}
+
+#[test]
+fn a_number_that_could_mean_two_classes_is_refused() {
+    let scratch = Scratch::new();
+    scratch.images(&["in/0/a.png", "in/1/a.png", "in/10/a.png", "in/2/a.png"]);
+    let (dataset, _) = imported(&scratch.path("in"), options());
+    let table = scratch.write("fix.jsonl", "{\"_id\": 0, \"label\": 2}").path("fix.jsonl");
+    assert_refused(&dataset, &table, options().on("_id"), &["named \"2\"", "--type label=label"]);
+    add(&dataset, &table, options().on("_id").column_type("label", "label"));
+    scratch.write("fix.jsonl", "{\"_id\": 3, \"label\": 1}\n{\"_id\": 1, \"label\": 10}");
+    add(&dataset, &table, options().on("_id"));
+    assert_eq!(json(&dataset, "label"), json!(["2", "10", "10", "1"]));
+}
+
+#[test]
+fn a_file_encoded_from_an_array_is_named_for_its_codec() {
+    let schema = Schema::new([Column::image("image"), Column::text("path")]).unwrap();
+    let dataset = block_on(async {
+        let dataset = Dataset::create(cenote_store::Store::memory(), schema).await?;
+        let mut transaction = dataset.transaction("A crop").await?;
+        let pixels = Tensor::from_vec([1, 1, 3], vec![7u8; 3])?;
+        transaction.append([("image", pixels.into()), ("path", "a.jpg".into())]).await?;
+        transaction.commit().await.map(|_| dataset)
+    });
+    let scratch = Scratch::new();
+    exported(&dataset.unwrap(), &scratch.path("out"), Format::Folder);
+    assert_eq!(scratch.list("out"), ["a.png"]);
+}

@@ -96,10 +96,12 @@ impl<'a> Scenes<'a> {
 
     /// The row, unless it has no image.
     pub(crate) fn read<'r>(&self, record: &'r Record) -> Result<Option<Scene<'r>>> {
-        let Some(image) = media::file_of(self.image.1, record.get(self.image.0))? else {
+        let cell = record.get(self.image.0);
+        let Some(image) = media::file_of(self.image.1, cell)? else {
             return Ok(None);
         };
-        let name = media::name_of(record.get(self.path), record.position, Kind::Image, &image);
+        let name =
+            media::name_of(record.get(self.path), record.position, Kind::Image, cell, &image);
         let size = Size::of(image.form());
         Ok(Some(Scene { image, size, name, objects: self.objects(record)? }))
     }

@@ -2,7 +2,7 @@
 
 use cenote_format::{DType, Error, Kind, Result, suggest};
 
-use crate::ImportOptions;
+use crate::{Format, ImportOptions};
 
 const KINDS: [Kind; 12] = [
     Kind::Text,
@@ -31,6 +31,25 @@ pub(crate) struct TableOptions {
 impl Default for TableOptions {
     fn default() -> Self {
         Self { types: Vec::new(), delimiter: None, decimal: None, header: None, max_columns: 4096 }
+    }
+}
+
+impl TableOptions {
+    /// Refuses a setting that this format would not heed.
+    pub(crate) fn check_used_by(&self, format: Format) -> Result<()> {
+        let is_csv = format == Format::Csv;
+        let is_table =
+            !matches!(format, Format::Folder | Format::Coco | Format::Yolo | Format::Voc);
+        let unused = [
+            ("--type", !self.types.is_empty() && !is_table),
+            ("--delimiter", self.delimiter.is_some() && !is_csv),
+            ("--decimal", self.decimal.is_some() && !is_csv),
+            ("--header", self.header.is_some() && !is_csv),
+        ];
+        match unused.iter().find(|(_, is_unused)| *is_unused) {
+            Some((name, _)) => Err(Error::invalid(format!("the format {format} takes no {name}"))),
+            None => Ok(()),
+        }
     }
 }
 
