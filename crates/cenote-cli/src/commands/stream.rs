@@ -8,7 +8,7 @@ use clap::Args;
 use serde_json::json;
 
 use crate::{
-    place::Reading,
+    place::{Reading, Selection},
     terminal::{Bar, Out, count, print, size, tell},
 };
 
@@ -16,9 +16,8 @@ use crate::{
 pub(crate) struct Stream {
     #[command(flatten)]
     source: Reading,
-    /// Stream this query's result, and not every row
-    #[arg(long, value_name = "TQL")]
-    query: Option<String>,
+    #[command(flatten)]
+    selection: Selection,
     /// The columns to load [default: all]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     columns: Vec<String>,
@@ -82,7 +81,7 @@ fn parse_transform(text: &str) -> Result<(String, Vec<Transform>)> {
 
 impl Stream {
     fn loader(&self) -> Result<Loader> {
-        let rows = block_on(self.source.rows(self.query.as_deref()))?;
+        let rows = block_on(self.selection.rows(&block_on(self.source.open())?))?;
         let mut builder = Loader::builder(rows.clone())
             .batch_size(self.batch_size)
             .shuffle_with(self.shuffle, self.seed)

@@ -48,7 +48,9 @@ pub(super) async fn show(mut rows: Rows) -> Result<()> {
 fn size(column: &Column, cell: &Cell) -> Option<(usize, usize)> {
     let is_pixels = matches!(column.kind(), Kind::Image | Kind::Tensor);
     match cell.form().filter(|_| is_pixels && column.nesting() == 0)?.shape[..] {
-        [height @ 1.., width @ 1..] | [height @ 1.., width @ 1.., 1..=4] => Some((height, width)),
+        [height, width] | [height, width, 1..=4] if height > 0 && width > 0 => {
+            Some((height, width))
+        }
         _ => None,
     }
 }

@@ -36,7 +36,7 @@ impl Vocabulary {
         Ok(Self {
             columns: dataset.snapshot().schema().columns().to_vec(),
             versions: branches.into_keys().chain(tags.into_keys()).collect(),
-            functions: function_names().iter().map(|name| name.to_uppercase()).collect(),
+            functions: function_names(),
         })
     }
 

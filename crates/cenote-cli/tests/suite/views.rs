@@ -36,7 +36,7 @@ fn a_materialised_query_keeps_its_files_and_knows_its_sources() {
     let shell = Shell::with_photos();
     shell.ok(&["materialize", "photos", "hats", "--query", HATS]);
     shell.ok(&["materialize", "hats", "two", "--query", "SELECT * LIMIT 2"]);
-    shell.fails(&["materialize", "photos", "two"], &["two"]);
+    assert!(shell.exits(3, &["materialize", "photos", "two"]).1.contains("two"));
     fs::remove_dir_all(shell.path("photos")).unwrap();
 
     shell.ok(&["export", "two", "out", "--format", "folder"]);
