@@ -5,6 +5,7 @@ mod node;
 mod program;
 mod read;
 mod run;
+mod steps;
 
 pub(crate) use node::{Fetch, FetchPlanner};
 pub(crate) use program::{Attempt, Program};

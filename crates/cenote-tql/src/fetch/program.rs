@@ -3,25 +3,20 @@
 use std::{collections::BTreeSet, fmt, slice, sync::Arc};
 
 use arrow::{
-    array::{ArrayRef, RecordBatch, RecordBatchOptions},
-    datatypes::{Field, FieldRef, Schema},
+    array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions},
+    datatypes::Schema,
 };
 use cenote_format::{Error, ErrorKind, Result};
 use datafusion::{
-    catalog::Session,
-    common::{
-        Column, DFSchema,
-        tree_node::{Transformed, TreeNode},
-    },
-    logical_expr::{ColumnarValue, Expr, simplify::SimplifyContext},
-    optimizer::simplify_expressions::ExprSimplifier,
-    physical_expr::PhysicalExpr,
+    catalog::Session, common::DFSchema, logical_expr::Expr, physical_expr::PhysicalExpr,
 };
 
-use super::{read::Request, run::Runs};
+use super::{
+    read::Request,
+    steps::{Compiler, Step},
+};
 use crate::{
     error::{DfResult, Plainly},
-    functions::Call,
     sources::{Slot, Sources},
     types::packed::{self, Entry},
 };
@@ -32,17 +27,6 @@ pub(crate) struct Program {
     /// Each appends a column to the batch.
     steps: Vec<Step>,
     outputs: Vec<Arc<dyn PhysicalExpr>>,
-}
-
-#[derive(Debug)]
-struct Step {
-    call: Call,
-    args: Vec<Arc<dyn PhysicalExpr>>,
-    field: FieldRef,
-    /// The column that it reads, if that is known, for `EXPLAIN`.
-    slot: Option<Slot>,
-    /// If it reads whole arrays of that column: the rows' ids, and what finds neighbours among them.
-    runs: Option<(Arc<dyn PhysicalExpr>, Runs)>,
 }
 
 /// The outcome of a run under a budget, with the bytes of its largest step or of its results.
@@ -58,49 +42,9 @@ impl Program {
         sources: Arc<Sources>,
         session: &dyn Session,
     ) -> DfResult<Self> {
-        let (mut schema, mut steps, mut seen) = (input.clone(), Vec::new(), Vec::new());
-        let physical = |expr: &Expr, schema: &DFSchema| {
-            let started = session.execution_props().query_execution_start_time;
-            let context = SimplifyContext::builder()
-                .with_schema(Arc::new(schema.clone()))
-                .with_query_execution_start_time(started);
-            session.create_physical_expr(
-                ExprSimplifier::new(context.build()).simplify(expr.clone())?,
-                schema,
-            )
-        };
-        let mut outputs = Vec::new();
-        for expr in exprs {
-            let without_reads = expr.clone().transform_up(|expr| {
-                let (Some(call), Expr::ScalarFunction(function)) =
-                    (Call::of(&expr).filter(|call| call.reads.is_some()), &expr)
-                else {
-                    return Ok(Transformed::no(expr));
-                };
-                let at = seen.iter().position(|other| *other == expr).unwrap_or(steps.len());
-                let name = format!("read\0{at}");
-                if at == steps.len() {
-                    let args = function
-                        .args
-                        .iter()
-                        .map(|arg| physical(arg, &schema))
-                        .collect::<DfResult<_>>()?;
-                    let field = Arc::new(Field::new(&name, call.data_type.clone(), true));
-                    let reference = function.args.first().and_then(Call::reference);
-                    let runs = match reference.filter(|_| Runs::serve(call)) {
-                        Some((slot, id)) => Some((physical(id, &schema)?, Runs::new(slot))),
-                        None => None,
-                    };
-                    schema = schema.join(&DFSchema::try_from(Schema::new([field.clone()]))?)?;
-                    let slot = function.args.first().and_then(Call::slot_of);
-                    steps.push(Step { call: call.clone(), args, field, slot, runs });
-                    seen.push(expr);
-                }
-                Ok(Transformed::yes(Expr::Column(Column::from_name(name))))
-            })?;
-            outputs.push(physical(&without_reads.data, &schema)?);
-        }
-        Ok(Self { sources, steps, outputs })
+        let mut compiler = Compiler::new(input, session);
+        let outputs = exprs.iter().map(|expr| compiler.output(expr)).collect::<DfResult<_>>()?;
+        Ok(Self { sources, steps: compiler.steps, outputs })
     }
 
     /// Whether it reads only whole arrays, and from a disk, where a read has no latency to hide.
@@ -149,56 +93,78 @@ impl Program {
 
     async fn evaluate(&self, batch: &RecordBatch, budget: u64) -> Result<Attempt> {
         let (mut batch, rows, mut largest) = (batch.clone(), batch.num_rows(), 0);
-        let evaluate = |exprs: &[Arc<dyn PhysicalExpr>], batch: &RecordBatch| {
-            let array = |expr: &Arc<dyn PhysicalExpr>| {
-                expr.evaluate(batch).and_then(|value: ColumnarValue| value.into_array(rows))
-            };
-            exprs.iter().map(array).collect::<DfResult<Vec<_>>>().plainly()
-        };
         for step in &self.steps {
-            let run = match &step.runs {
-                Some((ids, runs)) => {
-                    runs.find(&evaluate(slice::from_ref(ids), &batch)?[0], &self.sources).await?
+            let within = step.within.map(|at| batch.column(at).as_boolean());
+            let column = match &step.call {
+                None => marked(&arrays(&step.args, &batch, within)?[0], within),
+                Some(call) => {
+                    let run = match &step.runs {
+                        Some((ids, runs)) => {
+                            let ids = arrays(slice::from_ref(ids), &batch, None)?;
+                            runs.find(&ids[0], &self.sources).await?
+                        }
+                        None => None,
+                    };
+                    let request = match run {
+                        Some((column, rows)) => Request::of_run(call, column, rows),
+                        None => {
+                            let args = arrays(&step.args, &batch, within)?;
+                            Request::new(call, args, &self.sources).await?
+                        }
+                    };
+                    largest = largest.max(request.bytes()?);
+                    if largest > budget {
+                        return Ok(Attempt::TooLarge(largest));
+                    }
+                    request.read().await?
                 }
-                None => None,
             };
-            let request = match run {
-                Some((column, rows)) => Request::of_run(&step.call, column, rows),
-                None => {
-                    Request::new(&step.call, evaluate(&step.args, &batch)?, &self.sources).await?
-                }
-            };
-            largest = largest.max(request.bytes()?);
-            if largest > budget {
-                return Ok(Attempt::TooLarge(largest));
-            }
             let fields: Vec<_> =
                 batch.schema().fields().iter().chain([&step.field]).cloned().collect();
-            let columns = [batch.columns(), &[request.read().await?]].concat();
+            let columns = [batch.columns(), &[column]].concat();
             let options = RecordBatchOptions::new().with_row_count(Some(rows));
             batch =
                 RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &options)
                     .plainly()?;
         }
         // A result may be far larger than what was read for it.
-        let outputs = evaluate(&self.outputs, &batch)?;
+        let outputs = arrays(&self.outputs, &batch, None)?;
         let sizes = outputs.iter().filter_map(|array| array.to_data().get_slice_memory_size().ok());
         let largest = largest.max(sizes.sum::<usize>() as u64);
         Ok(Attempt::Done(outputs, largest))
     }
 }
 
+/// The values of expressions, which are computed only for the rows `within`, if that is given.
+fn arrays(
+    exprs: &[Arc<dyn PhysicalExpr>],
+    batch: &RecordBatch,
+    within: Option<&BooleanArray>,
+) -> Result<Vec<ArrayRef>> {
+    let array = |expr: &Arc<dyn PhysicalExpr>| match within {
+        Some(rows) => expr.evaluate_selection(batch, rows)?.into_array(batch.num_rows()),
+        None => expr.evaluate(batch)?.into_array(batch.num_rows()),
+    };
+    exprs.iter().map(array).collect::<DfResult<_>>().plainly()
+}
+
+/// The rows, among those `within`, where a condition is true. It has no NULL.
+fn marked(condition: &ArrayRef, within: Option<&BooleanArray>) -> ArrayRef {
+    let holds = |row: usize| {
+        within.is_none_or(|rows| rows.value(row))
+            && condition.as_boolean_opt().is_some_and(|all| all.is_valid(row) && all.value(row))
+    };
+    Arc::new(BooleanArray::new((0..condition.len()).map(holds).collect(), None))
+}
+
 /// What it reads, as in `shape of image, region of image`.
 impl fmt::Display for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let describe = |step: &Step| {
-            let what =
-                step.call.reads.map(|read| format!("{read:?}").to_lowercase()).unwrap_or_default();
-            format!(
-                "{what} of {}",
-                step.slot.map_or("a tensor", |slot| self.sources.column(slot).name())
-            )
+            let what = format!("{:?}", step.call.as_ref()?.reads?).to_lowercase();
+            let column = step.slot.map_or("a tensor", |slot| self.sources.column(slot).name());
+            Some(format!("{what} of {column}"))
         };
-        f.write_str(&self.steps.iter().map(describe).collect::<Vec<_>>().join(", "))
+        f.write_str(&self.steps.iter().filter_map(describe).collect::<Vec<_>>().join(", "))
     }
 }

@@ -50,6 +50,11 @@ fn pixels_are_read_only_for_rows_that_need_them() {
             0,
         ),
         ("SELECT SHAPE(image[40:60, 17:41, :] + 1) WHERE n = 7", "[20,24,3]", 1),
+        (
+            "SELECT COUNT(CASE WHEN n > 1 THEN NULL WHEN MEAN(image) > 0 THEN STD(image) END)",
+            "2",
+            2,
+        ),
         ("SELECT n WHERE MEAN(image) > 0 AND n % 30 = 1", "1; 31", 2),
         ("SELECT n WHERE AMAX(image) > 0 AND SHAPE(image)[0] = 202 AND n < 6", "2; 5", 2),
         ("SELECT AMAX(image) > 0 ORDER BY n DESC LIMIT 2", "true; true", 2),

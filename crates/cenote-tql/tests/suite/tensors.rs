@@ -58,6 +58,8 @@ fn sequences_and_tensors_of_any_rank_take_subscripts() {
         SELECT t[0], NDIM(t) => 3|1; [5,6]|2
         SELECT SUM(t[0]) WHERE NDIM(t) = 1 AND t[1] = 4 => 3
         SELECT CASE WHEN NDIM(t) = 2 THEN ASUM(t, 1) END => NULL; [11]
+        SELECT CASE WHEN NDIM(t) = 2 THEN t[0, 1] WHEN t[1] = 4 THEN t[4 DIV (1 - _id) - 4] END => 3; 6
+        SELECT CASE WHEN _id = 1 THEN CASE WHEN ASUM(t[0, :]) > 99 THEN 0 ELSE t[0, 0] END END => NULL; 5
         SELECT _id WHERE t[0] > 0 => error: shape [2]
     ");
 }
