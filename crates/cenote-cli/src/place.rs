@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cenote::{
-    Dataset, Error, IntoRowSource, Result, RowSource, Transaction, View,
+    Dataset, Error, IntoRowSource, Result, RowSource, Store, Transaction, View,
     tql::{Query, Session},
 };
 use clap::Args;
@@ -25,6 +25,11 @@ pub(crate) struct Reading {
 impl Reading {
     pub(crate) async fn open(&self) -> Result<Dataset> {
         Dataset::open_at(&self.dataset, &self.at).await
+    }
+
+    /// The same with these settings for its store.
+    pub(crate) async fn open_with(&self, settings: &[(String, String)]) -> Result<Dataset> {
+        Dataset::open_at(&Store::open_with(&self.dataset, settings)?, &self.at).await
     }
 }
 

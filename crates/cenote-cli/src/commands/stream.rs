@@ -1,16 +1,28 @@
 //! `cenote stream`.
 
-use std::time::Instant;
+mod columns;
+mod totals;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process, thread,
+    time::Duration,
+};
 
 use bytesize::ByteSize;
-use cenote::{Error, Loader, Result, Shuffle, Transform, block_on};
+use cenote::{Dataset, Epoch, Error, Loader, LoaderState, OnError, Result, Shuffle, block_on};
 use clap::Args;
 use serde_json::json;
 
+use self::{columns::Columns, totals::Totals};
 use crate::{
     place::{Reading, Selection},
-    terminal::{Bar, Out, count, print, size, tell},
+    terminal::{Bar, Out, count, print, tell},
 };
+
+/// Skipped rows that are named one by one.
+const NAMED_SKIPS: u64 = 20;
 
 #[derive(Args)]
 pub(crate) struct Stream {
@@ -18,13 +30,12 @@ pub(crate) struct Stream {
     source: Reading,
     #[command(flatten)]
     selection: Selection,
-    /// The columns to load [default: all]
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
-    columns: Vec<String>,
+    #[command(flatten)]
+    batches: Columns,
     /// Rows in a batch of this rank
     #[arg(long, value_name = "N", default_value_t = 64)]
     batch_size: usize,
-    /// The order of the rows
+    /// The order of the rows; blocks:ROWSxWINDOW sets the sizes of blocks
     #[arg(long, value_name = "none|blocks|full", default_value = "full")]
     shuffle: Shuffle,
     /// The seed of the order and of random transforms
@@ -33,9 +44,12 @@ pub(crate) struct Stream {
     /// The number of the first epoch
     #[arg(long, value_name = "N", default_value_t = 0)]
     epoch: u64,
-    /// How many epochs to run
+    /// How many epochs to run, the first among them even if it starts late
     #[arg(long, value_name = "N", default_value_t = 1)]
     epochs: u64,
+    /// Stop after this many batches
+    #[arg(long, value_name = "N")]
+    steps: Option<u64>,
     /// This process's share of each global batch, from 0
     #[arg(long, value_name = "R", default_value_t = 0)]
     rank: usize,
@@ -48,19 +62,30 @@ pub(crate) struct Stream {
     /// Drop the last global batch if it is short
     #[arg(long)]
     drop_last: bool,
+    /// Write the loader's state to this file after every batch
+    #[arg(long, value_name = "FILE")]
+    save_state: Option<PathBuf>,
+    /// Go on from a saved state, with its seed, shuffle and --drop-last
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["epoch", "start_step"])]
+    resume: Option<PathBuf>,
+    /// Whether a corrupt sample ends the run, or its row is left out and counted
+    #[arg(long, value_name = "fail|skip", default_value = "fail")]
+    on_error: OnError,
     /// Threads that decode [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
     /// The budget for rows read ahead and batches not yet taken, such as 256MB
     #[arg(long, value_name = "SIZE")]
     memory: Option<ByteSize>,
-    /// Such as 'image=random-resized-crop:224,flip'; also resize:N, resize:HxW and center-crop:N.
-    /// May be repeated
-    #[arg(long, value_name = "COLUMN=STEPS", value_parser = parse_transform)]
-    transform: Vec<(String, Vec<Transform>)>,
-    /// Decode JPEGs with the faster, less exact DCT
-    #[arg(long)]
-    fast_dct: bool,
+    /// Keep what is read of a remote dataset in this folder [default: $CENOTE_CACHE_DIR]
+    #[arg(long, value_name = "FOLDER")]
+    cache_dir: Option<String>,
+    /// The most that the folder may hold [default: $CENOTE_CACHE_SIZE, or 10GB]
+    #[arg(long, value_name = "SIZE")]
+    cache_size: Option<ByteSize>,
+    /// Sleep this long after each batch, as a step on a GPU would, such as 30ms
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    step_time: Option<Duration>,
     /// Print each batch's _id values as a JSON array
     #[arg(long)]
     print_ids: bool,
@@ -69,91 +94,102 @@ pub(crate) struct Stream {
     json: bool,
 }
 
-fn parse_transform(text: &str) -> Result<(String, Vec<Transform>)> {
-    let usage =
-        || Error::invalid("it is a column, '=', and steps, as in image=resize:256,center-crop:224");
-    let (column, steps) = text.rsplit_once('=').ok_or_else(usage)?;
-    Ok((
-        column.trim().to_owned(),
-        steps.split(',').map(|step| step.trim().parse()).collect::<Result<_>>()?,
-    ))
-}
-
 impl Stream {
-    fn loader(&self) -> Result<Loader> {
-        let rows = block_on(self.selection.rows(&block_on(self.source.open())?))?;
-        let mut builder = Loader::builder(rows.clone())
-            .batch_size(self.batch_size)
-            .shuffle_with(self.shuffle, self.seed)
-            .rank(self.rank, self.world_size)
-            .drop_last(self.drop_last)
-            .fast_dct(self.fast_dct);
-        if !self.columns.is_empty() {
-            builder = builder.columns(self.columns.iter().map(|name| name.trim()));
-        }
-        builder =
-            self.threads.into_iter().fold(builder, |builder, threads| builder.threads(threads));
-        builder = self
-            .memory
-            .into_iter()
-            .fold(builder, |builder, memory| builder.memory(memory.as_u64()));
-        for (column, steps) in &self.transform {
-            builder = builder.transform(column, steps.iter().cloned());
-        }
-        builder.build()
-    }
-
     pub(crate) fn run(self) -> Result<()> {
-        let started = Instant::now();
-        let loader = self.loader()?;
+        let mut totals = Totals::new();
+        let state = self.resume.as_deref().map(read_state).transpose()?;
+        let settings = [
+            self.cache_dir.clone().map(|folder| ("cache_dir".to_owned(), folder)),
+            self.cache_size.map(|size| ("cache_size".to_owned(), size.as_u64().to_string())),
+        ];
+        let settings: Vec<_> = settings.into_iter().flatten().collect();
+        let dataset = block_on(self.source.open_with(&settings))?;
+        let loader = self.loader(&dataset, state.as_ref())?;
         if loader.dropped_rows() > 0 {
-            tell(
-                "note",
-                format_args!(
-                    "--drop-last leaves {} out of each epoch",
-                    count(loader.dropped_rows(), "row")
-                ),
-            );
+            let rows = count(loader.dropped_rows(), "row");
+            tell("note", format_args!("--drop-last leaves {rows} out of each epoch"));
         }
+
+        let (first, step) =
+            state.map_or((self.epoch, self.start_step), |state| (state.epoch(), state.step()));
         let bar = (!self.print_ids).then(Bar::new);
-        let (mut samples, mut first_batch) = (0, None);
-        let epochs = self.epoch..self.epoch.saturating_add(self.epochs);
-        let batches = epochs.flat_map(|epoch| {
-            loader.epoch_from(epoch, if epoch == self.epoch { self.start_step } else { 0 })
-        });
-        for batch in batches.take_while(|_| !Out::is_closed()) {
-            let batch = batch?;
-            first_batch.get_or_insert_with(|| started.elapsed().as_secs_f64());
-            samples += batch.len() as u64;
-            match &bar {
-                Some(bar) => bar.show(samples, None, loader.source().stats().bytes_read),
-                None => print(json!(batch.ids()))?,
+        for number in (first..=u64::MAX).take(self.epochs.try_into().unwrap_or(usize::MAX)) {
+            let mut epoch = loader.epoch_from(number, if number == first { step } else { 0 });
+            self.consume(&mut epoch, &mut totals, bar.as_ref())?;
+            totals.end_epoch(epoch.stats());
+            if self.is_over(&totals) {
+                break;
             }
         }
         bar.iter().for_each(Bar::clear);
 
-        let (seconds, stats) = (started.elapsed().as_secs_f64(), loader.source().stats());
-        if self.json {
-            return print(json!({
-                "samples": samples,
-                "seconds": seconds,
-                "first_batch_seconds": first_batch,
-                "requests": stats.requests(),
-                "bytes_read": stats.bytes_read,
-            }));
+        let store = loader.source().stats();
+        let report = if self.json { totals.json(store).to_string() } else { totals.text(store) };
+        block_on(dataset.store().flush_cache());
+        if self.print_ids && !self.json {
+            tell("done", report);
+            return Ok(());
         }
-        let totals = format!(
-            "{} in {seconds:.2} s, {:.0} a second; first batch after {:.0} ms; {} in {}",
-            count(samples, "sample"),
-            samples as f64 / seconds,
-            first_batch.unwrap_or_default() * 1000.0,
-            size(stats.bytes_read),
-            count(stats.requests(), "request"),
-        );
-        if !self.print_ids {
-            return print(totals);
+        print(report)
+    }
+
+    fn loader(&self, dataset: &Dataset, state: Option<&LoaderState>) -> Result<Loader> {
+        let mut builder = Loader::builder(block_on(self.selection.rows(dataset))?)
+            .batch_size(self.batch_size)
+            .shuffle_with(self.shuffle, self.seed)
+            .rank(self.rank, self.world_size)
+            .drop_last(self.drop_last)
+            .on_error(self.on_error);
+        if let Some(threads) = self.threads {
+            builder = builder.threads(threads);
         }
-        tell("done", totals);
+        if let Some(memory) = self.memory {
+            builder = builder.memory(memory.as_u64());
+        }
+        if let Some(state) = state {
+            builder = builder.resume(state);
+        }
+        self.batches.apply(builder).build()
+    }
+
+    fn is_over(&self, totals: &Totals) -> bool {
+        Out::is_closed() || self.steps.is_some_and(|steps| totals.batches >= steps)
+    }
+
+    fn consume(&self, epoch: &mut Epoch, totals: &mut Totals, bar: Option<&Bar>) -> Result<()> {
+        while !self.is_over(totals)
+            && let Some(batch) = epoch.next().transpose()?
+        {
+            for (_, row) in (totals.skipped..NAMED_SKIPS).zip(batch.skipped()) {
+                tell("warning", format_args!("skipped {}", row.error));
+            }
+            totals.add(&batch, epoch);
+            match bar {
+                Some(bar) => bar.show(totals.samples, None, totals.bytes_read(epoch)),
+                None => print(json!(batch.ids()))?,
+            }
+            self.step_time.into_iter().for_each(thread::sleep);
+            if let Some(path) = &self.save_state {
+                write_state(path, &epoch.state()?)?;
+            }
+        }
         Ok(())
     }
+}
+
+fn read_state(path: &Path) -> Result<LoaderState> {
+    let state = fs::read_to_string(path).map_err(Error::from);
+    state
+        .and_then(|json| LoaderState::from_json(&json))
+        .map_err(|error| error.within(path.display()))
+}
+
+/// The file is replaced whole, so that a kill leaves a state, and ranks may share it.
+fn write_state(path: &Path, state: &LoaderState) -> Result<()> {
+    let temporary = path.with_added_extension(format!("{}.tmp", process::id()));
+    let written = fs::write(&temporary, state.to_json() + "\n");
+    written.and_then(|()| fs::rename(&temporary, path)).map_err(|error| {
+        _ = fs::remove_file(&temporary);
+        Error::from(error).within(format!("cannot save the state in {}", path.display()))
+    })
 }

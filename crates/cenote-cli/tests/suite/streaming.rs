@@ -1,5 +1,7 @@
 //! `stream`.
 
+use serde_json::json;
+
 use crate::harness::Shell;
 
 fn batches(shell: &Shell, options: &[&str]) -> Vec<Vec<u64>> {
@@ -8,7 +10,7 @@ fn batches(shell: &Shell, options: &[&str]) -> Vec<Vec<u64>> {
     shell
         .ok(&[&args, options].concat())
         .lines()
-        .map(|line| serde_json::from_str(line).unwrap())
+        .map(|line| serde_json::from_str(line).expect("a list of ids"))
         .collect()
 }
 
@@ -46,4 +48,89 @@ fn a_query_streams_and_the_totals_count_its_rows() {
     assert!(totals["samples"] == 36 && totals["requests"].as_u64() > Some(0), "{totals}");
     shell.fails(&["stream", "photos", "--columns", "lable"], &["lable", "label"]);
     shell.exits(2, &["stream", "photos", "--transform", "image=blur"]);
+}
+
+#[test]
+fn a_saved_state_resumes_on_another_world_size_and_is_refused_after_a_commit() {
+    let shell = Shell::with_photos();
+    let run = ["--batch-size", "4", "--seed", "7", "--shuffle", "blocks:2x2", "--epochs", "2"];
+    let whole = batches(&shell, &run);
+    assert_eq!(
+        batches(&shell, &[&run[..], &["--steps", "4", "--save-state", "at"]].concat()),
+        whole[..4]
+    );
+    let resume = ["--resume", "at", "--batch-size", "2", "--rank", "1", "--world-size", "2"];
+    let odd_slots: Vec<_> = whole[4..].iter().map(|batch| vec![batch[1], batch[3]]).collect();
+    assert_eq!(batches(&shell, &resume), odd_slots);
+
+    let resume = ["stream", "photos", "--columns", "label", "--resume", "at"];
+    let with = |more: &[&'static str]| [&resume[..], &["--batch-size", "4"], more].concat();
+    shell.fails(&resume, &["global batch size of 4", "use a batch size of 4"]);
+    shell.fails(&with(&["--query", "SELECT label"]), &["saved with no query"]);
+    shell.fails(&with(&["--save-state", "absent/at"]), &["cannot save the state in absent/at"]);
+    shell.ok(&["query", "photos", "UPDATE dataset SET path = 'x' WHERE _id = 0"]);
+    shell.fails(&with(&[]), &["saved on commit", "open the dataset at the state's commit"]);
+    assert_eq!(shell.json(&with(&["--at", "main~1"]))["samples"], 8);
+    shell.write("at", "[]");
+    shell.fails(&resume, &["at: it is not a loader's saved state"]);
+}
+
+#[test]
+fn the_columns_take_the_forms_asked_for() {
+    let shell = Shell::with_photos();
+    let image = |options: &[&str]| {
+        let column = &shell.json(&[&["stream", "photos"], options].concat())["columns"][0];
+        json!([column["dtype"], column["shape"]])
+    };
+    shell.fails(&["stream", "photos"], &["cannot be stacked", "resize:224x224", "list or pad"]);
+    assert_eq!(image(&["--collate", "image=pad"]), json!(["uint8", [12, 31, 30, 3]]));
+    assert_eq!(image(&["--collate", "image=list"]), json!([null, null]));
+    assert_eq!(image(&["--decode", "image=skip"]), json!([null, null]));
+    let steps = "image=resize:8x9, normalize:imagenet, dtype:float16, channels-first";
+    assert_eq!(image(&["--transform", steps]), json!(["float16", [12, 3, 8, 9]]));
+
+    let slice = ["--query", "SELECT image[2:12, 5:25, 0:2] AS part"];
+    assert_eq!(image(&slice), json!(["uint8", [12, 10, 20, 2]]));
+    let resized = [&slice[..], &["--transform", "part=resize:5"]].concat();
+    assert_eq!(image(&resized), json!(["uint8", [12, 5, 10, 2]]));
+    shell.exits(2, &["stream", "photos", "--collate", "image=padd"]);
+}
+
+#[test]
+fn a_corrupt_row_stops_the_run_or_is_skipped_and_counted() {
+    let shell = Shell::with_pictures();
+    shell.ok(&["import", "pictures", "photos", "--link"]);
+    shell.write("pictures/shoes/09.jpg", "no longer a picture");
+    for rows in [["--columns", "image"], ["--query", "SELECT image[0:9, 0:9] AS image"]] {
+        let stream = |on_error| {
+            let mut command = shell.command(&["stream", "photos", "--on-error", on_error]);
+            command.args(rows).args(["--transform", "image=resize:4x4"]);
+            let run = command.env("CENOTE_ALLOW_LINKS", shell.path("pictures")).output().unwrap();
+            let [out, errors] = [run.stdout, run.stderr].map(|own| String::from_utf8(own).unwrap());
+            (run.status.code(), out, errors)
+        };
+        let (status, _, error) = stream("fail");
+        assert!(status == Some(1) && error.contains("row 9: column \"image\""), "{error}");
+        let (status, out, warnings) = stream("skip");
+        assert!(status == Some(0) && warnings.contains("skipped row 9: column"), "{warnings}");
+        assert!(out.starts_with("11 samples") && out.contains("1 corrupt row skipped"), "{out}");
+    }
+}
+
+#[test]
+fn a_simulated_step_counts_as_the_consumers_time() {
+    let shell = Shell::with_photos();
+    let args =
+        ["stream", "photos", "--columns", "label", "--batch-size", "4", "--step-time", "40ms"];
+    let totals = shell.json(&args);
+    assert!(
+        totals["batches"] == 3 && totals["consumer_seconds"].as_f64() >= Some(0.12),
+        "{totals}"
+    );
+    assert!(totals["waiting"].as_f64().is_some_and(|share| (0.0..1.0).contains(&share)));
+    let summary = shell.ok(&args);
+    assert!(
+        summary.contains("label int64 4\n") && summary.contains("% in the consumer"),
+        "{summary}"
+    );
 }

@@ -1,0 +1,80 @@
+//! The arguments that say what becomes of each column.
+
+use std::str::FromStr;
+
+use cenote::{Collate, Decode, Error, LoaderBuilder, Result, Transform};
+use clap::Args;
+
+#[derive(Args)]
+pub(super) struct Columns {
+    /// The columns to load [default: all]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    columns: Vec<String>,
+    /// Such as 'image=random-resized-crop:224,flip'. May be repeated
+    ///
+    /// Pixels: resize:N, resize:HxW, center-crop:N, random-resized-crop:N, flip. Boxes, masks and
+    /// points move with them.
+    ///
+    /// Video: clip:FRAMES, clip:FRAMESxSTRIDE, random-clip:FRAMES.
+    ///
+    /// Audio: resample:HZ, mono, window:SAMPLES, random-window:SAMPLES.
+    ///
+    /// Values: to-float, normalize:imagenet, normalize:MEAN:STD, dtype:NAME, channels-first.
+    #[arg(long, value_name = "COLUMN=STEPS", value_parser = setting::<Steps>)]
+    transform: Vec<(String, Steps)>,
+    /// How a column's samples are put together; pad:-1 pads with -1. May be repeated
+    #[arg(long, value_name = "COLUMN=stack|list|pad", value_parser = setting::<Collate>)]
+    collate: Vec<(String, Collate)>,
+    /// Make images RGB, keep a file's own channels and dtype, or leave it encoded. May be repeated
+    #[arg(long, value_name = "COLUMN=rgb|native|skip", value_parser = setting::<Decode>)]
+    decode: Vec<(String, Decode)>,
+    /// The image that boxes, masks or points move with; COLUMN= for none. May be repeated
+    #[arg(long, value_name = "COLUMN=IMAGE", value_parser = split)]
+    follow: Vec<(String, String)>,
+    /// Decode JPEGs with the faster, less exact DCT
+    #[arg(long)]
+    fast_dct: bool,
+}
+
+#[derive(Clone)]
+struct Steps(Vec<Transform>);
+
+impl FromStr for Steps {
+    type Err = Error;
+
+    fn from_str(steps: &str) -> Result<Self> {
+        steps.split(',').map(str::parse).collect::<Result<_>>().map(Self)
+    }
+}
+
+fn split(text: &str) -> Result<(String, String)> {
+    let usage = || Error::invalid("it must start with a column's name and '='");
+    let (column, value) = text.rsplit_once('=').ok_or_else(usage)?;
+    Ok((column.trim().to_owned(), value.trim().to_owned()))
+}
+
+fn setting<T: FromStr<Err = Error>>(text: &str) -> Result<(String, T)> {
+    let (column, value) = split(text)?;
+    Ok((column, value.parse()?))
+}
+
+impl Columns {
+    pub(super) fn apply(&self, mut builder: LoaderBuilder) -> LoaderBuilder {
+        if !self.columns.is_empty() {
+            builder = builder.columns(self.columns.iter().map(|name| name.trim()));
+        }
+        for (column, Steps(steps)) in &self.transform {
+            builder = builder.transform(column, steps.iter().cloned());
+        }
+        for (column, collate) in &self.collate {
+            builder = builder.collate(column, *collate);
+        }
+        for (column, decode) in &self.decode {
+            builder = builder.decode(column, *decode);
+        }
+        for (column, image) in &self.follow {
+            builder = builder.follow(column, Some(image.as_str()).filter(|own| !own.is_empty()));
+        }
+        builder.fast_dct(self.fast_dct)
+    }
+}
