@@ -2,5 +2,6 @@
 
 mod commits;
 mod format;
+mod loader;
 mod stores;
 mod views;
