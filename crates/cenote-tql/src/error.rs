@@ -129,7 +129,8 @@ fn tidy(message: &str) -> String {
     } else if let Some(operation) = between("Cannot coerce arithmetic expression ", " to valid") {
         format!("there is no operation {operation}")
     } else if message.contains("non-boolean predicate") {
-        "WHERE, HAVING and QUALIFY need a condition".to_owned()
+        let found = message.rsplit(" returning ").next().filter(|found| !found.contains("Struct"));
+        format!("WHERE, HAVING and QUALIFY need a condition, not {}", found.unwrap_or("a tuple"))
     } else if message.starts_with("Projections require unique") {
         "the same column is selected twice; give one an alias".to_owned()
     } else {

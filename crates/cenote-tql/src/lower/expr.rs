@@ -20,7 +20,7 @@ use datafusion::{
 };
 use sqlparser::tokenizer::Location;
 
-use super::{Lowering, Relation};
+use super::{Lowering, Relation, relation::check_copies};
 use crate::{
     error::{Plainly, not_yet},
     functions::{
@@ -219,6 +219,7 @@ impl Lowering {
             || value.is_json()
             || items.iter().any(|item| item.is_label() || item.is_json())
         {
+            check_copies(&value.expr, items.len())?;
             let matches = items.into_iter().map(|item| binary(value.clone(), Operator::Eq, item));
             let found = any_of(matches.collect::<Result<_>>()?)?;
             return if list.negated { functions::not(found) } else { Ok(found) };
@@ -244,6 +245,9 @@ impl Lowering {
 
     fn case(&mut self, case: &Case, scope: &Scope) -> Result<Typed> {
         let operand = case.expr.as_ref().map(|operand| self.bind(operand, scope)).transpose()?;
+        operand
+            .iter()
+            .try_for_each(|operand| check_copies(&operand.expr, case.when_then_expr.len()))?;
         let (mut tests, mut results) = (Vec::new(), Vec::new());
         for (when, then) in &case.when_then_expr {
             let when = self.bind(when, scope)?;

@@ -1,6 +1,6 @@
 //! A lowered plan with its columns and order, and the nodes that compute what has been put off.
 
-use cenote_format::Result;
+use cenote_format::{Error, Result};
 use datafusion::{
     common::{
         Column, UnnestOptions,
@@ -19,6 +19,10 @@ use crate::{
 
 /// Each use of a column that waits repeats its expression, so large ones do not wait.
 const MAX_WAITING_NODES: usize = 200;
+/// A `CASE` counts as this many, since each one that waits inside another doubles the time to plan.
+const CASE_NODES: usize = 20;
+/// The nodes in all the copies of an expression that is compared many times.
+const MAX_COPIED_NODES: usize = 100_000;
 
 /// Nodes only add to the plan's own columns. DataFusion's optimiser drops those that go unused.
 #[derive(Clone)]
@@ -211,10 +215,23 @@ fn is_subquery(expr: &Expr) -> bool {
 pub(super) fn can_wait(expr: &Expr) -> bool {
     let (mut nodes, mut is_fixed) = (0, true);
     visit(expr, |node| {
-        nodes += 1;
+        nodes += if matches!(node, Expr::Case(_)) { CASE_NODES } else { 1 };
         is_fixed &= !is_subquery(node) && !node.is_volatile_node();
     });
     matches!(expr, Expr::Literal(..)) || (reads(expr) && is_fixed && nodes <= MAX_WAITING_NODES)
+}
+
+/// Refuses to repeat an expression so often that planning would take long.
+pub(super) fn check_copies(expr: &Expr, copies: usize) -> Result<()> {
+    let mut nodes = 0;
+    visit(expr, |_| nodes += copies);
+    match nodes > MAX_COPIED_NODES {
+        true => Err(Error::invalid(format!(
+            "comparing this with each value takes more than {MAX_COPIED_NODES} terms, which is the \
+             limit; join with the values, or use CONTAINS"
+        ))),
+        false => Ok(()),
+    }
 }
 
 /// Whether an expression is NULL where all its columns are, as they are on an outer join's empty side.

@@ -8,19 +8,15 @@ use arrow::{
     datatypes::{DataType, Field, FieldRef, Float64Type},
 };
 use cenote_format::{DType, Error, Result, Value};
-use datafusion::{
-    functions::core::expr_fn::greatest,
-    logical_expr::{
-        Expr, PartitionEvaluator, Signature, Volatility, WindowUDF, WindowUDFImpl,
-        expr::WindowFunction,
-        function::{PartitionEvaluatorArgs, WindowUDFFieldArgs},
-        lit, when,
-    },
+use datafusion::logical_expr::{
+    Expr, PartitionEvaluator, Signature, Volatility, WindowUDF, WindowUDFImpl,
+    expr::WindowFunction,
+    function::{PartitionEvaluatorArgs, WindowUDFFieldArgs},
 };
 
 use super::{Lowering, Relation, kernel::kernel, relation::Key, steps::count};
 use crate::{
-    error::{DfResult, Plainly, carried},
+    error::{DfResult, carried},
     functions::{condition, mix, single, unwrapped},
     types::Typed,
 };
@@ -47,26 +43,29 @@ fn as_weight(value: Typed, place: &str) -> Result<Expr> {
 /// `MAX_WEIGHT` or `SUM_WEIGHT` of conditions and weights in turn.
 pub(super) fn weight(name: &str, args: &[Typed]) -> Result<Typed> {
     let shown = name.to_uppercase();
-    let term = |[test, weight]: &[Typed; 2]| {
-        when(condition(test.clone(), &shown)?.expr, as_weight(weight.clone(), &shown)?)
-            .end()
-            .plainly()
-    };
-    let mut terms: Vec<Expr> = args.as_chunks().0.iter().map(term).collect::<Result<_>>()?;
-    if name == "max_weight" && !terms.is_empty() {
-        terms = vec![greatest(terms)];
+    let mut terms = Vec::new();
+    for [test, weight] in args.as_chunks().0 {
+        terms.extend([condition(test.clone(), &shown)?.expr, as_weight(weight.clone(), &shown)?]);
     }
-    let or_zero = kernel("or zero", 0, DataType::Float64, |args| {
-        let weights = args[0].as_primitive::<Float64Type>().iter().map(Option::unwrap_or_default);
-        Ok(Arc::new(Float64Array::from_iter_values(weights)))
+    let is_sum = name == "sum_weight";
+    let weigh = kernel("weight", is_sum.into(), DataType::Float64, move |terms| {
+        let mut totals: Vec<Option<f64>> = vec![None; terms.first().map_or(0, |first| first.len())];
+        for [tests, weights] in terms.as_chunks().0 {
+            let weights = tests.as_boolean().iter().zip(weights.as_primitive::<Float64Type>());
+            for (total, term) in totals.iter_mut().zip(weights) {
+                let (Some(true), Some(weight)) = term else { continue };
+                let join = |so_far: f64| match is_sum {
+                    true => so_far + weight,
+                    false => std::cmp::max_by(so_far, weight, f64::total_cmp),
+                };
+                *total = Some(total.map_or(weight, join));
+            }
+        }
+        Ok(Arc::new(Float64Array::from_iter_values(
+            totals.into_iter().map(Option::unwrap_or_default),
+        )))
     });
-    let mut terms: Vec<Expr> = terms.into_iter().map(|term| or_zero.call(vec![term])).collect();
-    // In pairs, so that a long list does not nest deeply.
-    while terms.len() > 1 {
-        terms =
-            terms.chunks(2).filter_map(|pair| pair.iter().cloned().reduce(|a, b| a + b)).collect();
-    }
-    Ok(Typed::plain(terms.pop().unwrap_or(lit(0.0)), DataType::Float64))
+    Ok(Typed::plain(weigh.call(terms), DataType::Float64))
 }
 
 impl Lowering {

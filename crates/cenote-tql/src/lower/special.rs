@@ -37,9 +37,10 @@ pub(crate) fn check_call(
         (Some(Marker::Position), _) => (args == 0, "ROW_NUMBER()".to_owned()),
         (Some(_), _) => return Some(Ok(())),
         (_, DATA) => (args == 2, "DATA(column, position)".to_owned()),
-        _ if WEIGHTS.contains(&name) => {
-            (args.is_multiple_of(2), format!("{}(condition: weight, …)", name.to_uppercase()))
-        }
+        _ if WEIGHTS.contains(&name) => (
+            args > 0 && args.is_multiple_of(2),
+            format!("{}(condition: weight, …)", name.to_uppercase()),
+        ),
         _ if Across::NAMES.contains(&name) && args == 1 => return Some(Ok(())),
         _ if Across::NAMES.contains(&name) => (false, format!("{}(tensor)", name.to_uppercase())),
         _ => return None,

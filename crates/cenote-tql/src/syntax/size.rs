@@ -1,12 +1,20 @@
-//! The limit on a query's size with its named queries written out, which can double it at each one.
+//! The limits on what takes long to plan: above all, on forms that double a query at each level.
 
 use std::{collections::HashMap, ops::ControlFlow};
 
 use cenote_format::{Error, Result};
-use sqlparser::ast::{Query, Select, TableFactor, Visit, Visitor};
+use sqlparser::ast::{
+    Expr, FunctionArguments, Query, Select, Spanned, TableFactor, Visit, Visitor,
+};
+
+use super::{mistake, prepare::function_name};
 
 /// The nodes of a plan. Each use of a named query or a saved view counts anew.
 const MAX_STEPS: usize = 2500;
+/// Columns, calls, branches of `CASE` and weights. A plain list of values costs far less.
+const MAX_TERMS: usize = 10_000;
+/// Choices inside one another. DataFusion copies or walks the inner one twice for each.
+const MAX_CHOICES: usize = 10;
 
 pub(crate) fn check_steps(steps: usize) -> Result<()> {
     match steps > MAX_STEPS {
@@ -18,7 +26,7 @@ pub(crate) fn check_steps(steps: usize) -> Result<()> {
     }
 }
 
-/// Counts only tables and `SELECT`s, before DataFusion walks them. The lowering counts the rest.
+/// Of the steps, it counts only tables and `SELECT`s, before DataFusion walks them. The lowering counts the rest.
 pub(super) fn check(query: &Query) -> Result<()> {
     query.visit(&mut Counter::default()).break_value().map_or(Ok(()), Err)
 }
@@ -30,6 +38,9 @@ struct Counter {
     open: Vec<(usize, Vec<String>)>,
     /// The steps of the largest query of each name.
     named: HashMap<String, usize>,
+    terms: usize,
+    /// For each open expression, the choices so far, and whether it is a `CASE`.
+    choices: Vec<(usize, bool)>,
 }
 
 impl Counter {
@@ -55,6 +66,43 @@ impl Visitor for Counter {
         };
         let largest = self.named.entry(name).or_default();
         *largest = (std::mem::replace(&mut self.steps, before) - before).max(*largest);
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Error> {
+        let (around, is_in_case) = self.choices.last().copied().unwrap_or_default();
+        let (terms, is_choice) = match expr {
+            Expr::Identifier(_) | Expr::CompoundIdentifier(_) => (1, false),
+            Expr::Case { conditions, .. } => (conditions.len(), !is_in_case),
+            Expr::Between { .. } => (1, true),
+            Expr::Function(function) => match (function_name(function).as_str(), &function.args) {
+                (
+                    "coalesce" | "nvl" | "nvl2" | "ifnull" | "nullif",
+                    FunctionArguments::List(list),
+                ) => (list.args.len(), true),
+                ("max_weight" | "sum_weight", FunctionArguments::List(list)) => {
+                    (list.args.len() / 2, false)
+                }
+                _ => (1, false),
+            },
+            _ => (0, false),
+        };
+        self.terms += terms;
+        self.choices.push((around + usize::from(is_choice), matches!(expr, Expr::Case { .. })));
+        let excess = if self.terms > MAX_TERMS {
+            format!("the query has more than {MAX_TERMS} columns, calls and conditions")
+        } else if is_choice && around == MAX_CHOICES {
+            format!(
+                "more than {MAX_CHOICES} of CASE, COALESCE, NULLIF and BETWEEN are inside one another"
+            )
+        } else {
+            return ControlFlow::Continue(());
+        };
+        ControlFlow::Break(mistake(expr.span().start, format!("{excess}, which is the limit")))
+    }
+
+    fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<Error> {
+        self.choices.pop();
         ControlFlow::Continue(())
     }
 

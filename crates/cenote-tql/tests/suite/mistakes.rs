@@ -72,7 +72,7 @@ fn depth_is_answered_up_to_a_stated_limit() {
         format!("{}{core}{}", open.repeat(depth), close.repeat(depth))
     };
     type Statement<'a> = &'a dyn Fn(usize) -> String;
-    let shapes: [(&str, Statement, usize); 11] = [
+    let shapes: [(&str, Statement, usize); 13] = [
         ("7", &|depth| format!("SELECT {} LIMIT 1", nested("(", "n", ")", depth)), 49),
         (
             "7",
@@ -119,6 +119,26 @@ fn depth_is_answered_up_to_a_stated_limit() {
             10,
         ),
         ("7", &|depth| format!("SELECT n{} LIMIT 1", " + 0".repeat(depth)), 40),
+        (
+            "1.5",
+            &|depth| format!("SELECT {} LIMIT 1", nested("SUM_WEIGHT(n > 0: ", "f", ")", depth)),
+            40,
+        ),
+        (
+            "[1,2,3,4]",
+            &|depth| {
+                format!(
+                    "{} LIMIT 1",
+                    nested(
+                        "SELECT v[::-1] AS v FROM (",
+                        "SELECT v",
+                        ") UNION ALL SELECT v[:1]",
+                        depth
+                    )
+                )
+            },
+            20,
+        ),
         ("0", &|depth| format!("SELECT _id WHERE n = 7{}", " OR f = n".repeat(depth)), 295),
         ("4", &|depth| format!("SELECT v{}[-1] LIMIT 1", "[:]".repeat(depth)), 40),
         ("0", &|depth| format!("SELECT _id WHERE {}n = 7", "NOT NOT ".repeat(depth)), 145),
@@ -149,6 +169,11 @@ fn a_query_that_would_make_a_huge_plan_is_refused() {
         chain(60, "SELECT a.n FROM @ a, @ b"),
         chain(60, "SELECT n FROM @ SAMPLE BY 1 ARRANGE BY n"),
         chain(70, "SELECT * FROM @ GROUP BY n"),
+        format!("SELECT {}f{}", "ABS(CASE WHEN n > 0 THEN ".repeat(24), " END)".repeat(24)),
+        format!("SELECT {}f{}", "COALESCE(".repeat(40), ", f)".repeat(40)),
+        format!("SELECT {}n{}", "(".repeat(40), " BETWEEN 0 AND 1)::INT".repeat(40)),
+        format!("SELECT {}v{}", "(".repeat(9), format!(" IN (0{}))", ", 1".repeat(200)).repeat(9)),
+        format!("SELECT n SAMPLE BY MAX_WEIGHT(TRUE: 1{})", ", TRUE: 1".repeat(20_000)),
         format!("SELECT n{}", " SAMPLE BY 1".repeat(10_000)),
         format!("SELECT n{}", " EXPAND BY 1".repeat(10_000)),
         format!("SELECT n{}", ", n".repeat(30_000)),
