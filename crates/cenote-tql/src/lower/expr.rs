@@ -46,7 +46,7 @@ pub(super) struct Scope {
     pub(super) lowered: Vec<DFSchemaRef>,
     /// What tells a row from the others.
     keys: Vec<Typed>,
-    /// A row's place in stored order, if just one table gives it one.
+    /// A row's place in stored order, unless it is joined.
     pub(super) position: Option<Expr>,
 }
 
@@ -61,9 +61,7 @@ impl Scope {
                 .flat_map(|input| &input.order)
                 .map(|key| key.value.clone())
                 .collect(),
-            position: inputs
-                .iter()
-                .fold(None, |one: Option<Expr>, input| one.xor(input.position.clone())),
+            position: if let [only] = inputs { only.position.clone() } else { None },
         }
     }
 

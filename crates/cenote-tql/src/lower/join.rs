@@ -100,7 +100,7 @@ impl Lowering {
                 (Some(left), Some(right)) if pads_left => Some(coalesce(vec![left, right])),
                 (left, right) => left.or(right),
             };
-            joined.position = joined.position.xor(right.position);
+            joined.position = None;
             joined.gathered.extend(right.gathered);
             joined.columns.extend(right.columns);
             joined.order.extend(right.order);
