@@ -93,7 +93,7 @@ impl Lowering {
                 {
                     Split::Later
                 }
-                None => Split::Items(functions::list(value.clone())?),
+                None => Split::Items(functions::list(value.clone())?.into()),
             };
             splits.push((at, split));
         }
@@ -144,13 +144,14 @@ enum Split {
     /// They are the tensors of one stored cell, which is read when one of them is needed.
     Later,
     /// They are in this list.
-    Items(Typed),
+    Items(Box<Typed>),
 }
 
 impl Split {
     fn list(&mut self) -> Option<&mut Expr> {
         match self {
-            Self::Ids(_, list) | Self::Items(Typed { expr: list, .. }) => Some(list),
+            Self::Ids(_, list) => Some(list),
+            Self::Items(list) => Some(&mut list.expr),
             Self::Later => None,
         }
     }
