@@ -40,6 +40,7 @@ pub(super) fn rules(limit: u64) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sy
     let chosen = rules.iter().position(|rule| rule.name() == "join_selection");
     rules.insert(chosen.map_or(0, |at| at + 1), Arc::new(MergeLargeJoins { limit }));
     rules.insert(rules.len() - 1, Arc::new(GuardLoopJoins));
+    rules.insert(rules.len() - 1, Arc::new(super::yielding::YieldAfterJoins));
     rules
 }
 

@@ -4,6 +4,7 @@ mod joins;
 mod loops;
 mod memory;
 mod pool;
+mod yielding;
 
 use std::{
     any::Any,
