@@ -1,5 +1,7 @@
 //! The `cenote` command, run as users run it.
 
+#![allow(clippy::unwrap_used)]
+
 mod harness;
 mod importing;
 mod output;
