@@ -29,6 +29,8 @@ pub(crate) struct Pins {
     /// Inside a saved view, the only names that there are.
     saved: Option<Arc<layout::Pins>>,
     depth: usize,
+    /// The commits that one view has read beside its own.
+    commits: Arc<Mutex<BTreeSet<String>>>,
 }
 
 #[derive(Default)]
@@ -46,7 +48,13 @@ impl Pins {
     /// For a saved view that is opened by itself.
     pub(crate) fn of(pins: &layout::Pins) -> Self {
         let record = Record { own: pins.clone(), ..Record::default() };
-        Self { record: Arc::new(record.into()), saved: Some(Arc::new(pins.clone())), depth: 0 }
+        let (record, saved) = (Arc::new(record.into()), Some(Arc::new(pins.clone())));
+        Self { record, saved, ..Self::default() }
+    }
+
+    /// For a view inside the statement, whose [`commits`](Self::commits) are its own.
+    pub(crate) fn apart(&self) -> Self {
+        Self { commits: Arc::default(), ..self.clone() }
     }
 
     fn record(&self) -> MutexGuard<'_, Record> {
@@ -68,6 +76,8 @@ impl Pins {
 
     fn note(&self, dataset: &Dataset) {
         let id = |dataset: &Dataset| dataset.commit().map(|commit| commit.id);
+        let mut commits = self.commits.lock().unwrap_or_else(PoisonError::into_inner);
+        commits.extend(id(dataset).map(|id| id.to_string()));
         let mut record = self.record();
         if record.datasets.iter().all(|known| id(known) != id(dataset)) {
             record.datasets.push(dataset.clone());
@@ -82,9 +92,7 @@ impl Pins {
 
     /// The commits that it has read beside the open one, sorted.
     pub(crate) fn commits(&self) -> Vec<String> {
-        let commits = self.record().datasets.iter().filter_map(Dataset::commit).collect::<Vec<_>>();
-        let ids: BTreeSet<String> = commits.iter().map(|commit| commit.id.to_string()).collect();
-        ids.into_iter().collect()
+        self.commits.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
     }
 
     /// Whether it has read anything but the open snapshot.
@@ -228,6 +236,7 @@ impl Context {
         }
         let (mut context, text) = saved::context(self, view).await?;
         context.pins.record = self.pins.record.clone();
+        context.pins.commits = self.pins.commits.clone();
         context.pins.depth = self.pins.depth + 1;
         self.pins.note(&context.dataset);
         if saved::reads_files(&view.record().pins) {

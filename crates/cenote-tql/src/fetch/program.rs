@@ -57,7 +57,7 @@ impl Program {
     /// The value of each expression, unless a step would hold more than `budget` bytes.
     pub(crate) async fn attempt(&self, batch: &RecordBatch, budget: u64) -> Result<Attempt> {
         match self.evaluate(batch, budget).await {
-            Err(error) if error.kind() == ErrorKind::InvalidInput => {
+            Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Corrupt) => {
                 Err(self.first_failure(batch.clone(), budget).await.unwrap_or(error))
             }
             outcome => outcome,

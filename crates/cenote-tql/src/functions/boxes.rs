@@ -4,10 +4,10 @@ use cenote_format::{BoxFormat, BoxUnit, Column, DType, Error, Kind, Result, Tens
 
 use super::{
     Function,
-    call::{Call, call},
+    call::{Call, Kernel, call},
     lanes,
 };
-use crate::types::{self, Typed};
+use crate::types::{self, Typed, style::Style};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function("iou", 2..=2, |name, args| bind(name, args, types::scalar(DType::F64), iou)),
@@ -27,25 +27,46 @@ pub(super) const FUNCTIONS: &[Function] = &[
         let returns = Column::boxes("", style(&args[0].column).0, BoxUnit::Fractions);
         bind(name, args, returns, normalize)
     }),
+    Function("to_boxes", 2..=3, to_boxes),
 ];
 
 /// Left, top, right and bottom.
 type Corners = [f64; 4];
 
-/// A tensor that is no column of boxes is in pixels, as left, top, width and height.
-fn style(column: &Column) -> (BoxFormat, BoxUnit) {
-    match column.kind() {
-        Kind::Boxes { format, unit } => (format, unit),
-        _ => (BoxFormat::Ltwh, BoxUnit::Pixels),
-    }
+/// A tensor that comes from no column of boxes is in pixels, as left, top, width and height.
+fn style(column: &Column) -> Style {
+    types::style::of(column).unwrap_or((BoxFormat::Ltwh, BoxUnit::Pixels))
 }
 
-fn bind(
-    name: &'static str,
-    args: Vec<Typed>,
-    returns: Column,
-    kernel: super::call::Kernel,
-) -> Result<Typed> {
+fn to_boxes(name: &'static str, mut args: Vec<Typed>) -> Result<Typed> {
+    let words = args.split_off(1);
+    let word = |at: usize| {
+        let text = |word: &Typed| Some(word.as_constant()?.as_str()?.to_lowercase());
+        words.get(at).map(|word| serde_json::Value::from(text(word)))
+    };
+    let known = types::style::of(&args[0].column);
+    let format = serde_json::from_value(word(0).unwrap_or_default())
+        .map_err(|_| Error::invalid("the format is 'ltwh', 'ltrb' or 'ccwh'"))?;
+    let unit = word(1)
+        .map_or(Ok(style(&args[0].column).1), serde_json::from_value)
+        .map_err(|_| Error::invalid("the unit is 'pixels' or 'fractions'"))?;
+    if matches!(args[0].column.kind(), Kind::Boxes { unit: own, .. } if own != unit) {
+        return Err(Error::invalid(
+            "to change the unit, first multiply or divide by [width, height, width, height]",
+        ));
+    }
+    let kernel: Kernel = match known {
+        Some((own, _)) if own != format => |args, call| written(corners(args, call, 0)?, call),
+        _ => |args, call| {
+            let count = corners(args, call, 0)?.len();
+            let numbers = lanes::floats(&call.tensor(args, 0)?);
+            lanes::from_floats(&[count, 4], numbers, call.returns.dtype()).map(Value::Tensor)
+        },
+    };
+    bind(name, args, Column::boxes("", format, unit), kernel)
+}
+
+fn bind(name: &'static str, args: Vec<Typed>, returns: Column, kernel: Kernel) -> Result<Typed> {
     args.iter().try_for_each(|arg| lanes::numeric(arg).map(drop))?;
     if args.iter().any(|arg| style(&arg.column).1 != style(&args[0].column).1) {
         return Err(Error::invalid(
@@ -63,7 +84,8 @@ fn corners(args: &[Value], call: &Call, at: usize) -> Result<Vec<Corners>> {
             tensor.shape()
         )));
     }
-    let convert = |&[a, b, c, d]: &[f64; 4]| match style(&call.args[at]).0 {
+    let format = style(&call.args[at]).0;
+    let convert = |&[a, b, c, d]: &[f64; 4]| match format {
         BoxFormat::Ltwh => [a, b, a + c, b + d],
         BoxFormat::Ltrb => [a, b, c, d],
         BoxFormat::Ccwh => [a - c / 2.0, b - d / 2.0, a + c / 2.0, b + d / 2.0],
@@ -123,13 +145,17 @@ fn normalize(args: &[Value], call: &Call) -> Result<Value> {
     let x = |x: f64| ((x - left) / (right - left)).clamp(0.0, 1.0);
     let y = |y: f64| ((y - top) / (bottom - top)).clamp(0.0, 1.0);
     let boxes = corners(args, call, 0)?;
-    let moved =
-        boxes.iter().map(|&[a, b, c, d]| [x(a), y(b), x(c), y(d)]).flat_map(|[a, b, c, d]| {
-            match style(&call.returns).0 {
-                BoxFormat::Ltwh => [a, b, c - a, d - b],
-                BoxFormat::Ltrb => [a, b, c, d],
-                BoxFormat::Ccwh => [(a + c) / 2.0, (b + d) / 2.0, c - a, d - b],
-            }
-        });
-    lanes::from_floats(&[boxes.len(), 4], moved.collect(), call.returns.dtype()).map(Value::Tensor)
+    written(boxes.iter().map(|&[a, b, c, d]| [x(a), y(b), x(c), y(d)]).collect(), call)
+}
+
+/// The boxes in the format of the call's result.
+fn written(boxes: Vec<Corners>, call: &Call) -> Result<Value> {
+    let format = style(&call.returns).0;
+    let numbers = boxes.iter().flat_map(|&[a, b, c, d]| match format {
+        BoxFormat::Ltwh => [a, b, c - a, d - b],
+        BoxFormat::Ltrb => [a, b, c, d],
+        BoxFormat::Ccwh => [(a + c) / 2.0, (b + d) / 2.0, c - a, d - b],
+    });
+    lanes::from_floats(&[boxes.len(), 4], numbers.collect(), call.returns.dtype())
+        .map(Value::Tensor)
 }

@@ -16,7 +16,7 @@ use super::TensorFunction;
 use crate::{
     error::{DfResult, Plainly, carried},
     sources::Slot,
-    types::{self, Origin, Typed, packed},
+    types::{self, Origin, Typed, packed, style},
 };
 
 pub(super) type Kernel = fn(&[Value], &Call) -> Result<Value>;
@@ -164,6 +164,7 @@ impl Call {
     pub(super) fn on(mut self, args: Vec<Typed>) -> Typed {
         let exprs;
         (exprs, self.args) = args.into_iter().map(|arg| (arg.expr, arg.column)).unzip();
+        self.returns = style::noted(self.returns, self.args.iter().find_map(style::of));
         let (column, data_type) = (self.returns.clone(), self.data_type.clone());
         Typed { expr: ScalarUDF::new_from_impl(self).call(exprs), data_type, column, origin: None }
     }

@@ -156,6 +156,12 @@ fn result_type(column: &Column, items: &[Item<&Typed>]) -> Result<Column> {
     let is_whole =
         |item: &Item<&Typed>| matches!(item, Item::Ellipsis | Item::Slice([None, None, None]));
     let only_crops = items.iter().all(|item| matches!(item, Item::Slice(_) | Item::Ellipsis));
+    let is_frame = matches!(first, Item::At(_))
+        && !is_list(first)
+        && rest.iter().all(|item| matches!(item, Item::Slice(_)));
+    if column.kind() == Kind::Video && is_frame {
+        return Ok(types::reshaped(&Column::image("").with_dtype(dtype), axes));
+    }
     let keeps_kind = match column.kind() {
         Kind::Label => true,
         kind if kind.content() == Content::Media || kind == Kind::InstanceMasks => {

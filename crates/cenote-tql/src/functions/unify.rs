@@ -8,7 +8,7 @@ use super::{
     call::{Call, call},
     classes,
 };
-use crate::types::{self, Typed};
+use crate::types::{self, Typed, style};
 
 pub(crate) fn unify(values: Vec<Typed>) -> Result<Vec<Typed>> {
     let values = if values.iter().any(Typed::is_label) { share_classes(values)? } else { values };
@@ -18,7 +18,8 @@ pub(crate) fn unify(values: Vec<Typed>) -> Result<Vec<Typed>> {
         let column = typed().try_fold(first.column.clone(), |column, other| {
             widened(&column, other).ok_or_else(|| mismatch(&first, other))
         })?;
-        (column, types::packed::data_type())
+        let shared = style::shared(typed().map(|value| &value.column))?;
+        (style::noted(column, shared), types::packed::data_type())
     } else {
         let data_type = typed().try_fold(first.data_type.clone(), |common, other| {
             let is_text = |data_type: &DataType| {

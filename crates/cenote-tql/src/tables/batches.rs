@@ -94,8 +94,8 @@ async fn rows(
             format!("more than {MAX_LOADERS} batches() are inside one another, which is the limit");
         return Err(Error::invalid(message));
     }
-    let context =
-        Context { parameters: Vec::new(), loaders: context.loaders + 1, ..context.at(dataset) };
+    let (loaders, pins) = (context.loaders + 1, context.pins.apart());
+    let context = Context { parameters: Vec::new(), loaders, pins, ..context.at(dataset) };
     let view = View::new(context, query).await;
     Ok(Arc::new(view.map_err(|error| error.within("the loader's query"))?))
 }

@@ -7,6 +7,7 @@
 mod convert;
 pub(crate) mod open;
 pub(crate) mod packed;
+pub(crate) mod style;
 mod typed;
 
 use arrow::datatypes::{DataType, TimeUnit};
@@ -94,7 +95,7 @@ pub(crate) fn reshaped(like: &Column, axes: Axes) -> Column {
             .with_classes(like.classes().clone())
     });
     let is_valid = |column: &Column| cenote_format::Schema::new([column.clone()]).is_ok();
-    same_kind.filter(is_valid).unwrap_or_else(|| tensor(dtype, axes))
+    style::noted(same_kind.filter(is_valid).unwrap_or_else(|| tensor(dtype, axes)), style::of(like))
 }
 
 /// The type of one item of a sequence.
@@ -122,6 +123,7 @@ fn retyped(like: &Column, dtype: Option<DType>, nesting: usize) -> Column {
     if let Some(axes) = axes(like) {
         column = column.with_shape(axes);
     }
+    let column = style::noted(column, style::of(like));
     (column.nesting()..nesting).fold(column, |column, _| column.into_sequence())
 }
 

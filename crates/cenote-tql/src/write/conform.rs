@@ -8,6 +8,9 @@ use crate::{functions::class_names, types};
 /// Converts where nothing is lost but a float's last digits, and checks the result.
 pub(super) fn conform(value: Value, from: &Column, to: &Column) -> Result<Value> {
     let place = || format!("column {:?}", to.name());
+    if matches!(to.kind(), Kind::Boxes { .. }) {
+        types::style::shared([to, from]).within(place)?;
+    }
     let is_named = from.kind() == Kind::Label
         && (to.kind() == Kind::Label || to.kind().content() == Content::Text);
     let value = if is_named { class_names(&value, from.classes())? } else { value };

@@ -1,6 +1,7 @@
 //! TQL as a user meets it.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking, in its fixtures too")]
 
+mod boxes;
 mod changes;
 mod clauses;
 mod deeplake;

@@ -233,6 +233,9 @@ fn batches_gives_what_the_loader_delivers() {
         state.as_str().unwrap().replace('\'', "''")
     );
     assert_eq!(text(session, &saved), wanted);
+    let joined =
+        format!("SELECT b.* FROM dataset AT 'main' AS d RIGHT JOIN ({saved}) AS b ON false");
+    assert_eq!(text(session, &format!("{joined} ORDER BY step, slot")), wanted);
 
     let nested = (0..9).fold("SELECT 1".to_owned(), |inner, at| {
         format!("SELECT step FROM batches(0, 0, 1, query => $q{at}${inner}$q{at}$)")
