@@ -22,6 +22,8 @@ use crate::{
 
 const DEFAULT_BATCH_SIZE: usize = 64;
 const DEFAULT_MEMORY: u64 = 128 << 20;
+/// Two windows of every lane of a batch of the default size, so that blocks are read whole.
+const DEFAULT_MEMORY_FOR_BLOCKS: u64 = 512 << 20;
 const MAX_THREADS: usize = 1024;
 
 /// The settings of a [`Loader`]. They are checked when it is built.
@@ -42,7 +44,7 @@ pub struct LoaderBuilder {
     strict: bool,
     fast_dct: bool,
     threads: Option<usize>,
-    memory: u64,
+    memory: Option<u64>,
 }
 
 impl LoaderBuilder {
@@ -62,7 +64,7 @@ impl LoaderBuilder {
             strict: false,
             fast_dct: false,
             threads: None,
-            memory: DEFAULT_MEMORY,
+            memory: None,
         }
     }
 
@@ -170,9 +172,9 @@ impl LoaderBuilder {
     }
 
     /// Bytes that an epoch may hold in rows read ahead and in batches not yet taken. The default
-    /// is 128 MiB. The batch that is needed next may pass it.
+    /// is 128 MiB, or 512 MiB for a shuffle of blocks. The batch that is needed next may pass it.
     pub fn memory(self, bytes: u64) -> Self {
-        Self { memory: bytes, ..self }
+        Self { memory: Some(bytes), ..self }
     }
 
     /// Makes a loader whose batches are in ordinary memory.
@@ -188,16 +190,22 @@ impl LoaderBuilder {
         if !(1..=MAX_THREADS).contains(&threads) {
             return Err(Error::invalid(format!("a loader has 1 to {MAX_THREADS} threads")));
         }
+        let (columns, share) = (self.column_plans()?, self.share()?);
+        let order = cenote_store::block_on(self.order())?;
+        let memory = self.memory.unwrap_or(match order.shuffle() {
+            Shuffle::Blocks | Shuffle::BlocksOf { .. } => DEFAULT_MEMORY_FOR_BLOCKS,
+            _ => DEFAULT_MEMORY,
+        });
         let plan = Plan {
-            columns: self.column_plans()?,
-            share: self.share()?,
-            order: cenote_store::block_on(self.order())?,
+            columns,
+            share,
+            order,
             resumed: self.resumed.as_ref().map(|state| (state.epoch(), state.step())),
             first_state: self.resumed.map_or_else(OnceLock::new, OnceLock::from),
             source: self.source,
             on_error: self.on_error,
             threads,
-            memory: self.memory,
+            memory,
         };
         Ok(Loader::new(plan, allocator))
     }
