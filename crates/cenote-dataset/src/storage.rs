@@ -25,7 +25,12 @@ const EXPANSION: u64 = 16;
 const VERIFY_STEP: u64 = 16 << 20;
 
 /// Runs some reads at once, and gives their results in order or the first error.
-pub async fn concurrently<T>(reads: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
+pub async fn concurrently<T>(mut reads: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
+    // A read of one cell comes here three times, and needs no queue.
+    if reads.len() == 1 {
+        let only = Box::pin(reads.remove(0));
+        return Ok(vec![only.await?]);
+    }
     stream::iter(reads).buffered(128).try_collect().await
 }
 

@@ -1,6 +1,32 @@
 //! State that a forked child must not share with its parent.
 
-use std::{fmt, sync::OnceLock};
+use std::{
+    fmt,
+    sync::{
+        OnceLock,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+};
+
+/// The id of this process. Asking the system each time took 6% of a random read.
+#[allow(unsafe_code)]
+fn process_id() -> u32 {
+    static KNOWN: AtomicU32 = AtomicU32::new(0);
+    extern "C" fn forget() {
+        KNOWN.store(0, Relaxed);
+    }
+    match KNOWN.load(Relaxed) {
+        0 => {
+            let id = std::process::id();
+            // SAFETY: `forget` only stores to an atomic, which a forked child may do.
+            if unsafe { libc::pthread_atfork(None, None, Some(forget)) } == 0 {
+                KNOWN.store(id, Relaxed);
+            }
+            id
+        }
+        id => id,
+    }
+}
 
 /// A value made on first use in each process.
 ///
@@ -22,7 +48,7 @@ impl<T> PerProcess<T> {
 
     /// This process's value.
     pub fn get_or_init(&self, make: impl Fn() -> T) -> &T {
-        self.of_process(std::process::id(), make)
+        self.of_process(process_id(), make)
     }
 
     fn of_process(&self, process: u32, make: impl Fn() -> T) -> &T {
@@ -41,7 +67,7 @@ impl<T> Default for PerProcess<T> {
 impl<T> Drop for PerProcess<T> {
     fn drop(&mut self) {
         // Another thread may have been changing a parent's value at the fork.
-        if let Some(link) = self.0.take().filter(|link| link.process != std::process::id()) {
+        if let Some(link) = self.0.take().filter(|link| link.process != process_id()) {
             std::mem::forget(link.value);
         }
     }
