@@ -66,7 +66,7 @@ impl Allocator for Heap {
         let (padded, is_large) = (len.saturating_add(ALIGNMENT - 1), len >= MIN_RECYCLED);
         let memory = match is_large.then(|| self.recycled(padded)).flatten() {
             Some(memory) => memory,
-            None => zeroed(padded)?,
+            None => zeroed(padded).inspect(|memory| prefer_huge_pages(memory))?,
         };
         let start = memory.as_ptr().addr().wrapping_neg() % ALIGNMENT;
         let home = if is_large { Arc::downgrade(&self.idle) } else { Weak::new() };
@@ -86,6 +86,22 @@ pub(crate) fn zeroed(len: usize) -> Result<Vec<u8>> {
         Error::invalid(format!("{len} bytes do not fit in memory; use a smaller batch or size"))
     })
 }
+
+/// Faulting a new batch in by small pages takes a tenth as long as decoding into it.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+fn prefer_huge_pages(memory: &[u8]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let aligned = memory.get(memory.as_ptr().addr().wrapping_neg() % HUGE_PAGE..).unwrap_or(&[]);
+    let len = aligned.len() / HUGE_PAGE * HUGE_PAGE;
+    if len > 0 {
+        // SAFETY: the range lies in `memory`, and this advice changes no byte. It may be refused.
+        unsafe { libc::madvise(aligned.as_ptr().cast_mut().cast(), len, libc::MADV_HUGEPAGE) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn prefer_huge_pages(_: &[u8]) {}
 
 /// A buffer from a [`Heap`], to which it returns when dropped.
 pub struct HeapBuffer {
