@@ -110,6 +110,17 @@ impl Survey {
         first.is_some_and(|first| insides.all(|inside| inside == first))
     }
 
+    /// The only folder in a split, if it is `images`, or is not among another split's classes.
+    fn lone_class(&self) -> Option<(&str, &str)> {
+        self.folders.iter().find_map(|(split, inside)| {
+            let only = inside.first().filter(|_| inside.len() == 1)?;
+            let lacks_it = |other: &BTreeSet<_>| other.len() > 1 && !other.contains(only);
+            let class = only.as_deref()?;
+            (class.eq_ignore_ascii_case("images") || self.folders.values().any(lacks_it))
+                .then_some((split.as_str(), class))
+        })
+    }
+
     fn add_file(&mut self, path: &str) {
         self.files += 1;
         self.kinds.extend(kind_of_name(path).filter(|kind| !self.kinds.contains(kind)));
@@ -150,6 +161,12 @@ impl Layout {
         } else if !has_splits && folders.keys().any(|name| name.eq_ignore_ascii_case("images")) {
             sink.warn(
                 "the folder \"images\" was taken as a class; if it has annotations, give --format",
+            );
+        }
+        if let Some((split, class)) = survey.lone_class().filter(|_| has_splits) {
+            sink.warn_at(
+                "a split's only folder was taken as a class; if it is none, see --include",
+                paths::join(split, class),
             );
         }
         let mut classes: BTreeSet<String> = match has_splits {

@@ -1,6 +1,7 @@
 //! Where rows go: a transaction, or in a dry run nowhere.
 
-use cenote_format::{Column, Content, Metadata, Result, RowId, Schema, Value};
+use cenote_dataset::engine::admit_row;
+use cenote_format::{Column, Metadata, Result, RowId, Schema, Value};
 use cenote_version::{Commit, Dataset, Staged, Transaction};
 
 /// Bytes of updates that are sorted together.
@@ -64,13 +65,14 @@ impl Destination {
     pub(super) async fn append(&mut self, row: Vec<(&str, Value)>) -> Result<()> {
         match self {
             Self::Live(transaction, _) => transaction.append(row).await.map(drop),
-            Self::Dry(schema) => admit(schema, row).map(drop),
+            Self::Dry(schema) => admit_row(schema, row).map(drop),
         }
     }
 
     /// Checks cells for these rows. They are written by [`settle`](Self::settle).
     pub(super) fn update(&mut self, ids: &[RowId], row: Vec<(&str, Value)>) -> Result<()> {
-        let cells = admit(self.schema(), row)?;
+        let cells = admit_row(self.schema(), row)?.into_iter().enumerate();
+        let cells: Vec<_> = cells.filter_map(|(column, value)| Some((column, value?))).collect();
         if let Self::Live(_, updates) = self {
             for (&id, (column, value)) in
                 ids.iter().flat_map(|id| cells.iter().map(move |c| (id, c)))
@@ -119,16 +121,4 @@ impl Destination {
             transaction.rollback().await;
         }
     }
-}
-
-/// Checks a row as a transaction would, and gives each cell with its column's place.
-fn admit(schema: &Schema, row: Vec<(&str, Value)>) -> Result<Vec<(usize, Value)>> {
-    let admit = |(name, value): (&str, Value)| {
-        let at = schema.index_of(name)?;
-        let column = &schema.columns()[at];
-        // Such a column encodes an array itself, at the write.
-        let encodes = column.kind().content() == Content::Media && column.codec().is_some();
-        Ok((at, if encodes && value.as_tensor().is_some() { value } else { column.admit(value)? }))
-    };
-    row.into_iter().map(admit).collect()
 }

@@ -225,7 +225,9 @@ fn real_folders_of_every_kind_come_back() {
 
 #[test]
 fn layouts_that_may_mean_something_else_draw_a_warning() {
-    let layouts: [(&[&str], &str); 2] = [
+    let layouts: [(&[&str], &str); 4] = [
+        (&["train/cat/1.png", "train/dog/1.png", "test/unknown/1.png"], "test/unknown"),
+        (&["train/images/1.png", "val/images/1.png"], "only folder was taken as a class"),
         (&["a/cat/1.png", "a/dog/1.png", "b/cat/1.png", "b/dog/1.png"], "the same folders"),
         (&["images/1.png", "masks/1.png"], "\"images\" was taken as a class"),
     ];
