@@ -71,7 +71,7 @@ impl Selection {
     pub(crate) async fn view_in(&self, session: &Session) -> Result<Option<View>> {
         match (&self.query, &self.view) {
             (Some(tql), _) => query(session, tql).await.map(Some),
-            (_, Some(name)) => session.saved_view(name).await.map(Some),
+            (_, Some(name)) => session.view(name).await.map(Some),
             _ => Ok(None),
         }
     }
@@ -86,7 +86,7 @@ impl Selection {
 
 /// Runs a query, and prints its warnings.
 pub(crate) async fn query(session: &Session, tql: &str) -> Result<View> {
-    session.view(tql).await.inspect(|view| warn_all(view.warnings()))
+    session.query(tql).await.inspect(|view| warn_all(view.warnings()))
 }
 
 /// A branch to commit to.

@@ -12,7 +12,7 @@
 //! # cenote_store::block_on(async {
 //! let dataset = Dataset::open("s3://bucket/photos").await?;
 //! let session = Cluster::connect("http://10.0.0.5:50050").await?.session(&dataset);
-//! let bright = session.view("SELECT * WHERE MEAN(image) > 100").await?;
+//! let bright = session.query("SELECT * WHERE MEAN(image) > 100").await?;
 //! bright.materialize("s3://bucket/bright").await?;
 //! # Ok::<(), cenote_format::Error>(()) }).unwrap();
 //! ```

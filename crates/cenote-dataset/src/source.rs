@@ -41,12 +41,14 @@ pub trait RowSource: Send + Sync + 'static {
     async fn locate(&self, column: &str, positions: &[u64]) -> Result<Vec<Cell>>;
 
     /// Whether locating a column's cells computes them, so that they hold their values.
+    #[doc(hidden)]
     fn is_computed(&self, _column: &str) -> bool {
         false
     }
 
     /// Like [`locate`](Self::locate), but it may stop, after the first position, once the cells that
     /// it has computed hold `budget` bytes.
+    #[doc(hidden)]
     async fn locate_some(
         &self,
         column: &str,

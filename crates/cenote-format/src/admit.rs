@@ -9,6 +9,7 @@ impl Column {
     ///
     /// A class name becomes its number, and a single number takes the column's dtype if it fits.
     /// Nothing else is converted: an array of another dtype is refused.
+    #[doc(hidden)]
     pub fn admit(&self, value: Value) -> Result<Value> {
         self.admit_nested(value, self.nesting()).within(|| format!("column {:?}", self.name()))
     }
@@ -62,6 +63,7 @@ impl Column {
     }
 
     /// Refuses a sample of a dtype, shape or codec that the column does not take.
+    #[doc(hidden)]
     pub fn check_form(&self, form: &Form) -> Result<()> {
         let fits = |axes: &[Option<usize>]| {
             axes.len() == form.shape.len()

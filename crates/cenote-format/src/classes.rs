@@ -95,11 +95,13 @@ impl Classes {
     }
 
     /// Each key with its name, as stored.
+    #[doc(hidden)]
     pub fn entries(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.entries.iter().map(|(key, name)| (key.as_str(), name.as_str()))
     }
 
     /// The number of the class with this key.
+    #[doc(hidden)]
     pub fn number_of_key(&self, key: &str) -> Option<usize> {
         self.0.by_key.get(key).copied()
     }

@@ -276,6 +276,7 @@ impl Column {
     }
 
     /// Whether two columns take the same values, classes apart.
+    #[doc(hidden)]
     pub fn has_type_of(&self, other: &Self) -> bool {
         self.type_name() == other.type_name()
     }

@@ -65,6 +65,7 @@ macro_rules! dtypes {
     ($($variant:ident $name:literal $type:ty),*) => {
         /// The type of a tensor's elements, named as NumPy names it.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[non_exhaustive]
         pub enum DType {
             $(#[doc = concat!("`", $name, "`")] #[serde(rename = $name)] $variant),*
         }

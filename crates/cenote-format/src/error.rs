@@ -126,6 +126,7 @@ impl From<io::Error> for Error {
 }
 
 /// [`Error::within`] for results.
+#[doc(hidden)]
 pub trait Context<T> {
     /// Names the place of a failure. `place` runs only if there is one.
     fn within<P: fmt::Display>(self, place: impl FnOnce() -> P) -> Result<T>;

@@ -189,6 +189,7 @@ impl Media {
 
     /// The same file, to be decoded as it is stored, whatever its EXIF orientation.
     #[must_use]
+    #[doc(hidden)]
     pub fn ignoring_orientation(mut self) -> Self {
         if self.form.orientation >= 5 && self.form.shape.len() >= 2 {
             self.form.shape.swap(0, 1);

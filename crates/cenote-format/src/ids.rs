@@ -14,8 +14,10 @@ pub struct RowId(pub u64);
 
 impl RowId {
     /// Rows that are not committed yet have ids from here on, which the commit replaces.
+    #[doc(hidden)]
     pub const PROVISIONAL: Self = Self(1 << 62);
     /// Ids are below this, so that they fit an `int64`.
+    #[doc(hidden)]
     pub const END: Self = Self(1 << 63);
 }
 
@@ -64,6 +66,7 @@ impl IdSet {
     }
 
     /// From the lowest id to just past the highest; `0..0` if there are none.
+    #[doc(hidden)]
     pub fn hull(&self) -> Range<u64> {
         self.runs.first().zip(self.runs.last()).map_or(0..0, |(first, last)| first.start..last.end)
     }

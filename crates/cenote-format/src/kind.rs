@@ -4,29 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Codec, DType};
-
-/// The order of a box's four numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum BoxFormat {
-    /// Left, top, width, height.
-    Ltwh,
-    /// Left, top, right, bottom.
-    Ltrb,
-    /// Centre x, centre y, width, height.
-    Ccwh,
-}
-
-/// What a box's numbers count.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum BoxUnit {
-    /// Pixels.
-    Pixels,
-    /// Fractions of the image's width and height.
-    Fractions,
-}
+use crate::{BoxFormat, BoxUnit, Codec, DType};
 
 /// What a column's samples mean, which decides what it accepts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -80,6 +58,7 @@ pub enum Kind {
 
 /// Which [`Value`](crate::Value)s a kind is read as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub enum Content {
     /// `Value::Tensor`, always of the column's dtype.
     Array,
@@ -118,6 +97,7 @@ impl Kind {
     }
 
     /// Which values it is read as.
+    #[doc(hidden)]
     pub fn content(self) -> Content {
         match self {
             Self::Text | Self::Json => Content::Text,

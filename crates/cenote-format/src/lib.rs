@@ -22,6 +22,7 @@
 compile_error!("Cenote needs a 64-bit little-endian target");
 
 mod admit;
+mod boxes;
 mod classes;
 mod column;
 mod dtype;
@@ -37,6 +38,7 @@ mod suggest;
 mod tensor;
 mod value;
 
+pub use boxes::{BoxFormat, BoxUnit};
 pub use classes::Classes;
 pub use column::{Column, ColumnId, Compression, Metadata};
 pub use dtype::{DType, Element, Number};
@@ -44,7 +46,7 @@ pub use error::{Context, Error, ErrorKind, Result};
 pub use form::{Codec, Form, Media, Rate};
 pub use half::{bf16, f16};
 pub use ids::{IdSet, RowId};
-pub use kind::{BoxFormat, BoxUnit, Content, Kind};
+pub use kind::{Content, Kind};
 pub use link::Link;
 pub use on_error::OnError;
 pub use schema::Schema;

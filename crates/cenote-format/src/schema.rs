@@ -24,6 +24,7 @@ impl Schema {
     }
 
     /// A schema of columns that come from other versions of one schema, and keep their ids.
+    #[doc(hidden)]
     pub fn from_parts(columns: Vec<Column>, metadata: Metadata) -> Result<Self> {
         let schema = Self { columns, metadata };
         schema.check()?;
@@ -41,6 +42,7 @@ impl Schema {
     }
 
     /// The column with this id, if there is one.
+    #[doc(hidden)]
     pub fn by_id(&self, id: ColumnId) -> Option<&Column> {
         self.columns.iter().find(|column| column.id == id)
     }

@@ -107,6 +107,7 @@ impl<A: Allocator> Epoch<A> {
     }
 
     /// Like `next`, but gives `None` instead of waiting for a batch that is not ready.
+    #[doc(hidden)]
     pub fn next_if_ready(&mut self) -> Option<Result<Batch<A::Buffer>>> {
         self.advance(Queue::try_take)
     }

@@ -132,6 +132,7 @@ impl<A: Allocator> Loader<A> {
     /// Where the channels are in a column of decoded images or video, counted from the last axis:
     /// -1, or -3 after [`Transform::channels_first`](crate::Transform::channels_first). Other
     /// columns have none, nor has one that a closure collates.
+    #[doc(hidden)]
     pub fn channel_axis(&self, column: &str) -> Option<isize> {
         let plan = self.plan.columns.iter().find(|plan| *plan.name == *column)?;
         let has_pixels = matches!(plan.column.kind(), Kind::Image | Kind::Video)

@@ -63,6 +63,7 @@ impl Buffer {
             DType::F16 | DType::F32 | DType::F64 => (2, 'f'),
             DType::BF16 => (4, 'u'),
             DType::Bool => (6, 'b'),
+            other => unreachable!("{other} has no code in DLPack"),
         }
     }
 

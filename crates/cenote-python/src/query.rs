@@ -82,7 +82,7 @@ impl Session {
         wait(
             py,
             apart(async move {
-                Rows::of_view(session.dataset(), session.view_with(&tql, &parameters).await?).await
+                Rows::of_view(session.dataset(), session.query_with(&tql, &parameters).await?).await
             }),
         )
     }
@@ -91,9 +91,9 @@ impl Session {
         let session = self.take()?;
         wait(
             py,
-            apart(async move {
-                Rows::of_view(session.dataset(), session.saved_view(&name).await?).await
-            }),
+            apart(
+                async move { Rows::of_view(session.dataset(), session.view(&name).await?).await },
+            ),
         )
     }
 

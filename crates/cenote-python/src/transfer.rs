@@ -71,6 +71,7 @@ fn import_files(
         "classes": done.classes,
         "splits": done.splits,
         "ignored": done.ignored,
+        "rows_skipped": done.rows_skipped,
         "skipped": done.skipped,
         "warnings": done.warnings,
         "urls": done.urls,

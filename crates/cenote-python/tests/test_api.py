@@ -52,7 +52,10 @@ def is_public(cls):
     return cls.__name__ in cenote.__all__ or (cls.__module__ == "builtins" and cls is not object)
 
 
-MADE_BY_CENOTE = "Batches Conflict Dataset Diff Samples Transaction View Viewer".split()
+MADE_BY_CENOTE = """
+    Batches Collection ColumnInfo Commit Compaction Conflict Copied Dataset Diff ExportReport Form
+    ImportReport Info MergeReport Outcome Samples SavedView Transaction Verification View Viewer
+""".split()
 SPECIAL = [
     f"__{name}__"
     for name in "init len iter bool contains getitem getitems enter array arrow_c_stream".split()

@@ -28,6 +28,7 @@ def test_a_folder_goes_in_and_comes_out(photos, tmp_path):
     assert cenote.import_(photos, tmp_path / "ds", include="cat", dry_run=True).added == 2
     report = cenote.import_(photos, tmp_path / "ds", on_error="skip", message="Photos")
     assert (report.classes, report.skipped[0]["place"]) == ({"cat": 2, "dog": 1}, "dog/2.png")
+    assert report.rows_skipped == 1
     ds = cenote.open(tmp_path / "ds")
     assert ds.commit.message == "Photos" and ds["image"][:, 0, 0, 0].tolist() == [0, 1, 2]
 

@@ -38,7 +38,7 @@ def test_images_take_each_style(torch, photos, steps):
         ({"pixels": "imagenet"}, torch.float32, (pixels / 255 - MEAN) / STD),
         ({"pixels": ([0.5], [2]), "dtype": torch.float16}, torch.float16, pixels / 510 - 0.25),
     ]:
-        (first,), (last,) = loader.torch(**style), loader.torch(channels_last=True, **style)
+        (first,), (last,) = loader.torch(**style), loader.torch(channels_first=False, **style)
         assert first["image"].dtype == dtype
         np.testing.assert_allclose(last["image"].numpy(), expected, atol=2e-4)
         assert torch.equal(first["image"], last["image"].permute(0, 3, 1, 2))
@@ -115,7 +115,10 @@ class Sluggish:
 
     def __init__(self, torch, patch):
         self.pending, self.pinned, self.recorded, self.is_current = [], set(), set(), False
-        empty, to = torch.empty, torch.Tensor.to
+        from cenote._loader.torch import _copy_stream
+
+        _copy_stream.cache_clear()
+        empty, to, self.streams = torch.empty, torch.Tensor.to, []
 
         def pinning(*size, pin_memory=False, **options):
             tensor = empty(*size, **options)
@@ -141,7 +144,7 @@ class Sluggish:
         patch.setattr(torch.cuda, "device_count", lambda: 1)
         patch.setattr(torch.cuda, "current_device", lambda: 0)
         patch.setattr(torch.cuda, "device", contextlib.nullcontext)
-        patch.setattr(torch.cuda, "Stream", lambda device: self)
+        patch.setattr(torch.cuda, "Stream", lambda device: self.streams.append(device) or self)
         patch.setattr(torch.cuda, "current_stream", lambda device: self)
         patch.setattr(torch.cuda, "stream", self.stream)
 
@@ -174,6 +177,13 @@ def test_for_cuda_pinned_bytes_are_sent_a_step_early(torch, photos, monkeypatch)
         early += bool(device.pending)
         time.sleep(0.05)
     assert early > 0
+
+
+def test_for_cuda_all_passes_share_a_stream(torch, photos, monkeypatch):
+    device, loader = Sluggish(torch, monkeypatch), photos.loader(8)
+    for _ in range(3):
+        assert len(list(loader.torch("cuda"))) == len(loader)
+    assert device.streams == [torch.device("cuda", 0)]
 
 
 def test_for_cuda_an_error_waits_for_its_step(torch, photos, monkeypatch):

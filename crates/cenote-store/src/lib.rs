@@ -24,7 +24,7 @@
 //! ```
 //!
 //! A read from a remote store waits its turn ([`with_priority`]), resumes where it broke, and is
-//! cancelled when its future is dropped. [`Store::get_immutable`] adds an optional disk cache.
+//! cancelled when its future is dropped.
 //!
 //! # Errors
 //!

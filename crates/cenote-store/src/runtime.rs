@@ -20,6 +20,7 @@ thread_local! {
 ///
 /// # Panics
 /// If the operating system cannot start its threads.
+#[doc(hidden)]
 pub fn runtime() -> &'static Runtime {
     static RUNTIME: PerProcess<Runtime> = PerProcess::new();
     RUNTIME.get_or_init(|| {
@@ -35,7 +36,7 @@ pub fn runtime() -> &'static Runtime {
     })
 }
 
-/// Runs a future to its end on [`runtime`], from a plain thread or from inside any tokio runtime.
+/// Runs a future to its end on the stores' runtime, from a plain thread or from inside any tokio runtime.
 pub fn block_on<F: Future + Send>(future: F) -> F::Output
 where
     F::Output: Send,

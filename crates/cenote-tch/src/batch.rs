@@ -90,7 +90,7 @@ impl DeviceBatch {
     }
 
     /// A listed column of arrays, such as boxes: one tensor a row, or `None` for NULL.
-    pub fn list(&self, name: &str) -> Result<&[Option<Tensor>]> {
+    pub fn tensors(&self, name: &str) -> Result<&[Option<Tensor>]> {
         match self.samples(name)? {
             DeviceSamples::List(_, Some(tensors)) => Ok(tensors),
             other => Err(misread(name, other)),
@@ -98,7 +98,7 @@ impl DeviceBatch {
     }
 
     /// Any listed column, such as text, as values in host memory.
-    pub fn values(&self, name: &str) -> Result<&[Value]> {
+    pub fn list(&self, name: &str) -> Result<&[Value]> {
         match self.samples(name)? {
             DeviceSamples::List(values, _) => Ok(values),
             other => Err(misread(name, other)),
@@ -126,8 +126,8 @@ impl DeviceBatch {
 fn misread(name: &str, samples: &DeviceSamples) -> Error {
     let (what, method) = match samples {
         DeviceSamples::Stacked(_) => ("one tensor", "tensor"),
-        DeviceSamples::List(_, Some(_)) => ("a list of tensors", "list"),
-        DeviceSamples::List(_, None) => ("a list of values that are not tensors", "values"),
+        DeviceSamples::List(_, Some(_)) => ("a list of tensors", "tensors"),
+        DeviceSamples::List(_, None) => ("a list of values that are not tensors", "list"),
     };
     Error::invalid(format!("column {name:?} is {what}; read it with `{method}`"))
 }

@@ -97,9 +97,9 @@ impl DeviceEpoch {
         let Some((lengths, shapes)) = array.lengths().zip(array.shapes()) else { return Ok(None) };
         let rank = array.shape().len() - 1;
         let mut axes: Vec<usize> = (0..rank).collect();
-        match (self.channel_axis(name).filter(|_| rank >= 3), self.loader.style.channels_last) {
-            (Some(-1), false) => axes[rank - 3..].rotate_right(1),
-            (Some(-3), true) => axes[rank - 3..].rotate_left(1),
+        match (self.channel_axis(name).filter(|_| rank >= 3), self.loader.style.channels_first) {
+            (Some(-1), true) => axes[rank - 3..].rotate_right(1),
+            (Some(-3), false) => axes[rank - 3..].rotate_left(1),
             _ => {}
         }
         let numbers = shapes.iter().flat_map(|shape| {

@@ -104,6 +104,6 @@ fn kind(dtype: DType) -> Option<Kind> {
         DType::BF16 => Kind::BFloat16,
         DType::F32 => Kind::Float,
         DType::F64 => Kind::Double,
-        DType::U16 | DType::U32 | DType::U64 => return None,
+        _ => return None,
     })
 }

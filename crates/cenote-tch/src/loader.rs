@@ -67,11 +67,11 @@ impl DeviceLoader {
         Self { style: Style { float, ..self.style }, ..self }
     }
 
-    /// Whether the channels of images and video are the last axis. By default they are before the
-    /// height and the width.
+    /// Whether the channels of images and video come before the height and the width, as they do
+    /// by default, or are the last axis.
     #[must_use]
-    pub fn channels_last(self, channels_last: bool) -> Self {
-        Self { style: Style { channels_last, ..self.style }, ..self }
+    pub fn channels_first(self, channels_first: bool) -> Self {
+        Self { style: Style { channels_first, ..self.style }, ..self }
     }
 
     /// Starts an epoch. Its number selects its order and its random transforms.

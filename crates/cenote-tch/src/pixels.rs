@@ -35,12 +35,12 @@ impl Pixels {
 pub(crate) struct Style {
     pub(crate) pixels: Pixels,
     pub(crate) float: Kind,
-    pub(crate) channels_last: bool,
+    pub(crate) channels_first: bool,
 }
 
 impl Default for Style {
     fn default() -> Self {
-        Self { pixels: Pixels::default(), float: Kind::Float, channels_last: false }
+        Self { pixels: Pixels::default(), float: Kind::Float, channels_first: true }
     }
 }
 
@@ -59,7 +59,7 @@ impl Converter {
     /// Takes one image, or a stack of them, whose channels are at `axis`. Moving the channels
     /// changes only the strides.
     pub(crate) fn convert(&mut self, images: &Tensor, axis: i64) -> Result<Tensor> {
-        let Style { pixels, float, channels_last } = self.style;
+        let Style { pixels, float, channels_first } = self.style;
         if !matches!(float, Kind::Half | Kind::BFloat16 | Kind::Float | Kind::Double) {
             return Err(Error::invalid(format!("{float:?} is not a kind of float")));
         }
@@ -74,7 +74,7 @@ impl Converter {
             (_, Kind::Uint8) => self.scaled(images, axis)?.f_to_kind(float).map_err(error)?,
             _ => images.shallow_clone(),
         };
-        converted.f_movedim([axis], [if channels_last { -1 } else { -3 }]).map_err(error)
+        converted.f_movedim([axis], [if channels_first { -3 } else { -1 }]).map_err(error)
     }
 
     fn scaled(&mut self, images: &Tensor, axis: i64) -> Result<Tensor> {

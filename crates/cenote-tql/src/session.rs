@@ -142,19 +142,19 @@ impl Session {
 
     /// The rows of a query as a view, with this session's settings. It is refused inside a
     /// transaction, whose rows have no commit and no final ids yet.
-    pub async fn view(&self, tql: &str) -> Result<View> {
-        self.view_with(tql, &[]).await
+    pub async fn query(&self, tql: &str) -> Result<View> {
+        self.query_with(tql, &[]).await
     }
 
-    /// Like [`view`](Self::view), with values for `?`, or for `$1`, `$2` and so on.
-    pub async fn view_with(&self, tql: &str, parameters: &[Value]) -> Result<View> {
+    /// Like [`query`](Self::query), with values for `?`, or for `$1`, `$2` and so on.
+    pub async fn query_with(&self, tql: &str, parameters: &[Value]) -> Result<View> {
         self.check_idle("a view needs a commit")?;
         syntax::check_parameters(tql, parameters.len())?;
         engine::plan(View::new(self.context_on(None, parameters), tql)).await
     }
 
     /// The rows of a [saved](View::save) view, with this session's settings and that view's seed.
-    pub async fn saved_view(&self, name: &str) -> Result<View> {
+    pub async fn view(&self, name: &str) -> Result<View> {
         engine::plan(View::open(&self.context_on(None, &[]), name)).await
     }
 

@@ -59,11 +59,11 @@ impl Query for Dataset {
     }
 
     async fn query_with(&self, tql: &str, parameters: &[Value]) -> Result<View> {
-        Session::new(self).view_with(tql, parameters).await
+        Session::new(self).query_with(tql, parameters).await
     }
 
     async fn view(&self, name: &str) -> Result<View> {
-        Session::new(self).saved_view(name).await
+        Session::new(self).view(name).await
     }
 }
 

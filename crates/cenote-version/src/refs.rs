@@ -15,6 +15,7 @@ pub(crate) const MAX_NAME: usize = 255;
 
 /// Reads a time as references have it: `2026-03-01`, `2026-03-01 14:30` or RFC 3339. A date means
 /// its start, and a time with no offset is in UTC.
+#[doc(hidden)]
 pub fn parse_time(text: &str) -> Result<DateTime<Utc>> {
     let text = text.trim().trim_end_matches(" UTC");
     let plain = text.replacen(' ', "T", 1);

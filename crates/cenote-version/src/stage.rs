@@ -145,6 +145,7 @@ fn overwritten(before: &Fragment, after: &Fragment) -> Option<(Fragment, Fragmen
     (before.ids == after.ids).then_some((old, new))
 }
 
+#[doc(hidden)]
 impl Record for Staged {
     const LETTER: u8 = b'W';
 

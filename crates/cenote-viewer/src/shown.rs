@@ -190,12 +190,8 @@ pub(crate) fn floats(tensor: &Tensor) -> Vec<f32> {
     tensor.to_vec().unwrap_or_else(|_| tensor.numbers().map(|own| own.as_f64() as f32).collect())
 }
 
-fn as_ltwh([a, b, c, d]: [f32; 4], format: BoxFormat) -> [f32; 4] {
-    match format {
-        BoxFormat::Ltwh => [a, b, c, d],
-        BoxFormat::Ltrb => [a, b, c - a, d - b],
-        BoxFormat::Ccwh => [a - c / 2.0, b - d / 2.0, c, d],
-    }
+fn as_ltwh(numbers: [f32; 4], format: BoxFormat) -> [f32; 4] {
+    format.convert(numbers.map(f64::from), BoxFormat::Ltwh).map(|number| number as f32)
 }
 
 /// Each object is one polygon, or a sequence of them.

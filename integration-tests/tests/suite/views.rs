@@ -143,7 +143,7 @@ fn a_signed_url_leaves_no_secret_in_the_dataset() -> Result<()> {
         session.execute(&format!("CREATE MATERIALIZED VIEW kept AS {query}")).await?;
         let refusal = session.execute(&format!("CREATE VIEW v AS {query}")).await.err();
         assert!(refusal.is_some_and(|error| error.to_string().contains("credential")));
-        let view = session.view(&query).await?;
+        let view = session.query(&query).await?;
         let copy = view.materialize(folder.path().join("copy")).await?;
 
         let stored = format!(

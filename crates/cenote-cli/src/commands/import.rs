@@ -188,6 +188,7 @@ fn print_json(report: &ImportReport) -> Result<()> {
         "classes": counts(&report.classes),
         "splits": counts(&report.splits),
         "ignored": report.ignored,
+        "rows_skipped": report.rows_skipped,
         "skipped": report.skipped,
         "warnings": report.warnings,
         "urls": report.urls,

@@ -98,7 +98,7 @@ impl Materialize {
         let session = self.running.session(&self.source.open().await?).await?;
         let view = match self.selection.view_in(&session).await? {
             Some(view) => view,
-            None => session.view("SELECT *").await?,
+            None => session.query("SELECT *").await?,
         };
         let (bar, total) = (Bar::new(), view.len());
         let shown = bar.clone();

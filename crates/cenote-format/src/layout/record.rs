@@ -95,6 +95,7 @@ pub(super) fn malformed(cause: impl std::fmt::Display) -> Error {
     Error::corrupt(format!("it is malformed: {cause}"))
 }
 
+#[doc(hidden)]
 impl Record for Schema {
     const LETTER: u8 = b'S';
 

@@ -248,6 +248,7 @@ pub(crate) fn data_type(dtype: DType) -> DataType {
         DType::F16 => DataType::Float16,
         DType::BF16 | DType::F32 => DataType::Float32,
         DType::F64 => DataType::Float64,
+        _ => unreachable!("{dtype} has no type in Arrow"),
     }
 }
 

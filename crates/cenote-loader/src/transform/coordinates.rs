@@ -64,14 +64,15 @@ impl Coordinates {
             Self::Boxes(format, unit) => {
                 let units = if *unit == BoxUnit::Pixels { [[1.0; 2]; 2] } else { [from, to] };
                 for own in numbers.as_chunks_mut().0 {
-                    let [first, second] = corners(*format, *own).map(|[x, y]| {
+                    let [a, b, c, d] = format.convert(*own, BoxFormat::Ltrb);
+                    let [first, second] = [[a, b], [c, d]].map(|[x, y]| {
                         let moved = frame.point([x * units[0][0], y * units[0][1]]);
                         [0, 1].map(|axis| moved[axis].clamp(0.0, to[axis]) / units[1][axis])
                     });
                     let sides = [first[0], second[0]];
                     let [left, right] =
                         if frame.is_mirrored() { [sides[1], sides[0]] } else { sides };
-                    *own = from_edges(*format, [left, first[1], right, second[1]]);
+                    *own = BoxFormat::Ltrb.convert([left, first[1], right, second[1]], *format);
                 }
             }
             Self::Keypoints(mirrored) => {
@@ -103,21 +104,4 @@ fn swap(points: &mut [[f64; 3]], each: usize, mirrored: &[usize], is_flipped: bo
         pairs.for_each(|(own, &other)| object.swap(own, other));
     }
     Ok(())
-}
-
-fn corners(format: BoxFormat, [a, b, c, d]: [f64; 4]) -> [[f64; 2]; 2] {
-    match format {
-        BoxFormat::Ltrb => [[a, b], [c, d]],
-        BoxFormat::Ltwh => [[a, b], [a + c, b + d]],
-        BoxFormat::Ccwh => [[a - c / 2.0, b - d / 2.0], [a + c / 2.0, b + d / 2.0]],
-    }
-}
-
-fn from_edges(format: BoxFormat, [left, top, right, bottom]: [f64; 4]) -> [f64; 4] {
-    let (width, height) = (right - left, bottom - top);
-    match format {
-        BoxFormat::Ltrb => [left, top, right, bottom],
-        BoxFormat::Ltwh => [left, top, width, height],
-        BoxFormat::Ccwh => [left + width / 2.0, top + height / 2.0, width, height],
-    }
 }

@@ -68,6 +68,7 @@ impl Recipe {
             DType::BF16 => blend::<bf16>,
             DType::F32 => blend::<f32>,
             DType::F64 => blend::<f64>,
+            other => return Err(Error::unsupported(format!("cannot resize an image of {other}"))),
         };
         run(&source, &down, &across, out)
     }

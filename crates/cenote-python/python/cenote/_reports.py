@@ -105,7 +105,7 @@ class SavedView:
 
 @dataclass(frozen=True)
 class ImportReport:
-    """What an import did. `skipped` has a "place" and a "cause" for each item left out.
+    """What an import did. `skipped` has a "place" and a "cause" for the first 100,000 left out.
 
     After downloads, `urls` has the "job", its "rows_before", how many "failed", their "reasons",
     and the location of the dataset of "failures".
@@ -119,6 +119,7 @@ class ImportReport:
     classes: dict[str, int]
     splits: dict[str, int]
     ignored: int
+    rows_skipped: int
     skipped: list[dict[str, str]]
     warnings: list[str]
     urls: dict[str, Any] | None

@@ -22,6 +22,7 @@ impl Store {
     ///
     /// It gives what `check` makes of the bytes. Those that `check` refuses are not cached, and if
     /// any of them came from the cache, they are dropped and `check` gets the store's instead.
+    #[doc(hidden)]
     pub async fn get_immutable<T, E>(
         &self,
         path: &str,
@@ -62,6 +63,7 @@ impl Store {
     }
 
     /// This store, with its connections and [`Stats`](crate::Stats), but reading past the cache.
+    #[doc(hidden)]
     pub fn without_cache(&self) -> Self {
         Self(self.0.clone(), None)
     }

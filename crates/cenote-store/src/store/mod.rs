@@ -164,6 +164,7 @@ impl Store {
     }
 
     /// The root's absolute path, if the store is a folder.
+    #[doc(hidden)]
     pub fn local_path(&self) -> Option<&Path> {
         match &self.0.backend {
             Backend::Local(local) => Some(local.root()),

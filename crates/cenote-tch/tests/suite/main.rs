@@ -134,7 +134,7 @@ fn lists_are_tensors_on_the_device_and_text_stays_text() {
         let batch = first(rows.clone().collate("image", Collate::List), device).unwrap();
         let sizes = |name| -> Vec<_> {
             batch
-                .list(name)
+                .tensors(name)
                 .unwrap()
                 .iter()
                 .map(|tensor| tensor.as_ref().map(Tensor::size))
@@ -142,11 +142,11 @@ fn lists_are_tensors_on_the_device_and_text_stays_text() {
         };
         assert_eq!(sizes("boxes"), [Some(vec![2, 4]), Some(vec![0, 4]), None]);
         assert_eq!(
-            batch.list("image").unwrap()[1],
+            batch.tensors("image").unwrap()[1],
             Some(Tensor::ones([3, 5, 2], (Kind::Float, device)))
         );
-        assert_eq!(batch.values("path").unwrap()[2].as_str(), Some("a.jpg"));
-        assert!(batch.tensor("path").unwrap_err().to_string().contains("read it with `values`"));
+        assert_eq!(batch.list("path").unwrap()[2].as_str(), Some("a.jpg"));
+        assert!(batch.tensor("path").unwrap_err().to_string().contains("read it with `list`"));
     }
 }
 
@@ -193,7 +193,7 @@ fn channels_and_floats_are_as_asked_whatever_the_host_gave() {
             cases.iter().flat_map(|own| [(own, false), (own, true)])
         {
             let loader = photos(2).transform("image", steps.clone()).to_device(device).unwrap();
-            let loader = loader.pixels(*pixels).float_kind(*kind).channels_last(last);
+            let loader = loader.pixels(*pixels).float_kind(*kind).channels_first(!last);
             let batch = loader.epoch(0).next().unwrap().unwrap();
             let wanted = (expected(&batch) / 255.0 - &mean) / &std;
             let wanted = if last { wanted.permute([0, 2, 3, 1]) } else { wanted };

@@ -85,11 +85,7 @@ fn corners(args: &[Value], call: &Call, at: usize) -> Result<Vec<Corners>> {
         )));
     }
     let format = style(&call.args[at]).0;
-    let convert = |&[a, b, c, d]: &[f64; 4]| match format {
-        BoxFormat::Ltwh => [a, b, a + c, b + d],
-        BoxFormat::Ltrb => [a, b, c, d],
-        BoxFormat::Ccwh => [a - c / 2.0, b - d / 2.0, a + c / 2.0, b + d / 2.0],
-    };
+    let convert = |numbers: &[f64; 4]| format.convert(*numbers, BoxFormat::Ltrb);
     Ok(lanes::floats(&tensor).as_chunks().0.iter().map(convert).collect())
 }
 
@@ -151,11 +147,7 @@ fn normalize(args: &[Value], call: &Call) -> Result<Value> {
 /// The boxes in the format of the call's result.
 fn written(boxes: Vec<Corners>, call: &Call) -> Result<Value> {
     let format = style(&call.returns).0;
-    let numbers = boxes.iter().flat_map(|&[a, b, c, d]| match format {
-        BoxFormat::Ltwh => [a, b, c - a, d - b],
-        BoxFormat::Ltrb => [a, b, c, d],
-        BoxFormat::Ccwh => [(a + c) / 2.0, (b + d) / 2.0, c - a, d - b],
-    });
+    let numbers = boxes.iter().flat_map(|corners| BoxFormat::Ltrb.convert(*corners, format));
     lanes::from_floats(&[boxes.len(), 4], numbers.collect(), call.returns.dtype())
         .map(Value::Tensor)
 }

@@ -165,6 +165,7 @@ impl<'a> Operand<'a> {
             DType::U64 => convert!(u64, doubles, |whole| whole as f64),
             DType::I64 => convert!(i64, doubles, |whole| whole as f64),
             DType::F32 | DType::F64 => {}
+            _ => unreachable!("{dtype} has no conversion to floats"),
         }
     }
 

@@ -52,6 +52,7 @@ pub(crate) fn number_type(dtype: DType) -> DataType {
         DType::I64 => DataType::Int64,
         DType::F16 | DType::BF16 | DType::F32 => DataType::Float32,
         DType::F64 => DataType::Float64,
+        _ => unreachable!("{dtype} has no type in Arrow"),
     }
 }
 

@@ -106,7 +106,7 @@ fn a_mismatch_names_both_shapes_and_the_row() {
         SELECT m + [1, 2] => error: the shapes [2, 3] and [2] do not broadcast
         SELECT boxes * [1, 2] => error: the shapes [?, 4] and [2] do not broadcast
     ");
-    let view = block_on(Session::new(&pets()).view("SELECT v + [1, 2] AS w")).unwrap();
+    let view = block_on(Session::new(&pets()).query("SELECT v + [1, 2] AS w")).unwrap();
     let error = block_on(view.locate("w", &[3, 1])).unwrap_err().to_string();
     assert!(error.contains("the row with _id 1: the shapes [3] and [2]"), "{error}");
 }
@@ -144,7 +144,7 @@ fn a_session_takes_functions_of_its_own() {
         let found = text(session, tql);
         assert!(found == wanted || found.starts_with("error") && found.contains(wanted), "{found}");
     }
-    let view = block_on(session.view("SELECT backwards(v) AS w ORDER BY _id DESC")).unwrap();
+    let view = block_on(session.query("SELECT backwards(v) AS w ORDER BY _id DESC")).unwrap();
     let cell = block_on(async { view.locate("w", &[3]).await?[0].read().await });
     assert_eq!(cell.unwrap(), vec![7, 6, 5].into());
     assert!(text(&mut Session::new(&dataset), "SELECT backwards(v)").contains("no function"));

@@ -35,7 +35,7 @@ fn a_view_outlives_changes_its_branches_and_expiry_and_is_copied() {
     let query = "SELECT a.txt, b.v, a.v[:1] AS head FROM dataset a JOIN dataset AT 'side' b USING (_id) ORDER BY RANDOM() LIMIT 4";
     let session = &mut Session::new(&main);
     session.set_seed(11);
-    let view = block_on(session.view(query)).unwrap();
+    let view = block_on(session.query(query)).unwrap();
     let wanted = read(&view, &[0, 1, 2, 3]);
     values(session, &format!("CREATE VIEW Mixed AS\n  {query} -- four\n;")).unwrap();
 

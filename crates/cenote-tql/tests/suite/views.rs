@@ -87,5 +87,5 @@ fn a_sessions_view_follows_its_seed() {
     values(session, "SET seed = 3").unwrap();
     let tql = "SELECT RANDOM() AS r LIMIT 1";
     let wanted = format!("r: {}; [0]", show(&values(session, tql).unwrap()[0][0]));
-    assert_eq!(read(&block_on(session.view(tql)).unwrap(), &[0]), wanted);
+    assert_eq!(read(&block_on(session.query(tql)).unwrap(), &[0]), wanted);
 }

@@ -171,7 +171,7 @@ fn names_and_parameters_mean_what_they_mean_to_the_client() {
     let tql = "SELECT image[:2] AS top, CONTENT_HASH($1) AS hash WHERE label = $2 AND _id > $3";
     let parameters = [photo(1, 8, 8), "hat".into(), 0.into()];
     let (wanted, found) =
-        (dataset.query_with(tql, &parameters), session.view_with(tql, &parameters));
+        (dataset.query_with(tql, &parameters), session.query_with(tql, &parameters));
     let (wanted, found) = (block_on(wanted).unwrap(), block_on(found).unwrap());
     assert_eq!(
         (found.len(), found.schema(), found.origin()),
@@ -233,7 +233,8 @@ fn a_job_has_its_commit_and_no_credentials() {
         gate.open();
         assert_eq!(answer.join().unwrap(), "7; -7; 3");
     });
-    block_on(block_on(session.view("SELECT n")).unwrap().materialize(minio.fresh_store())).unwrap();
+    block_on(block_on(session.query("SELECT n")).unwrap().materialize(minio.fresh_store()))
+        .unwrap();
 
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("a.csv"), "a\n1\n").unwrap();

@@ -71,7 +71,7 @@ fn rows_that_a_killed_executor_was_writing_are_written_once() {
         block_on(async { dataset.query(tql).await?.materialize(minio.fresh_store()).await });
     let gates = [(); 2].map(|()| Gate::before(&minio, puts_a_chunk));
     let [mut doomed, survivor] = gates.each_ref().map(|gate| rig.executor(&gate.env));
-    let (view, target) = (block_on(rig.session(&dataset).view(tql)).unwrap(), minio.fresh_store());
+    let (view, target) = (block_on(rig.session(&dataset).query(tql)).unwrap(), minio.fresh_store());
     let found = std::thread::scope(|scope| {
         let written = scope.spawn(|| block_on(Materialization::new(view).write_to(&target)));
         gates.iter().for_each(Gate::wait_for_a_request);
@@ -97,7 +97,7 @@ fn with_its_last_executor_killed_a_materialization_commits_nothing() {
     let (dataset, target) = (copied(&heavy_rows(120), minio.fresh_store()), minio.fresh_store());
     let gate = Gate::before(&minio, puts_a_chunk);
     let mut executor = rig.executor(&gate.env);
-    let view = block_on(rig.session(&dataset).view("SELECT *")).unwrap();
+    let view = block_on(rig.session(&dataset).query("SELECT *")).unwrap();
     let error = std::thread::scope(|scope| {
         let written = scope.spawn(|| block_on(view.materialize(&target)));
         gate.wait_for_a_request();

@@ -169,26 +169,14 @@ impl Object<'_> {
         if (own_format, own_unit) == (format, unit) {
             return numbers;
         }
-        let axis = |a: f64, b: f64, length: usize| {
-            let scale = match (own_unit, unit) {
-                (BoxUnit::Fractions, BoxUnit::Pixels) => length as f64,
-                (BoxUnit::Pixels, BoxUnit::Fractions) => 1.0 / length as f64,
-                _ => 1.0,
-            };
-            let (start, extent) = match own_format {
-                BoxFormat::Ltwh => (a * scale, b * scale),
-                BoxFormat::Ltrb => (a * scale, (b - a) * scale),
-                BoxFormat::Ccwh => ((a - b / 2.0) * scale, b * scale),
-            };
-            match format {
-                BoxFormat::Ltwh => (start, extent),
-                BoxFormat::Ltrb => (start, start + extent),
-                BoxFormat::Ccwh => (start + extent / 2.0, extent),
-            }
+        let scale = |length: usize| match (own_unit, unit) {
+            (BoxUnit::Fractions, BoxUnit::Pixels) => length as f64,
+            (BoxUnit::Pixels, BoxUnit::Fractions) => 1.0 / length as f64,
+            _ => 1.0,
         };
-        let x = axis(numbers[0], numbers[2], size.width);
-        let y = axis(numbers[1], numbers[3], size.height);
-        [x.0, y.0, x.1, y.1].map(|number| decimal(number as f32))
+        let ([a, b, c, d], x, y) =
+            (own_format.convert(numbers, format), scale(size.width), scale(size.height));
+        [a * x, b * y, c * x, d * y].map(|number| decimal(number as f32))
     }
 }
 

@@ -118,7 +118,7 @@ class Loader:
         *,
         pixels: Pixels = "float",
         dtype: Any = None,
-        channels_last: bool = False,
+        channels_first: bool = True,
     ) -> Batches:
         """Its batches as PyTorch tensors, in an `IterableDataset`.
 
@@ -130,11 +130,11 @@ class Loader:
             pixels: What 8-bit images and video become: "float" from 0 to 1, "imagenet" or
                 `(mean, std)` for those floats normalised, or "bytes".
             dtype: The type of those floats. The default is `torch.float32`.
-            channels_last: Puts the channels after the height and the width, and not before.
+            channels_first: Puts the channels before the height and the width, and not after.
         """
         from cenote._loader.torch import batches
 
-        return batches(self, device, pixels, dtype, channels_last)
+        return batches(self, device, pixels, dtype, channels_first)
 
     def jax(self, device: Any = None) -> Batches:
         """Its batches as JAX arrays, on a device or a sharding. Images are as in `numpy()`.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -26,7 +26,7 @@ IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
 def batches(
-    loader: Loader, device: Any, pixels: Pixels, dtype: Any, channels_last: bool
+    loader: Loader, device: Any, pixels: Pixels, dtype: Any, channels_first: bool
 ) -> Batches:
     """`Loader.torch`."""
     device, dtype = torch.device("cpu" if device is None else device), dtype or torch.float32
@@ -35,7 +35,7 @@ def batches(
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         found = torch.cuda.device_count()
         raise UnsupportedError(f"there is no device {device}: PyTorch finds {found} GPUs")
-    style = Style(None if pixels == "bytes" else dtype, _affine(pixels), channels_last)
+    style = Style(None if pixels == "bytes" else dtype, _affine(pixels), channels_first)
     return Batches(loader, partial(Streamed if device.type == "cuda" else Direct, device, style))
 
 
@@ -60,7 +60,7 @@ class Style:
 
     dtype: torch.dtype | None
     affine: NDArray[np.float32] | None
-    channels_last: bool
+    channels_first: bool
 
 
 class Direct(Handover):
@@ -86,7 +86,7 @@ class Direct(Handover):
         return torch.from_dlpack(buffer).to(self._device)
 
     def receive(self, batch: Batch) -> Batch:
-        wanted = -1 if self._style.channels_last else -3
+        wanted = -3 if self._style.channels_first else -1
         for name, axis in self._channel_axes.items():
             column, shapes = batch[name], f"{name}.shapes"
             # A function may have made something else of an image.
@@ -162,7 +162,7 @@ class Streamed(Direct):
         if device.index is None:
             device = torch.device(device.type, torch.cuda.current_device())
         super().__init__(device, style)
-        self._stream = torch.cuda.Stream(device)
+        self._stream = _copy_stream(device)
 
     def lender(self) -> Callable[[int], NDArray[Any]]:
         return partial(_pinned_bytes, self._device)
@@ -185,6 +185,12 @@ class Streamed(Direct):
         for name in self._columns:
             map_buffers(lambda tensor: tensor.record_stream(stream), batch[name], torch.Tensor)
         return super().receive(batch)
+
+
+@cache
+def _copy_stream(device: torch.device) -> torch.cuda.Stream:
+    """One for all passes, since PyTorch reuses device memory only on the stream that took it."""
+    return torch.cuda.Stream(device)
 
 
 def _pinned_bytes(device: torch.device, size: int) -> NDArray[Any]:
