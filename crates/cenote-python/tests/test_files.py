@@ -5,6 +5,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
+import numpy as np
 import PIL.Image
 import pyarrow as pa
 import pytest
@@ -70,3 +71,18 @@ def test_a_table_of_urls_is_downloaded(photos, tmp_path):
     assert sorted(cenote.open(tmp_path / "ds")["photo"][:, 0, 0, 0]) == [1, 2]
     with pytest.raises(cenote.InvalidInputError, match="timeuot"):
         cenote.import_(photos, tmp_path / "ds", timeuot="1s")
+
+
+@pytest.mark.parametrize("options", [{"dry_run": True}, {"on": "n"}, {}])
+def test_an_array_that_a_codec_refuses_is_a_fault_of_its_row(tmp_path, options):
+    ds = cenote.create(
+        tmp_path / "ds", {"n": cenote.Scalar("int64"), "image": cenote.Image(codec="jpeg")}
+    )
+    with ds.transaction() as tx:
+        tx.extend({"n": [0, 1]})
+    arrays = tmp_path / "arrays"
+    arrays.mkdir()
+    np.save(arrays / "n.npy", np.arange(2))
+    np.save(arrays / "image.npy", np.zeros((2, 4, 4, 2), np.uint8))
+    with pytest.raises(cenote.InvalidInputError, match="(?is)jpeg.*--on-error skip"):
+        cenote.import_(arrays, ds, **options)
