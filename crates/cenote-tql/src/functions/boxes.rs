@@ -47,6 +47,11 @@ fn to_boxes(name: &'static str, mut args: Vec<Typed>) -> Result<Typed> {
     let known = types::style::of(&args[0].column);
     let format = serde_json::from_value(word(0).unwrap_or_default())
         .map_err(|_| Error::invalid("the format is 'ltwh', 'ltrb' or 'ccwh'"))?;
+    if known.is_some() && words.len() < 2 && !matches!(args[0].column.kind(), Kind::Boxes { .. }) {
+        return Err(Error::invalid(
+            "these numbers may have been scaled, so give their unit: 'pixels' or 'fractions'",
+        ));
+    }
     let unit = word(1)
         .map_or(Ok(style(&args[0].column).1), serde_json::from_value)
         .map_err(|_| Error::invalid("the unit is 'pixels' or 'fractions'"))?;
@@ -70,7 +75,8 @@ fn bind(name: &'static str, args: Vec<Typed>, returns: Column, kernel: Kernel) -
     args.iter().try_for_each(|arg| lanes::numeric(arg).map(drop))?;
     if args.iter().any(|arg| style(&arg.column).1 != style(&args[0].column).1) {
         return Err(Error::invalid(
-            "one side is in pixels, as every literal is, and the other in fractions of the image",
+            "one side is in pixels, as every literal is, and the other in fractions of the image; \
+             TO_BOXES(numbers, 'ltwh', 'fractions') says what numbers are in",
         ));
     }
     Ok(call(name, args, returns, kernel))

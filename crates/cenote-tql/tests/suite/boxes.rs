@@ -31,7 +31,7 @@ fn a_tensor_made_of_boxes_is_read_in_their_format() {
         "ASTYPE(voc, 'float64')",
         "[voc[0]]",
         "CASE WHEN _id = 0 THEN voc ELSE [[0, 0, 1, 1]] END",
-        "TO_BOXES(voc[0], 'ccwh')",
+        "TO_BOXES(voc[0], 'ccwh', 'pixels')",
         "TO_BOXES([100, 100, 110, 120], 'LTRB')",
         "TO_BOXES(yolo * 200, 'ltwh', 'pixels')",
     ] {
@@ -50,11 +50,13 @@ fn two_formats_never_share_a_column() {
         ("SELECT coco FROM dataset UNION ALL SELECT voc FROM dataset", "TO_BOXES"),
         ("SELECT COALESCE(coco[0], voc[0])", "TO_BOXES"),
         ("SELECT TO_BOXES(yolo, 'ltwh', 'pixels')", "first multiply"),
+        ("SELECT TO_BOXES(yolo * 200, 'ltwh')", "give their unit"),
+        ("SELECT TO_BOXES(voc / 200, 'ltwh')", "give their unit"),
         ("SELECT TO_BOXES(voc, 'xyxy')", "'ltrb'"),
     ] {
         let error = values(session, tql).unwrap_err().to_string();
         assert!(error.contains(words), "{tql}: {error}");
     }
-    values(session, "UPDATE dataset SET coco = TO_BOXES(voc + 1, 'ltwh')").unwrap();
+    values(session, "UPDATE dataset SET coco = TO_BOXES(voc + 1, 'ltwh', 'pixels')").unwrap();
     is_true(session, "SELECT ALL(coco = [[101, 101, 10, 20]])");
 }
