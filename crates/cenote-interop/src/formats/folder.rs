@@ -111,8 +111,8 @@ impl Survey {
     }
 
     /// The only folder in a split, if it is `images`, or is not among another split's classes.
-    fn lone_class(&self) -> Option<(&str, &str)> {
-        self.folders.iter().find_map(|(split, inside)| {
+    fn lone_classes(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.folders.iter().filter_map(|(split, inside)| {
             let only = inside.first().filter(|_| inside.len() == 1)?;
             let lacks_it = |other: &BTreeSet<_>| other.len() > 1 && !other.contains(only);
             let class = only.as_deref()?;
@@ -163,7 +163,7 @@ impl Layout {
                 "the folder \"images\" was taken as a class; if it has annotations, give --format",
             );
         }
-        if let Some((split, class)) = survey.lone_class().filter(|_| has_splits) {
+        for (split, class) in survey.lone_classes().filter(|_| has_splits) {
             sink.warn_at(
                 "a split's only folder was taken as a class; if it is none, see --include",
                 paths::join(split, class),

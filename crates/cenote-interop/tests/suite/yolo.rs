@@ -122,6 +122,14 @@ fn damage_never_panics() {
 }
 
 #[test]
+fn a_stray_number_does_not_make_a_million_classes() {
+    let scratch = Scratch::new();
+    scratch.images(&["images/a.png"]).write("labels/a.txt", "999999 0.5 0.5 0.2 0.2");
+    let words = ["labels/a.txt: line 1", "from 0 to 99999"];
+    assert_refused(&unborn(), &scratch.path(""), options().format(Format::Yolo), &words);
+}
+
+#[test]
 fn faults_are_named() {
     let scratch = folder("names: [cat]");
     assert_refused(

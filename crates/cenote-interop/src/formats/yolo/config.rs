@@ -10,8 +10,8 @@ use yaml_rust2::{
 
 use crate::{paths, source::Source, text};
 
-/// More classes than this means that a number is no class number.
-pub(super) const MAX_CLASSES: usize = 1_000_000;
+/// A number implies a class for each below it, so a stray one must not fill the memory.
+pub(super) const MAX_CLASSES: usize = 100_000;
 const MAX_DEPTH: usize = 32;
 const NAME_LISTS: &[&str] =
     &["classes.txt", "classes.names", "labels.txt", "_classes.txt", "_darknet.labels"];

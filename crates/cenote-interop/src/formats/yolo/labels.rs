@@ -54,7 +54,7 @@ impl Label {
         {
             return Err(Error::invalid(match rules.classes {
                 Some(count) => format!("there is no class {class}: {count} are named, from 0"),
-                None => format!("{class} is not a class number"),
+                None => format!("{class} is not a class number from 0 to {}", MAX_CLASSES - 1),
             }));
         }
         let (polygon, keypoints) = (Vec::new(), Vec::new());
