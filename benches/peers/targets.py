@@ -19,7 +19,7 @@ class Target:
     def cells(self) -> list[str]:
         goal = f"≥ {self.least:g}" if self.most is None else f"≤ {self.most:g}"
         is_met = (self.least or 0) <= self.measured <= (self.most or self.measured)
-        digits = 2 if self.measured < 10 else 0
+        digits = 2 if self.measured < 10 else 1
         return [self.name, goal, f"{self.measured:.{digits}f}", "yes" if is_met else "**no**"]
 
 
