@@ -112,12 +112,13 @@ impl Survey {
 
     /// The only folder in a split, if it is `images`, or is not among another split's classes.
     fn lone_classes(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.folders.iter().filter_map(|(split, inside)| {
+        let several: Vec<_> = self.folders.values().filter(|inside| inside.len() > 1).collect();
+        self.folders.iter().filter_map(move |(split, inside)| {
             let only = inside.first().filter(|_| inside.len() == 1)?;
-            let lacks_it = |other: &BTreeSet<_>| other.len() > 1 && !other.contains(only);
             let class = only.as_deref()?;
-            (class.eq_ignore_ascii_case("images") || self.folders.values().any(lacks_it))
-                .then_some((split.as_str(), class))
+            (class.eq_ignore_ascii_case("images")
+                || several.iter().any(|other| !other.contains(only)))
+            .then_some((split.as_str(), class))
         })
     }
 
@@ -163,7 +164,7 @@ impl Layout {
                 "the folder \"images\" was taken as a class; if it has annotations, give --format",
             );
         }
-        for (split, class) in survey.lone_classes().filter(|_| has_splits) {
+        for (split, class) in has_splits.then(|| survey.lone_classes()).into_iter().flatten() {
             sink.warn_at(
                 "a split's only folder was taken as a class; if it is none, see --include",
                 paths::join(split, class),
