@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::{BoxStream, Stream, StreamExt};
 use http::StatusCode;
-use http::header::{CONTENT_LENGTH, RETRY_AFTER};
+use http::header::{CONTENT_LENGTH, RANGE, RETRY_AFTER};
 use http_body::Frame;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse,
@@ -162,9 +162,15 @@ impl HttpService for Watched {
         let wait =
             silence + Duration::from_secs(request.body().content_length() as u64 / MIN_UPLOAD_RATE);
         let (sent, witness) = (Instant::now(), request.extensions().get::<Witness>().cloned());
-        let answer = timeout(wait, self.client.execute(request)).await;
-        let response = match answer.unwrap_or_else(|_| Err(stalled(wait))) {
-            Ok(response) => response.map(|body| watch(body, silence)),
+        // A web server may answer a request for one byte with all of a file.
+        let is_download = witness.is_some() || request.headers().contains_key(RANGE);
+        let answer = async {
+            let head = timeout(wait, self.client.execute(request)).await;
+            let response = head.map_err(|_| stalled(wait))??.map(|body| watch(body, silence));
+            if is_download { Ok(response) } else { whole(response).await }
+        };
+        let response = match answer.await {
+            Ok(response) => response,
             Err(error)
                 if matches!(error.kind(), HttpErrorKind::Unknown | HttpErrorKind::Decode) =>
             {
@@ -173,7 +179,7 @@ impl HttpService for Watched {
             Err(error) => {
                 let advice = self.gives_up(sent, self.limits.first_contact);
                 if advice.is_none() && witness.is_none() {
-                    return Err(error);
+                    return Err(repeatable(error));
                 }
                 let cause = format!("{host} cannot be reached ({})", root_cause(&error));
                 return Err(report(Fault { cause, ..Fault::default() }, advice, witness));
@@ -209,6 +215,18 @@ impl HttpService for Watched {
 /// An error that `object_store` does not retry.
 fn fatal(kind: ErrorKind, cause: &str) -> HttpError {
     HttpError::new(HttpErrorKind::Unknown, Worded(kind, cause.into()))
+}
+
+/// An error that `object_store` retries for every request. It would not repeat a delete or a
+/// create that may have arrived, but ours are safe to repeat: see `Store::create`.
+fn repeatable(error: HttpError) -> HttpError {
+    HttpError::new(HttpErrorKind::Request, error)
+}
+
+/// Reads the body here, since `object_store` does not retry one that breaks.
+async fn whole(response: HttpResponse) -> Result<HttpResponse, HttpError> {
+    let (head, body) = response.into_parts();
+    Ok(HttpResponse::from_parts(head, body.bytes().await.map_err(repeatable)?.into()))
 }
 
 fn stalled(wait: Duration) -> HttpError {

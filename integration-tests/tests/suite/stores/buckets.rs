@@ -1,8 +1,9 @@
 //! How buckets fail.
 
 use std::io::{self, ErrorKind::*};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use cenote_integration_tests::{Azurite, HttpServer, Minio, Response};
+use cenote_integration_tests::{Azurite, Fault, HttpServer, Minio, Proxy, Response};
 use cenote_store::Store;
 use futures::executor::block_on;
 
@@ -176,6 +177,34 @@ fn tells_absence_from_refusal(
             assert_has(&message, &[store.location(), cause]);
             assert!(!message.contains(wrong_secret.1), "{message}");
         }
+    }
+    Ok(())
+}
+
+/// MinIO itself may reset a connection whose create it refuses, with the body unread.
+#[test]
+#[ignore = "needs CENOTE_TEST_MINIO"]
+fn every_kind_of_request_is_sent_again_when_its_connection_breaks() -> io::Result<()> {
+    let minio = Minio::start();
+    for fault in [Fault::Reset, Fault::Truncate(0.5)] {
+        let spared = AtomicBool::new(false);
+        let proxy = Proxy::start(&minio.endpoint(), move |_| {
+            if spared.fetch_not(SeqCst) { Fault::None } else { fault }
+        });
+        let through_proxy = settings(&[("aws_endpoint_url", &proxy.url())]);
+        let store =
+            Store::open_with(&minio.fresh_url(), &[minio.settings(), through_proxy].concat())?;
+        block_on(async {
+            store.create("a", "first".into()).await?;
+            store.put("b", vec!["bytes".into()]).await?;
+            refused(store.create("a", "second".into()).await, AlreadyExists);
+            assert_eq!((store.list("").await?.len(), store.size("b").await?), (2, 5));
+            store.delete("b").await?;
+            assert_eq!(store.list("").await?.len(), 1);
+            store.check_create_only("probe").await?;
+            assert_eq!(store.get("a").await?, "first");
+            io::Result::Ok(())
+        })?;
     }
     Ok(())
 }
