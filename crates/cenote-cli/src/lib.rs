@@ -14,8 +14,8 @@ use cenote::{ErrorKind, Result, block_on};
 use clap::{CommandFactory, Parser};
 
 use crate::commands::{
-    commit, diff, export, import, info, lineage, log, maintain, merge, query, refs, schema, stream,
-    ui, view,
+    commit, completions, diff, export, import, info, lineage, log, maintain, merge, query, refs,
+    schema, stream, ui, view,
 };
 
 #[doc(hidden)]
@@ -106,11 +106,7 @@ fn run(command: Command) -> Result<()> {
         Command::Compact(compact) => block_on(compact.run()),
         Command::Gc(gc) => block_on(gc.run()),
         Command::Copy(copy) => block_on(copy.run()),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Command::command(), "cenote", &mut script);
-            terminal::print(String::from_utf8_lossy(&script).trim_end())
-        }
+        Command::Completions { shell } => completions::run(shell, Command::command()),
         #[cfg(feature = "cluster")]
         Command::Cluster(cluster) => block_on(cluster.run()),
     }

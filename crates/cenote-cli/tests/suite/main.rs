@@ -4,6 +4,7 @@
 
 #[cfg(feature = "cluster")]
 mod cluster;
+mod completions;
 mod downloading;
 mod harness;
 mod importing;
