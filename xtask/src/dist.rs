@@ -20,6 +20,16 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("zsh", "share/zsh/site-functions/_cenote"),
 ];
 
+/// The manual and what it links to.
+const MANUAL: [&str; 6] = [
+    "LICENSE",
+    "README.md",
+    "docs",
+    "crates/*/examples/*",
+    "benches/peers/README.md",
+    "integration-tests/tests/suite/format/reader.py",
+];
+
 /// Builds the archive, whose one folder is laid out as a prefix such as `/usr/local`.
 pub(crate) fn build(workspace: &Workspace) -> Result<PathBuf> {
     let toolchain = Toolchain::prepare(workspace)?;
@@ -40,9 +50,10 @@ pub(crate) fn build(workspace: &Workspace) -> Result<PathBuf> {
         fs::write(place(path)?, Command::new(&cenote).args(["completions", shell]).read()?)?;
     }
     fs::write(place("share/doc/cenote/THIRD-PARTY")?, notices(workspace)?)?;
-    let mut copy = Command::new("cp");
-    copy.args(["-R", "LICENSE", "README.md", "docs"]).arg(place("share/doc/cenote")?);
-    copy.current_dir(&workspace.root).run()?;
+    let mut tracked = Command::new("git");
+    for path in tracked.arg("ls-files").args(MANUAL).current_dir(&workspace.root).read()?.lines() {
+        fs::copy(workspace.root.join(path), place(&format!("share/doc/cenote/{path}"))?)?;
+    }
 
     let archive = workspace.target.join(format!("{name}.tar.gz"));
     Command::new("tar").arg("-czf").arg(&archive).arg("-C").arg(stage.path()).arg(name).run()?;
