@@ -63,7 +63,8 @@ pub(crate) fn run(workspace: &Workspace, steps: &[Step], fuzz_seconds: NonZeroU3
         Step::Huge => suite::prepare_full(workspace)?
             .cargo("test", Profile::Release)?
             // One at a time, since each may fill much of the memory or the disk.
-            .args(["--tests", "--no-fail-fast", "--", "--ignored", "--test-threads", "1", "huge"])
+            .args(["--tests", "--no-fail-fast", "--", "--ignored", "--test-threads", "1"])
+            .arg(suite::HUGE)
             .run(),
         Step::FashionMnist => in_scratch(workspace, |scratch| fashion::run(workspace, scratch)),
         Step::Fuzz => fuzz::run(workspace, fuzz_seconds),

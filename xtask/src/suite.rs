@@ -10,6 +10,8 @@ use crate::toolchain::{Profile, Toolchain};
 use crate::workspace::Workspace;
 use crate::{packages, python, web};
 
+/// Selects the tests that only the release check runs: those whose names begin so.
+pub(crate) const HUGE: &str = "::huge_";
 const MINIO: &str = "minio-server=2025.01.20.14.49.07";
 const AZURITE: &str = "azurite@3.35.0";
 
@@ -21,7 +23,7 @@ pub(crate) fn run(workspace: &Workspace, full: bool, test_args: &[OsString]) -> 
         command.env("AWS_EC2_METADATA_DISABLED", "true");
         command.args([targets, "--no-fail-fast", "--"]).args(selection).args(test_args).run()
     };
-    let tests = test("--tests", if full { &["--include-ignored", "--skip", "huge"] } else { &[] });
+    let tests = test("--tests", if full { &["--include-ignored", "--skip", HUGE] } else { &[] });
     // Apart, because `--include-ignored` would also compile the examples marked `ignore`.
     let examples = test("--doc", &[]);
     // The arguments are for Rust's test binaries, and mean nothing to pytest or Node.

@@ -45,7 +45,7 @@ fn azurite_conforms() -> io::Result<()> {
 
 #[test]
 #[ignore = "needs CENOTE_TEST_MINIO and 6 GiB of disk"]
-fn a_huge_object_passes_the_limit_of_one_put() -> io::Result<()> {
+fn huge_object_passes_the_limit_of_one_put() -> io::Result<()> {
     let minio = Minio::start();
     let (store, part) = (minio.fresh_store(), pattern((64 << 20) + 1));
     block_on(store.put("huge", vec![part.clone(); 81]))?;
