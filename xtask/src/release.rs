@@ -62,9 +62,10 @@ pub(crate) fn run(workspace: &Workspace, steps: &[Step], fuzz_seconds: NonZeroU3
             .run(),
         Step::Huge => suite::prepare_full(workspace)?
             .cargo("test", Profile::Release)?
+            // Unit tests would build every crate a second time.
+            .args(["--test", "*", "--no-fail-fast"])
             // One at a time, since each may fill much of the memory or the disk.
-            .args(["--tests", "--no-fail-fast", "--", "--ignored", "--test-threads", "1"])
-            .arg(suite::HUGE)
+            .args(["--", "--ignored", "--test-threads", "1", suite::HUGE])
             .run(),
         Step::FashionMnist => in_scratch(workspace, |scratch| fashion::run(workspace, scratch)),
         Step::Fuzz => fuzz::run(workspace, fuzz_seconds),
