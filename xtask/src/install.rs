@@ -16,7 +16,8 @@ pub(crate) fn from_git(workspace: &Workspace) -> Result<()> {
     let toolchain = Toolchain::prepare(workspace)?;
     ensure!(toolchain.has_turbojpeg(), "the default features need cmake, make and nasm");
     let outside = tempfile::tempdir()?;
-    toolchain
+    workspace.clean_release()?;
+    let installed = toolchain
         .equip(workspace.cargo("install"))?
         .args(["--locked", "--git", &git_url(workspace), "cenote-cli", "--root"])
         .arg(outside.path())
@@ -24,7 +25,8 @@ pub(crate) fn from_git(workspace: &Workspace) -> Result<()> {
         .env_remove("LIBTORCH")
         .env_remove("LIBTORCH_USE_PYTORCH")
         .env_remove(LIBRARY_PATH)
-        .run()?;
+        .run();
+    installed.and(workspace.clean_release())?;
     smoke_test(&outside.path().join("bin/cenote"), outside.path())
 }
 

@@ -10,14 +10,14 @@ use anyhow::{Context, Result};
 use crate::process::Run;
 use crate::python::PACKAGE;
 use crate::toolchain::{LIBRARY_PATH, Toolchain};
-use crate::workspace::Workspace;
+use crate::workspace::{Workspace, builder};
 use crate::{install, suite};
 
 /// The wheel is of the working tree, and stays in the target folder. The git URL gives `HEAD`.
 pub(crate) fn run(workspace: &Workspace, scratch: &Path) -> Result<()> {
     let (toolchain, python) = (Toolchain::prepare(workspace)?, suite::python(workspace)?);
     let command = |program: &Path| {
-        let mut command = toolchain.command(program)?;
+        let mut command = toolchain.equip(builder(program))?;
         command.env("CARGO_TARGET_DIR", &workspace.target);
         for name in ["LIBTORCH", "LIBTORCH_USE_PYTORCH", LIBRARY_PATH, "PYTHONPATH"] {
             command.env_remove(name);
@@ -43,8 +43,7 @@ pub(crate) fn run(workspace: &Workspace, scratch: &Path) -> Result<()> {
         in_venv()?.arg("-I").arg(check).current_dir(outside.path()).run()?;
         install::smoke_test(&outside.path().join("bin/cenote"), outside.path())?;
     }
-    // Cargo would take what it built from the clone for a build of the working tree.
-    workspace.cargo("clean").args(["--quiet", "--release", "--workspace"]).run()?;
+    workspace.clean_release()?;
     eprintln!("The wheel is {}", wheel.display());
     Ok(())
 }

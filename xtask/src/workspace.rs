@@ -1,5 +1,6 @@
 //! Where the checkout, its build outputs and the cache are.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
@@ -38,6 +39,12 @@ impl Workspace {
         command
     }
 
+    /// Removes the release build of our own crates. Cargo takes a build of the working tree and
+    /// one of a clone for each other, so this goes between the two.
+    pub(crate) fn clean_release(&self) -> Result<()> {
+        self.cargo("clean").args(["--quiet", "--release", "--workspace"]).run()
+    }
+
     /// Creates the first of `GROUP/1`, `GROUP/2`, … that the target folder does not have yet.
     pub(crate) fn fresh_folder(&self, group: &str) -> Result<PathBuf> {
         let parent = self.target.join(group);
@@ -68,7 +75,12 @@ pub(crate) fn metadata() -> Result<Value> {
 }
 
 fn cargo() -> Command {
-    let mut command = Command::new(setting("CARGO").unwrap_or("cargo".into()));
+    builder(setting("CARGO").unwrap_or("cargo".into()))
+}
+
+/// A command that is cargo or may run it, as maturin and pip do.
+pub(crate) fn builder(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
     // `cargo run` describes xtask in these. Some build scripts watch them, so passing them on would
     // rebuild those crates whenever one switches between `cargo xtask` and plain `cargo`.
     for (name, _) in env::vars_os() {
