@@ -147,11 +147,18 @@ async fn scan(snapshot: Snapshot) -> Result<()> {
     for segment in snapshot.segments().await? {
         for start in (0..segment.len()).step_by(SCANNED_ROWS as usize) {
             let slice = segment.slice(start..segment.len().min(start + SCANNED_ROWS));
-            for (_, bytes) in slice.read("n").await?.iter().flatten() {
-                sum += u64::from_le_bytes(bytes.try_into()?);
+            for numbers in slice.read("n").await?.to_stacked().iter() {
+                sum += numbers
+                    .data()
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .copied()
+                    .map(u64::from_le_bytes)
+                    .sum::<u64>();
             }
             for column in ["label", "caption"] {
-                cells += slice.read(column).await?.iter().flatten().count() as u64;
+                cells += slice.read(column).await?.len() as u64;
             }
         }
     }

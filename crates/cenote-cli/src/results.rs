@@ -3,7 +3,8 @@
 use std::io::{self, IsTerminal};
 
 use cenote::{
-    Cell, Column, Error, Kind, Result, fetch,
+    Cell, Column, Error, Kind, Result,
+    engine::{Located, read_columns},
     interop::{Format, TableWriter},
     tql::Rows,
 };
@@ -59,18 +60,11 @@ impl Output {
 
 async fn encode(format: Format, mut rows: Rows, exact: bool) -> Result<()> {
     let mut writer = TableWriter::new(format, rows.schema(), io::BufWriter::new(Out), exact)?;
-    while let Some(batch) = rows.next().await?.filter(|_| !Out::is_closed()) {
-        let (length, mut start, mut bytes) = (batch.first().map_or(0, Vec::len), 0, 0);
-        for end in 1..=length {
-            bytes += batch.iter().map(|cells| cells[end - 1].size()).sum::<u64>();
-            if bytes >= BATCH_BYTES || end == length {
-                let mut values = Vec::new();
-                for cells in &batch {
-                    values.push(fetch(&cells[start..end]).await?);
-                }
-                writer.write(&values)?;
-                (start, bytes) = (end, 0);
-            }
+    while let Some(mut batch) = rows.next_located().await?.filter(|_| !Out::is_closed()) {
+        while batch.first().is_some_and(|column| !column.is_empty()) {
+            let count = Located::rows_within(&batch, BATCH_BYTES);
+            let located = batch.iter_mut().map(|column| column.split_to(count)).collect();
+            writer.write_cells(read_columns(located, |_, cells| Ok(cells)).await?)?;
         }
     }
     writer.finish().map(warn_all)

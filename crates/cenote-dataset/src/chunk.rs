@@ -3,25 +3,24 @@
 use std::{
     collections::HashMap,
     ops::{Deref, Range},
-    sync::{Arc, OnceLock},
+    sync::Arc,
 };
 
 use bytes::Bytes;
 use cenote_format::{
     Column, Content, Context, Error, Kind, Result, Schema, Value,
-    layout::{
-        CHUNK_TARGET, ChunkIndex, ChunkRef, ClassMap, Home, PAGE_ROWS, Placement, Target,
-        decode_value,
-    },
+    layout::{CHUNK_TARGET, ChunkIndex, ChunkRef, ClassMap, Placement, Target, decode_value},
 };
 
 use crate::{
-    Cell, Snapshot,
+    Snapshot,
     storage::{PAYLOAD_CACHE, Storage, concurrently},
 };
 
 /// A chunk whose rows average up to this many bytes may be read whole and cached.
 const SMALL_ROW: u64 = 256;
+/// Ranges that are on average this close are read as one, and not sorted.
+const CLOSE_RANGES: u64 = 1 << 10;
 
 /// A column of a shared schema.
 #[derive(Clone, Debug)]
@@ -45,111 +44,98 @@ pub(crate) struct Chunk {
     pub(crate) stored: Arc<ChunkRef>,
     pub(crate) index: Arc<ChunkIndex>,
     pub(crate) column: SharedColumn,
-    classes: OnceLock<ClassMap>,
-    cached: bool,
+    pub(crate) is_cached: bool,
+}
+
+/// Parts of a chunk's payload, which have been checked.
+pub(crate) struct Pieces {
+    /// Ascending.
+    ranges: Vec<Range<u64>>,
+    payloads: Vec<Bytes>,
+}
+
+impl Pieces {
+    /// The piece that holds a range which is not empty, and the range's place in it.
+    #[inline]
+    fn find(&self, range: &Range<u64>) -> (&Bytes, Range<usize>) {
+        let at = self.ranges.partition_point(|read| read.end < range.end);
+        let start = self.ranges[at].start;
+        (&self.payloads[at], (range.start - start) as usize..(range.end - start) as usize)
+    }
+
+    /// The bytes of a range that was asked for, and is not empty.
+    #[inline]
+    pub(crate) fn get(&self, range: &Range<u64>) -> &[u8] {
+        let (payload, place) = self.find(range);
+        &payload[place]
+    }
 }
 
 impl Chunk {
-    /// The cells in these rows of chunks. Of a long index, it reads only the pages that they need.
-    pub(crate) async fn cells(
-        snapshot: &Snapshot,
-        column: &SharedColumn,
-        rows: &[(&Arc<ChunkRef>, u32)],
-    ) -> Result<Vec<Cell>> {
-        let neighbours = || rows.chunk_by(|a, b| Arc::ptr_eq(a.0, b.0));
-        // A bit for each page.
-        let mut paged = HashMap::<&Home, (&ChunkRef, u64)>::new();
-        for run in neighbours().filter(|run| !run[0].0.pages.is_empty()) {
-            let (_, wanted) = paged.entry(&run[0].0.home).or_insert((run[0].0, 0));
-            run.iter().for_each(|(_, row)| *wanted |= 1 << (row / PAGE_ROWS));
-        }
-        paged.retain(|_, (stored, wanted)| {
-            wanted.count_ones() as usize <= (stored.pages.len() / 4).max(2)
-                && !is_cached(snapshot, column, stored)
-                && !snapshot.storage().has_index(stored, column)
-        });
-        let mut pointers = Vec::with_capacity(rows.len());
-        for run in neighbours() {
-            let by_page = !run[0].0.pages.is_empty() && paged.contains_key(&run[0].0.home);
-            pointers
-                .extend(run.iter().map(|&(own, row)| (own, by_page.then_some(row / PAGE_ROWS))));
-        }
-        let chunks = Self::open_all(snapshot, column, &pointers).await?;
-        let cell = |at: usize| {
-            Cell::stored(&chunks[at], rows[at].1 - pointers[at].1.unwrap_or(0) * PAGE_ROWS)
-        };
-        Ok((0..rows.len()).map(cell).collect())
-    }
-
-    /// Opens the chunk of each pointer, or that page of it. Equal pointers give one `Chunk`.
-    pub(crate) async fn open_all(
-        snapshot: &Snapshot,
-        column: &SharedColumn,
-        pointers: &[(&Arc<ChunkRef>, Option<u32>)],
-    ) -> Result<Vec<Arc<Self>>> {
-        let (mut places, mut opening) = (Vec::with_capacity(pointers.len()), Vec::new());
-        let mut seen = HashMap::new();
-        for (at, &(stored, page)) in pointers.iter().enumerate() {
-            let is_same = |at: usize| Arc::ptr_eq(pointers[at].0, stored) && pointers[at].1 == page;
-            let place = match at.checked_sub(1) {
-                Some(before) if is_same(before) => places[before],
-                _ => *seen.entry((&stored.home, page)).or_insert_with(|| {
-                    opening.push(Self::open(snapshot, column, stored, page));
-                    opening.len() - 1
-                }),
-            };
-            places.push(place);
-        }
-        let chunks =
-            concurrently(opening).await.within(|| format!("column {:?}", column.name()))?;
-        Ok(places.into_iter().map(|place| chunks[place].clone()).collect())
-    }
-
-    async fn open(
+    /// Reads the index of a chunk, or of one page of it.
+    pub(crate) async fn open(
         snapshot: &Snapshot,
         column: &SharedColumn,
         stored: &Arc<ChunkRef>,
         page: Option<u32>,
     ) -> Result<Arc<Self>> {
         let storage = snapshot.storage().clone();
-        let (index, cached) = match page {
+        let (index, is_cached) = match page {
             Some(page) => (storage.page(stored, column, page).await?, false),
             None => (storage.index(stored, column).await?, is_cached(snapshot, column, stored)),
         };
         let (stored, column) = (stored.clone(), column.clone());
-        Ok(Arc::new(Self { storage, stored, index, column, classes: OnceLock::new(), cached }))
+        Ok(Arc::new(Self { storage, stored, index, column, is_cached }))
+    }
+
+    /// The bytes in the samples of some rows, wherever they are.
+    #[inline]
+    pub(crate) fn size_of(&self, rows: Range<u32>) -> u64 {
+        if !self.index.is_plain() {
+            return rows.map(|row| self.index.size(row)).fold(0, u64::saturating_add);
+        }
+        let payload = self.index.payload(rows);
+        payload.end - payload.start
     }
 
     /// Reads ranges of the payload, which may come in any order and overlap.
     pub(crate) async fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        let reads = self.plan(ranges);
-        let payloads = match &reads[..] {
-            [] => Ok(Vec::new()),
-            _ if self.cached => {
-                self.storage.whole_payload(&self.stored, &self.index).await.map(|whole| vec![whole])
-            }
-            _ => self.storage.payloads(&self.stored.home, &self.index, &reads).await,
-        };
-        let payloads = payloads.within(|| self.place())?;
+        let pieces = self.read_around(ranges).await?;
         let cut = |range: &Range<u64>| {
             if range.is_empty() {
                 return Bytes::new();
             }
-            let at = reads.partition_point(|read| read.end < range.end);
-            payloads[at].slice(
-                (range.start - reads[at].start) as usize..(range.end - reads[at].start) as usize,
-            )
+            let (payload, place) = pieces.find(range);
+            payload.slice(place)
         };
         Ok(ranges.iter().map(cut).collect())
     }
 
+    /// Reads the blocks that hold some ranges of the payload.
+    pub(crate) async fn read_around(&self, ranges: &[Range<u64>]) -> Result<Pieces> {
+        let ranges = self.plan(ranges);
+        let payloads = match &ranges[..] {
+            [] => Ok(Vec::new()),
+            _ if self.is_cached => {
+                self.storage.whole_payload(&self.stored, &self.index).await.map(|whole| vec![whole])
+            }
+            _ => self.storage.payloads(&self.stored.home, &self.index, &ranges).await,
+        };
+        Ok(Pieces { ranges, payloads: payloads.in_column(self.column.name())? })
+    }
+
     /// Ascending ranges that cover `ranges`, joined where they share a block or are neighbours.
     fn plan(&self, ranges: &[Range<u64>]) -> Vec<Range<u64>> {
-        let mut reads: Vec<_> = ranges.iter().filter(|range| !range.is_empty()).cloned().collect();
-        if self.cached && !reads.is_empty() {
-            let whole = 0..self.stored.stats.bytes;
-            return vec![whole];
+        let wanted = || ranges.iter().filter(|range| !range.is_empty()).cloned();
+        let hull = match wanted().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)) {
+            None => return Vec::new(),
+            Some(_) if self.is_cached => 0..self.stored.stats.bytes,
+            Some(hull) => hull,
+        };
+        if self.is_cached || hull.end - hull.start <= ranges.len() as u64 * CLOSE_RANGES {
+            return vec![hull];
         }
+        let mut reads: Vec<_> = wanted().collect();
         reads.sort_unstable_by_key(|read| read.start);
         reads.dedup_by(|next, kept| {
             let joins = next.start < kept.end
@@ -167,7 +153,12 @@ impl Chunk {
     pub(crate) async fn parts(&self, row: u32, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         if let Placement::Linked(size) = self.index.placement(row) {
             let target = self.target(row).await?;
-            return self.storage.links().read(&target, size, ranges).await.within(|| self.place());
+            return self
+                .storage
+                .links()
+                .read(&target, size, ranges)
+                .await
+                .in_column(self.column.name());
         }
         let start = self.index.payload(row..row + 1).start;
         let in_payload = |range: &Range<u64>| start + range.start..start + range.end;
@@ -196,45 +187,35 @@ impl Chunk {
     /// The sample of a row that is tiled or a link, from its payload.
     async fn follow(&self, row: u32, payload: Bytes) -> Result<Bytes> {
         if let Some(tiles) = self.index.tiles() {
-            return self.storage.tiled_region(tiles, &[]).await.within(|| self.place());
+            return self.storage.tiled_region(tiles, &[]).await.in_column(self.column.name());
         }
         let all = 0..self.index.size(row);
         let target = Target::from_payload(&payload, all.end).map_err(|error| self.blame(error))?;
         let read = self.storage.links().read(&target, all.end, &[all]).await;
-        Ok(read.within(|| self.place())?.pop().unwrap_or_default())
-    }
-
-    fn place(&self) -> String {
-        format!("column {:?}", self.column.name())
+        Ok(read.in_column(self.column.name())?.pop().unwrap_or_default())
     }
 
     pub(crate) fn blame(&self, error: Error) -> Error {
-        self.storage.blame_chunk(&self.stored.home, error).within(self.place())
+        self.storage.blame_chunk(&self.stored.home, error).in_column(self.column.name())
     }
 
-    fn classes(&self) -> Option<&ClassMap> {
-        (self.column.kind() == Kind::Label)
-            .then(|| self.classes.get_or_init(|| self.index.class_map(&self.column)))
+    /// If it holds labels, how about so many of them become class numbers.
+    pub(crate) fn classes(&self, labels: usize) -> Option<ClassMap<'_>> {
+        (self.column.kind() == Kind::Label).then(|| self.index.class_map(&self.column, labels))
     }
 
     /// The value of a row, from its sample's bytes.
     pub(crate) fn value(&self, row: u32, payload: Bytes) -> Result<Value> {
         let Some(form) = self.index.form(row) else { return Ok(Value::Null) };
-        decode_value(&self.column, form, payload, self.classes()).map_err(|error| self.blame(error))
-    }
-
-    /// Payloads as stored, with any labels outside sequences as the column's class numbers.
-    pub(crate) fn renumber(&self, payloads: Bytes) -> Result<Bytes> {
-        match self.classes().filter(|_| self.column.nesting() == 0) {
-            Some(classes) => classes.apply(&payloads).map_err(|error| self.blame(error)),
-            None => Ok(payloads),
-        }
+        let classes = self.classes(payload.len() / 4);
+        decode_value(&self.column, form, payload, classes.as_ref())
+            .map_err(|error| self.blame(error))
     }
 }
 
 /// Whether a chunk is read whole and kept. If its column did not fit the cache, a shuffled reader
 /// would fetch a chunk for each row.
-fn is_cached(snapshot: &Snapshot, column: &Column, stored: &ChunkRef) -> bool {
+pub(crate) fn is_cached(snapshot: &Snapshot, column: &Column, stored: &ChunkRef) -> bool {
     let row = stored.stats.bytes.div_ceil(stored.stats.rows.max(1).into());
     (column.kind().content() != Content::Media || stored.stats.outside > 0)
         && row <= SMALL_ROW

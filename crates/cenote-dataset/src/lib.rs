@@ -21,24 +21,28 @@
 //! # Ok::<(), cenote_format::Error>(())
 //! ```
 
+mod admit;
 mod cell;
-mod cells;
 mod chunk;
 mod compare;
 mod draft;
 mod link;
 mod link_check;
+mod locate;
+mod located;
 mod parts;
 mod place;
 mod random;
 mod region;
 mod repack;
+mod runs;
 mod sample;
 mod scan;
 mod segment;
 mod snapshot;
 mod source;
 mod storage;
+mod stored_cells;
 mod tile_writer;
 mod tiles;
 mod tree;
@@ -46,23 +50,24 @@ mod upload;
 mod writer;
 
 pub use cell::{Cell, fetch};
-#[doc(hidden)]
-pub use cells::Cells;
 pub use link::{link_to, link_to_range};
 #[doc(hidden)]
 pub use segment::{Bounds, Segment};
 pub use snapshot::{Snapshot, Summary};
 pub use source::{IntoRowSource, Origin, RowSource};
 
-/// What `cenote-version` builds on. Applications do not need it, and it may change in any release.
+/// What the other crates build on. Applications do not need it, and it may change in any release.
 #[doc(hidden)]
 pub mod engine {
     pub use crate::{
+        admit::{Admitted, admit_row},
         compare::same_cells,
         link_check::StoredLink,
+        located::Located,
         random::os_random,
-        sample::{Sample, admit_row},
-        scan::Scan,
+        runs::Runs,
+        sample::{Sample, Samples},
+        scan::{Scan, locate_column, read_columns},
         storage::{Storage, concurrently},
         writer::Writer,
     };

@@ -111,7 +111,12 @@ impl Cell {
 async fn slab(chunk: &Chunk, row: u32, form: &Form, range: &Range<usize>) -> Result<Tensor> {
     let stride = chunk.index.size(row) / form.shape[0] as u64;
     let bytes = range.start as u64 * stride..range.end as u64 * stride;
-    let data = chunk.renumber(chunk.parts(row, &[bytes]).await?.pop().unwrap_or_default())?;
+    let mut data = chunk.parts(row, &[bytes]).await?.pop().unwrap_or_default();
+    if let Some(classes) = chunk.classes(data.len() / 4) {
+        let mut labels = data.to_vec();
+        classes.apply(&mut labels).map_err(|error| chunk.blame(error))?;
+        data = labels.into();
+    }
     let mut shape = form.shape.clone();
     shape[0] = range.len();
     Tensor::new(form.dtype, shape, data)

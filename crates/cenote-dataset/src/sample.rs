@@ -1,11 +1,11 @@
-//! Values as they go into chunks: checked against their columns, indexed, or left behind links.
+//! Values as they go into chunks: whole, indexed, in tiles, or left behind links.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use cenote_format::{
-    Codec, Column, Content, Context, Error, Form, Kind, Link, Result, Schema, Tensor, Value,
-    layout::{CHUNK_UPPER, ChunkRef, Placement, Target},
+    Column, Error, Form, Kind, Result, Tensor, Value,
+    layout::{CHUNK_UPPER, CellBuffer, ChunkRef, Placement, Target},
 };
 use cenote_media::VideoIndex;
 
@@ -32,6 +32,47 @@ pub(crate) enum Stored {
     Large(Tensor),
     /// The chunk of a sample that already is.
     Tiled(Arc<ChunkRef>),
+}
+
+/// The contents of many cells of one column, in the form in which they are stored.
+#[derive(Clone, Debug)]
+pub enum Samples {
+    /// Arrays, text or bytes that need no tiles.
+    Buffer(CellBuffer),
+    /// Any contents.
+    Each(Vec<Sample>),
+}
+
+impl Samples {
+    pub(crate) fn are_all_null(&self) -> bool {
+        match self {
+            Self::Buffer(buffer) => buffer.is_all_null(),
+            Self::Each(samples) => {
+                samples.iter().all(|sample| matches!(sample.0, Stored::Whole(Value::Null)))
+            }
+        }
+    }
+
+    pub(crate) fn take(&self, rows: &[usize]) -> Self {
+        match self {
+            Self::Buffer(buffer) => Self::Buffer(buffer.take(rows)),
+            Self::Each(samples) => {
+                Self::Each(rows.iter().map(|&row| samples[row].clone()).collect())
+            }
+        }
+    }
+}
+
+impl From<CellBuffer> for Samples {
+    fn from(buffer: CellBuffer) -> Self {
+        Self::Buffer(buffer)
+    }
+}
+
+impl From<Vec<Sample>> for Samples {
+    fn from(samples: Vec<Sample>) -> Self {
+        Self::Each(samples)
+    }
 }
 
 impl Sample {
@@ -92,63 +133,4 @@ fn frame_index(column: &Column, value: &Value) -> Result<Option<Bytes>> {
         return Err(Error::invalid(format!("the file is {}, not {}", index.form(), video.form())));
     }
     Ok(Some(index.to_bytes().into()))
-}
-
-/// A row's values as its columns take them, in the order of the columns.
-pub fn admit_row(
-    schema: &Schema,
-    row: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
-) -> Result<Vec<Option<Value>>> {
-    admit_as(schema, row, |_, value| Ok(value))
-}
-
-/// Like [`admit_row`], with each value then made into something else.
-pub(crate) fn admit_as<T: Clone>(
-    schema: &Schema,
-    row: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
-    make: impl Fn(&Column, Value) -> Result<T>,
-) -> Result<Vec<Option<T>>> {
-    let columns = schema.columns();
-    let (mut samples, mut next) = (vec![None; columns.len()], 0);
-    for (name, value) in row {
-        let name = name.as_ref();
-        // Rows usually name columns in order, which spares a wide schema the search.
-        let at = if columns.get(next).is_some_and(|column| column.name() == name) {
-            next
-        } else {
-            schema.index_of(name)?
-        };
-        let (column, place) = (&columns[at], || format!("column {name:?}"));
-        let value = column.admit(as_media(column, value, column.nesting()).within(place)?)?;
-        if samples[at].replace(make(column, value).within(place)?).is_some() {
-            return Err(Error::invalid(format!("column {name:?} is given twice")));
-        }
-        next = at + 1;
-    }
-    Ok(samples)
-}
-
-/// Takes bytes for a media column as a file, and encodes an array if the column has a codec.
-fn as_media(column: &Column, value: Value, nesting: usize) -> Result<Value> {
-    if column.kind().content() != Content::Media {
-        return Ok(value);
-    }
-    let inspect = |file: &Bytes| cenote_media::inspect(column.kind(), file.clone());
-    Ok(match (value, column.codec()) {
-        (Value::Sequence(items), _) if nesting > 0 => {
-            let item = |item| as_media(column, item, nesting - 1);
-            Value::Sequence(items.into_iter().map(item).collect::<Result<_>>()?)
-        }
-        (Value::Bytes(file), _) => inspect(&file)?.into(),
-        (Value::Link(link), _) => {
-            let Value::Bytes(file) = link.sample() else { return Ok(Value::Link(link)) };
-            let media = inspect(file).within(|| format!("{:?}", Link::shown(link.location())))?;
-            let whole = Link::new(link.location(), media);
-            link.offset().into_iter().fold(whole, Link::starting_at).into()
-        }
-        (Value::Tensor(array), Some(codec)) if codec != Codec::Raw => {
-            inspect(cenote_media::encode(&array, codec)?.bytes())?.into()
-        }
-        (value, _) => value,
-    })
 }

@@ -4,16 +4,11 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use cenote_format::{
-    Codec, DType, Form, IdSet, Result, Value,
-    layout::{CHUNK_ROWS, Spans, Stats, decode_value},
+    Cells, Codec, DType, Form, IdSet, Result, Value,
+    layout::{Spans, Stats, decode_value},
 };
 
-use crate::{
-    Cell, Cells, Snapshot,
-    cells::Run,
-    chunk::{Chunk, SharedColumn},
-    tree::Leaf,
-};
+use crate::{Snapshot, chunk::SharedColumn, locate::locate, located::Located, tree::Leaf};
 
 /// Consecutive rows of a snapshot. It may have millions, so [`slice`](Segment::slice) it into
 /// batches before reading.
@@ -115,46 +110,14 @@ impl Segment {
             .ceil() as u64)
     }
 
-    async fn runs(&self, column: &str) -> Result<Vec<Run>> {
-        let (column, spans) = self.spans(column)?;
-        let pointers: Vec<_> = spans.as_slice().iter().map(|span| (&span.chunk, None)).collect();
-        let mut written = spans
-            .as_slice()
-            .iter()
-            .zip(Chunk::open_all(&self.snapshot, &column, &pointers).await?)
-            .peekable();
-        let mut runs = Vec::new();
-        for ids in self.ids.runs() {
-            let mut next = ids.start;
-            while next < ids.end {
-                let run = match written.next_if(|(span, _)| span.ids.start == next) {
-                    Some((span, chunk)) => Run { chunk: Some(chunk), rows: span.rows() },
-                    None => {
-                        let end =
-                            written.peek().map_or(ids.end, |(span, _)| span.ids.start.min(ids.end));
-                        Run { chunk: None, rows: 0..(end - next).min(CHUNK_ROWS.into()) as u32 }
-                    }
-                };
-                next += run.rows.len() as u64;
-                runs.push(run);
-            }
-        }
-        Ok(runs)
-    }
-
     /// A column's cells, with their forms and sizes and no payload read.
-    pub async fn locate(&self, column: &str) -> Result<Vec<Cell>> {
-        let runs = self.runs(column).await?;
-        let cells = runs.iter().flat_map(|run| {
-            run.rows.clone().map(|row| {
-                run.chunk.as_ref().map_or_else(Cell::default, |chunk| Cell::stored(chunk, row))
-            })
-        });
-        Ok(cells.collect())
+    pub async fn locate(&self, column: &str) -> Result<Located> {
+        let column = self.snapshot.shared_column(column)?;
+        locate(&self.snapshot, &column, std::slice::from_ref(&self.leaf), self.ids.runs()).await
     }
 
-    /// A column's payloads.
+    /// A column's values.
     pub async fn read(&self, column: &str) -> Result<Cells> {
-        Cells::read(self.runs(column).await?).await
+        self.locate(column).await?.read().await
     }
 }

@@ -4,15 +4,12 @@ use std::{fmt, sync::Arc};
 
 use cenote_format::{
     Codec, Column, DType, Error, IdSet, Result, RowId, Schema, Shape, Value,
-    layout::{Child, Forms, Fragment, Patch, Tree},
+    layout::{Forms, Fragment, Patch, Tree},
 };
 use cenote_store::Store;
 
 use crate::{
-    Cell, Segment,
-    chunk::{Chunk, SharedColumn},
-    fetch,
-    storage::Storage,
+    Cell, Segment, admit::Admitted, chunk::SharedColumn, fetch, locate::no_row, storage::Storage,
     writer::Writer,
 };
 
@@ -63,7 +60,11 @@ impl Snapshot {
                 )));
             }
             writer.ready().await?;
-            writer.append(&empty.schema, RowId(id), names.zip(row))?;
+            writer.append(
+                &empty.schema,
+                RowId(id),
+                Admitted::row(&empty.schema, names.zip(row))?,
+            )?;
         }
         empty.patched(&writer.flush().await?.into()).await
     }
@@ -118,53 +119,12 @@ impl Snapshot {
 
     /// The ids of the rows at these positions, which may come in any order.
     pub async fn ids_at(&self, positions: &[u64]) -> Result<Vec<RowId>> {
-        let mut order: Vec<(u64, usize)> = positions.iter().copied().zip(0..).collect();
-        order.sort_unstable();
-        if let Some((last, _)) = order.last().filter(|(last, _)| *last >= self.len()) {
-            return Err(Error::not_found(format!(
-                "no row at position {last}: there are {} rows",
-                self.len()
-            )));
-        }
-        let wanted = |child: &Child, start| {
-            let next = order.get(order.partition_point(|(position, _)| *position < start));
-            next.is_some_and(|(position, _)| *position < start + child.rows)
-        };
-        let leaves = self.storage.leaves(&self.tree, wanted).await?;
-        let (mut ids, mut order) = (vec![RowId(0); positions.len()], order.iter().peekable());
-        for leaf in leaves {
-            let mut start = leaf.position;
-            for run in leaf.fragment().ids.runs() {
-                let end = start + (run.end - run.start);
-                while let Some((position, place)) = order.next_if(|(position, _)| *position < end) {
-                    ids[*place] = RowId(run.start + (position - start));
-                }
-                start = end;
-            }
-        }
-        Ok(ids)
+        Ok(self.id_runs(&positions.into()).await?.iter().map(RowId).collect())
     }
 
     /// A column's cells in these rows, with their forms and sizes and no payload read.
     pub async fn cells(&self, column: &str, ids: &[RowId]) -> Result<Vec<Cell>> {
-        let column = self.shared_column(column)?;
-        let leaves = self.storage.leaves_with(&self.tree, &ids.iter().copied().collect()).await?;
-        let (mut rows, mut places) = (Vec::new(), Vec::new());
-        for (place, &id) in ids.iter().enumerate() {
-            let leaf =
-                leaves.get(leaves.partition_point(|leaf| leaf.fragment().ids.hull().end <= id.0));
-            let fragment =
-                leaf.map(|leaf| leaf.fragment()).filter(|fragment| fragment.ids.contains(id));
-            if let Some(span) = fragment.ok_or_else(|| no_row(id))?.column(column.id()).find(id) {
-                rows.push((&span.chunk, span.row + (id.0 - span.ids.start) as u32));
-                places.push(place);
-            }
-        }
-        let mut cells = vec![Cell::default(); ids.len()];
-        for (cell, place) in Chunk::cells(self, &column, &rows).await?.into_iter().zip(places) {
-            cells[place] = cell;
-        }
-        Ok(cells)
+        self.locate_ids(column, &ids.iter().map(|id| id.0).collect()).await?.into_cells()
     }
 
     /// A column's values in these rows. Encoded media stay encoded.
@@ -210,10 +170,6 @@ impl Snapshot {
     pub(crate) fn shared_column(&self, name: &str) -> Result<SharedColumn> {
         Ok(SharedColumn { index: self.schema.index_of(name)?, schema: self.schema.clone() })
     }
-}
-
-fn no_row(id: RowId) -> Error {
-    Error::not_found(format!("no row has the _id {id}"))
 }
 
 /// What `cenote-version` builds on.

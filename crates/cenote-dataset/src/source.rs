@@ -10,7 +10,7 @@ use cenote_format::{
 use cenote_store::{Stats, Store};
 use futures::stream::BoxStream;
 
-use crate::{Cell, Snapshot};
+use crate::{Cell, Snapshot, located::Located, runs::Runs};
 
 /// Rows in a fixed order, addressed by position: a snapshot, or the result of a query.
 ///
@@ -46,16 +46,11 @@ pub trait RowSource: Send + Sync + 'static {
         false
     }
 
-    /// Like [`locate`](Self::locate), but it may stop, after the first position, once the cells that
-    /// it has computed hold `budget` bytes.
+    /// Like [`locate`](Self::locate), with no [`Cell`] for each. It may stop, after the first
+    /// position, once the cells that it has computed hold `budget` bytes.
     #[doc(hidden)]
-    async fn locate_some(
-        &self,
-        column: &str,
-        positions: &[u64],
-        _budget: u64,
-    ) -> Result<Vec<Cell>> {
-        self.locate(column, positions).await
+    async fn locate_runs(&self, column: &str, positions: &Runs, _budget: u64) -> Result<Located> {
+        Ok(self.locate(column, &positions.iter().collect::<Vec<_>>()).await?.into())
     }
 
     /// The requests that its store has had so far.
@@ -143,7 +138,11 @@ impl RowSource for Snapshot {
     }
 
     async fn locate(&self, column: &str, positions: &[u64]) -> Result<Vec<Cell>> {
-        self.cells(column, &self.ids_at(positions).await?).await
+        self.locate_positions(column, &positions.into()).await?.into_cells()
+    }
+
+    async fn locate_runs(&self, column: &str, positions: &Runs, _: u64) -> Result<Located> {
+        self.locate_positions(column, positions).await
     }
 
     fn stats(&self) -> Stats {
@@ -183,8 +182,8 @@ impl<T: RowSource + ?Sized> RowSource for Arc<T> {
         T::is_computed(self, column)
     }
 
-    async fn locate_some(&self, column: &str, positions: &[u64], budget: u64) -> Result<Vec<Cell>> {
-        T::locate_some(self, column, positions, budget).await
+    async fn locate_runs(&self, column: &str, positions: &Runs, budget: u64) -> Result<Located> {
+        T::locate_runs(self, column, positions, budget).await
     }
 
     fn stats(&self) -> Stats {

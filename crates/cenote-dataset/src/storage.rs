@@ -4,7 +4,7 @@ use std::{fmt, hash::Hash, io, ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use cenote_format::{
-    Column, ColumnId, Error, ErrorKind, Result, Schema,
+    Column, ColumnId, Error, ErrorKind, ErrorPlace, Result, Schema,
     layout::{
         Child, ChunkIndex, ChunkRef, Extent, Home, Link, ManifestBuilder, Node, Page, Record,
     },
@@ -19,7 +19,7 @@ const NODE_CACHE: u64 = 128 << 20;
 const SCHEMA_CACHE: u64 = 16 << 20;
 const INDEX_CACHE: u64 = 256 << 20;
 pub(crate) const PAYLOAD_CACHE: u64 = 64 << 20;
-/// How much larger a parsed node or schema is than its compressed record, roughly.
+/// How much larger a parsed schema is than its compressed record, roughly.
 const EXPANSION: u64 = 16;
 /// `verify` reads a chunk in steps of this size.
 const VERIFY_STEP: u64 = 16 << 20;
@@ -83,11 +83,9 @@ impl Storage {
 
     /// Names the object in an error from parsing it.
     pub fn blame(&self, path: impl fmt::Display, error: Error) -> Error {
-        let verdict = if error.kind() == ErrorKind::Corrupt { " is corrupt" } else { "" };
-        error.within(format_args!(
-            "{}/{path}{verdict}",
-            self.store().location().trim_end_matches('/')
-        ))
+        let is_corrupt = error.kind() == ErrorKind::Corrupt;
+        let object = format!("{}/{path}", self.store().location().trim_end_matches('/'));
+        error.at(if is_corrupt { ErrorPlace::Damaged(object) } else { ErrorPlace::Object(object) })
     }
 
     /// The error for a failed read of an object that metadata refers to.
@@ -124,7 +122,7 @@ impl Storage {
             Link::Fresh(node) => return Ok(node.clone()),
             Link::Stored(extent) => extent,
         };
-        let load = async { Ok((Arc::new(self.record(extent).await?), extent.length * EXPANSION)) };
+        let load = async { Ok(weighed(Arc::new(self.record(extent).await?))) };
         let node = self.0.nodes.get_or_load(extent, load).await?;
         child.check(&node).map_err(|error| self.blame(extent.object, error))?;
         Ok(node)
@@ -136,7 +134,7 @@ impl Storage {
             self.store().put(&manifest.name.to_string(), vec![manifest.bytes.into()]).await?;
         }
         for (extent, node) in manifest.nodes {
-            self.0.nodes.cache().insert(extent, (node, extent.length * EXPANSION));
+            self.0.nodes.cache().insert(extent, weighed(node));
         }
         Ok(())
     }
@@ -294,6 +292,11 @@ impl Storage {
         }
         Ok(())
     }
+}
+
+fn weighed(node: Arc<Node>) -> (Arc<Node>, u64) {
+    let memory = node.memory() as u64;
+    (node, memory)
 }
 
 impl fmt::Debug for Storage {

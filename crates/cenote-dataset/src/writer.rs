@@ -8,14 +8,16 @@ use std::{
 
 use cenote_format::{
     Codec, Column, ColumnId, Error, Form, IdSet, Result, RowId, Schema, Value,
-    layout::{ChunkBuilder, ChunkRef, Fragment, Span, Stamp},
+    layout::{CellBuffer, ChunkBuilder, ChunkRef, Fragment, Span, Stamp},
 };
 use tokio::task::JoinHandle;
 
 use crate::{
+    admit::Admitted,
     draft::Draft,
     random::os_random,
-    sample::{Sample, Stored, admit_as},
+    runs::Runs,
+    sample::{Sample, Samples, Stored},
     storage::Storage,
     tile_writer::TileWriter,
     tiles::on_all_axes,
@@ -30,10 +32,12 @@ const LEAST_UPLOAD: u64 = 256 << 10;
 const MAX_OPEN: u64 = 128 << 20;
 /// What an open chunk holds for each row, beyond its payload.
 const ROW_OVERHEAD: u64 = 12;
+/// Up to this many nulls are written to keep the ids of an open chunk consecutive.
+const MAX_FILLER: usize = 256;
 
-/// Writes cells in bounded memory. Await [`Writer::ready`] before each row.
+/// Writes cells in bounded memory. Await [`Writer::ready`] before each batch.
 ///
-/// No write of a row waits, and `ready` and `flush` may be cancelled, so no row is half written.
+/// No write of a batch waits, and `ready` and `flush` may be cancelled, so none is half written.
 #[derive(Debug)]
 pub struct Writer {
     pub(crate) uploader: Uploader,
@@ -61,6 +65,15 @@ struct OpenChunk {
 impl OpenChunk {
     fn has(&self, id: RowId) -> bool {
         self.runs.iter().any(|(ids, _)| ids.contains(&id.0))
+    }
+
+    fn add_ids(&mut self, ids: Range<u64>, stamp: Stamp) {
+        match self.runs.last_mut() {
+            Some((last, last_stamp)) if (last.end, *last_stamp) == (ids.start, stamp) => {
+                last.end = ids.end;
+            }
+            _ => self.runs.push((ids, stamp)),
+        }
     }
 
     fn size(&self) -> u64 {
@@ -107,40 +120,99 @@ impl Writer {
         self.settle(Some(MAX_UPLOADING)).await
     }
 
-    /// Writes a new row. If a value is refused, none of the row is written.
-    pub fn append(
-        &mut self,
-        schema: &Schema,
-        id: RowId,
-        row: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
-    ) -> Result<()> {
-        for (column, sample) in schema.columns().iter().zip(admit_as(schema, row, Sample::new)?) {
-            // A null is written only to keep an open chunk's ids consecutive.
-            let sample = sample.unwrap_or(Sample(Stored::Whole(Value::Null)));
-            if !matches!(sample.0, Stored::Whole(Value::Null))
-                || self.open.contains_key(&column.id())
-            {
-                self.put_sample(column, id, self.stamp, sample)?;
+    /// Writes new rows, with consecutive ids from `first` on.
+    pub fn append(&mut self, schema: &Schema, first: RowId, rows: Admitted) -> Result<()> {
+        let (ids, count) = (first.0..first.0 + rows.rows as u64, rows.rows);
+        let runs = [(ids.clone(), self.stamp)];
+        for (place, samples) in rows.columns {
+            if !samples.are_all_null() {
+                self.put_samples(&schema.columns()[place], &runs, samples)?;
+            }
+        }
+        let ends_here =
+            |open: &OpenChunk| open.runs.last().is_some_and(|run| run.0.end == ids.start);
+        let behind = self.open.iter().filter(|(_, open)| count <= MAX_FILLER && ends_here(open));
+        for column in behind.filter_map(|(id, _)| schema.by_id(*id)).collect::<Vec<_>>() {
+            // A tiled cell of these rows is in an upload already, and a null would replace it.
+            if self.closed.get(&column.id()).is_none_or(|closed| closed.end <= ids.start) {
+                self.put_buffer(column, &runs, &CellBuffer::nulls(count))?;
             }
         }
         match self.new_rows.last_mut() {
-            Some(run) if run.end == id.0 => run.end += 1,
-            _ => self.new_rows.push(id.0..id.0 + 1),
+            Some(run) if run.end == ids.start => run.end = ids.end,
+            _ => self.new_rows.push(ids),
         }
         Ok(())
     }
 
-    /// Writes some cells of a row. If a value is refused, none is written.
-    pub fn update(
+    /// Writes some cells of rows that exist. Of two rows with one id, the later counts.
+    pub fn update(&mut self, schema: &Schema, ids: &Runs, mut rows: Admitted) -> Result<()> {
+        // Each break in the order of the ids would cost a span.
+        let sorted;
+        let mut ids = ids;
+        if !ids.is_ascending() {
+            let mut order: Vec<(u64, usize)> = ids.iter().zip(0..).collect();
+            order.sort_unstable_by_key(|&(id, row)| (id, std::cmp::Reverse(row)));
+            order.dedup_by_key(|(id, _)| *id);
+            let places: Vec<usize> = order.iter().map(|(_, row)| *row).collect();
+            rows.columns.iter_mut().for_each(|(_, samples)| *samples = samples.take(&places));
+            sorted = order.into_iter().map(|(id, _)| id).collect::<Runs>();
+            ids = &sorted;
+        }
+        let runs: Vec<_> = ids.as_slice().iter().map(|run| (run.clone(), self.stamp)).collect();
+        for (place, samples) in rows.columns {
+            self.put_samples(&schema.columns()[place], &runs, samples)?;
+        }
+        Ok(())
+    }
+
+    /// Writes cells as they are to be stored. `runs` has their ascending ids, with their stamps.
+    pub fn put_samples(
         &mut self,
-        schema: &Schema,
-        id: RowId,
-        row: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
+        column: &Column,
+        runs: &[(Range<u64>, Stamp)],
+        samples: Samples,
     ) -> Result<()> {
-        let mut samples = schema.columns().iter().zip(admit_as(schema, row, Sample::new)?);
-        samples.try_for_each(|(column, sample)| {
-            sample.map_or(Ok(()), |sample| self.put_sample(column, id, self.stamp, sample))
-        })
+        match samples {
+            Samples::Buffer(buffer) => self.put_buffer(column, runs, &buffer),
+            Samples::Each(samples) => {
+                let cells = runs.iter().flat_map(|(ids, stamp)| ids.clone().map(|id| (id, *stamp)));
+                for ((id, stamp), sample) in cells.zip(samples) {
+                    self.put_sample(column, RowId(id), stamp, sample)?;
+                }
+                Ok(())
+            }
+        }
+    }
+
+    fn put_buffer(
+        &mut self,
+        column: &Column,
+        runs: &[(Range<u64>, Stamp)],
+        cells: &CellBuffer,
+    ) -> Result<()> {
+        self.drafts.retain(|draft| {
+            let run = runs.get(runs.partition_point(|(ids, _)| ids.end <= draft.id.0));
+            draft.column.id() != column.id() || !run.is_some_and(|run| run.0.contains(&draft.id.0))
+        });
+        let (mut runs, mut run) = (runs.iter().cloned(), (0..0, self.stamp));
+        let mut done = 0;
+        while done < cells.len() {
+            self.fill(column, cells.table().size_of(done) as usize, |open| {
+                let mut left = open.builder.extend(column, cells, done)? as u64;
+                done += left as usize;
+                while left > 0 {
+                    if run.0.is_empty() {
+                        run = runs.next().ok_or_else(|| Error::invalid("a cell has no id"))?;
+                    }
+                    let end = run.0.end.min(run.0.start + left);
+                    open.add_ids(run.0.start..end, run.1);
+                    (left, run.0.start) = (left - (end - run.0.start), end);
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
     }
 
     /// Writes one cell, whose value its column has admitted.
@@ -200,18 +272,28 @@ impl Writer {
         size: usize,
         add: impl FnOnce(&mut ChunkBuilder) -> Result<()>,
     ) -> Result<()> {
+        self.fill(column, size, |open| {
+            add(&mut open.builder)?;
+            open.add_ids(id.0..id.0 + 1, stamp);
+            Ok(())
+        })
+    }
+
+    /// Lets `add` put rows, of which the first has about `size` bytes, in a column's open chunk.
+    fn fill(
+        &mut self,
+        column: &Column,
+        size: usize,
+        add: impl FnOnce(&mut OpenChunk) -> Result<()>,
+    ) -> Result<()> {
         if self.open.get(&column.id()).is_some_and(|open| !open.builder.has_room_for(size)) {
             self.close(column.id());
         }
         let start = || OpenChunk { builder: ChunkBuilder::new(column), runs: Vec::new() };
         let open = self.open.entry(column.id()).or_insert_with(start);
         let before = open.size();
-        if let Err(error) = add(&mut open.builder) {
+        if let Err(error) = add(open) {
             return Err(self.failure.insert(error).clone());
-        }
-        match open.runs.last_mut() {
-            Some((ids, last)) if (ids.end, *last) == (id.0, stamp) => ids.end += 1,
-            _ => open.runs.push((id.0..id.0 + 1, stamp)),
         }
         self.open_size += open.size() - before;
         if open.builder.is_full() {

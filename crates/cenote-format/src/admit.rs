@@ -1,7 +1,9 @@
-//! The check of a value against its column, at the write.
+//! The check of values against their column, at the write.
 
 use crate::{
-    Codec, Column, Content, Context, DType, Error, Form, Kind, Result, Tensor, Value, column::Axes,
+    Codec, Column, Content, Context, DType, Error, Form, Kind, Result, Tensor, Value,
+    column::Axes,
+    layout::{CellBuffer, RowTable},
 };
 
 impl Column {
@@ -11,7 +13,67 @@ impl Column {
     /// Nothing else is converted: an array of another dtype is refused.
     #[doc(hidden)]
     pub fn admit(&self, value: Value) -> Result<Value> {
-        self.admit_nested(value, self.nesting()).within(|| format!("column {:?}", self.name()))
+        self.admit_nested(value, self.nesting()).in_column(self.name())
+    }
+
+    /// Gives many cells as [`admit`](Self::admit) would, from their forms and a pass over their bytes.
+    ///
+    /// With `None` they must be admitted one by one, which converts them or finds the bad one.
+    #[doc(hidden)]
+    pub fn admit_buffer(&self, cells: &CellBuffer) -> Option<CellBuffer> {
+        if !cells.has_sound_sizes() || (self.nesting() > 0 && !cells.is_all_null()) {
+            return None;
+        }
+        let are_scalars = || cells.table().forms().iter().all(|form| form.shape.is_empty());
+        let cells = match (cells.content(), self.kind().content()) {
+            _ if cells.is_all_null() => return Some(cells.clone()),
+            _ if self.kind() == Kind::Label => self.class_buffer(cells)?,
+            (Content::Array, Content::Array) if are_scalars() => cells.cast(self.dtype()?).ok()?,
+            (Content::Array, Content::Media) => cells.clone(),
+            (given, taken) if given == taken => cells.clone(),
+            _ => return None,
+        };
+        cells.table().forms().iter().try_for_each(|form| self.check_form(form)).ok()?;
+        match cells.content() {
+            Content::Text if self.kind() == Kind::Json => {
+                let check = |row| self.check_elements(&cells.value(row)?);
+                (0..cells.len()).try_for_each(check).ok()?;
+            }
+            Content::Text => _ = cells.as_text().ok()?,
+            Content::Bytes => {}
+            _ => {
+                let dtype = cells.dtype()?;
+                let all =
+                    Tensor::new(dtype, [cells.data().len() / dtype.size()], cells.data().clone());
+                self.check_elements(&all.ok()?.into()).ok()?;
+            }
+        }
+        Some(cells)
+    }
+
+    /// Names or whole numbers as class numbers, if the column has all those classes.
+    fn class_buffer(&self, cells: &CellBuffer) -> Option<CellBuffer> {
+        if cells.content() != Content::Text {
+            let numbers = cells
+                .dtype()
+                .filter(|dtype| dtype.is_integer())
+                .and(cells.cast(DType::I32).ok())?;
+            let labels = numbers.data().as_chunks().0.iter();
+            let greatest = labels.map(|label| u32::from_le_bytes(*label) as usize).max();
+            return greatest.is_none_or(|number| number < self.classes().len()).then_some(numbers);
+        }
+        let form = Form::new(Codec::Raw, DType::I32, []);
+        let (mut table, mut numbers) = (RowTable::default(), Vec::new());
+        for cell in cells.iter() {
+            let Some((_, name)) = cell else {
+                table.push(None, 0, 1);
+                continue;
+            };
+            let number = self.classes().find(str::from_utf8(name).ok()?)?;
+            numbers.extend((number as i32).to_le_bytes());
+            table.push(Some(&form), 4, 1);
+        }
+        CellBuffer::new(Content::Array, table, numbers.into()).ok()
     }
 
     fn admit_nested(&self, value: Value, nesting: usize) -> Result<Value> {

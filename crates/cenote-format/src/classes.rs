@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use foldhash::fast::RandomState;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result, suggest};
@@ -20,8 +21,8 @@ struct Table {
     entries: Vec<(String, String)>,
     /// The first entry of each class.
     firsts: Vec<usize>,
-    by_name: HashMap<String, usize>,
-    by_key: HashMap<String, usize>,
+    by_name: HashMap<String, usize, RandomState>,
+    by_key: HashMap<String, usize, RandomState>,
 }
 
 impl Table {

@@ -87,13 +87,6 @@ macro_rules! dtypes {
             pub(crate) fn read(self, bytes: &[u8]) -> Number {
                 match self { $(Self::$variant => <$type>::read(bytes).to_number()),* }
             }
-
-            pub(crate) fn write(self, number: Number, out: &mut Vec<u8>) -> Option<()> {
-                match self {
-                    $(Self::$variant => out.extend(bytemuck::bytes_of(&<$type>::from_number(number)?))),*
-                }
-                Some(())
-            }
         }
 
         $(impl sealed::Sealed for $type {})*
@@ -107,7 +100,41 @@ dtypes!(
     F16 "float16" f16, BF16 "bfloat16" bf16, F32 "float32" f32, F64 "float64" f64
 );
 
+/// Evaluates `$body` with `$T` as the Rust type of a dtype.
+macro_rules! with_element {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        with_element!($dtype, $T => $body; Bool bool, U8 u8, U16 u16, U32 u32, U64 u64, I8 i8,
+            I16 i16, I32 i32, I64 i64, F16 half::f16, BF16 half::bf16, F32 f32, F64 f64)
+    };
+    ($dtype:expr, $T:ident => $body:expr; $($variant:ident $type:ty),*) => {
+        match $dtype {
+            $($crate::DType::$variant => {
+                type $T = $type;
+                $body
+            })*
+        }
+    };
+}
+pub(crate) use with_element;
+
+/// Converts elements, or gives the first that does not fit.
+fn convert<From: Element, To: Element>(elements: &[u8]) -> Result<Vec<u8>, Number> {
+    let elements = elements.chunks_exact(size_of::<From>());
+    let mut converted = vec![0; elements.len() * size_of::<To>()];
+    for (from, to) in elements.zip(converted.chunks_exact_mut(size_of::<To>())) {
+        let number = From::read(from).to_number();
+        to.copy_from_slice(bytemuck::bytes_of(&To::from_number(number).ok_or(number)?));
+    }
+    Ok(converted)
+}
+
 impl DType {
+    /// Elements of this dtype in another. Floats are rounded; one that does not fit is an error.
+    pub(crate) fn convert(self, elements: &[u8], to: Self) -> Result<Vec<u8>> {
+        with_element!(self, From => with_element!(to, To => convert::<From, To>(elements)))
+            .map_err(|number| Error::invalid(format!("{number} does not fit {to}")))
+    }
+
     /// Whether it is one of the four float types.
     pub fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)

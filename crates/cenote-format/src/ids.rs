@@ -1,6 +1,6 @@
 //! Row ids, and sets of them.
 
-use std::{fmt, ops::Range};
+use std::{fmt, ops::Range, sync::OnceLock};
 
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +13,9 @@ use crate::{Error, Result};
 pub struct RowId(pub u64);
 
 impl RowId {
+    /// The name under which ids are a column.
+    #[doc(hidden)]
+    pub const COLUMN: &str = "_id";
     /// Rows that are not committed yet have ids from here on, which the commit replaces.
     #[doc(hidden)]
     pub const PROVISIONAL: Self = Self(1 << 62);
@@ -28,14 +31,34 @@ impl fmt::Display for RowId {
 }
 
 /// A set of row ids, held as runs.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Eq, Serialize, Deserialize)]
 #[serde(try_from = "Vec<u64>", into = "Vec<u64>")]
 pub struct IdSet {
     /// Ascending, never empty and never touching.
     runs: Vec<Range<u64>>,
+    /// How many ids there are up to the end of each run, once that has been asked.
+    counts: OnceLock<Box<[u64]>>,
+}
+
+impl PartialEq for IdSet {
+    fn eq(&self, other: &Self) -> bool {
+        self.runs == other.runs
+    }
 }
 
 impl IdSet {
+    fn new(runs: Vec<Range<u64>>) -> Self {
+        Self { runs, counts: OnceLock::new() }
+    }
+
+    fn counts(&self) -> &[u64] {
+        let add = |count: &mut u64, run: &Range<u64>| {
+            *count += run.end - run.start;
+            Some(*count)
+        };
+        self.counts.get_or_init(|| self.runs.iter().scan(0, add).collect())
+    }
+
     /// The ids in runs that come in any order and may overlap.
     pub fn from_runs(runs: impl IntoIterator<Item = Range<u64>>) -> Self {
         let mut runs: Vec<_> = runs.into_iter().filter(|run| !run.is_empty()).collect();
@@ -47,7 +70,7 @@ impl IdSet {
             }
             touches
         });
-        Self { runs }
+        Self::new(runs)
     }
 
     /// The runs of consecutive ids, ascending.
@@ -57,7 +80,7 @@ impl IdSet {
 
     /// How many ids there are.
     pub fn len(&self) -> u64 {
-        self.runs.iter().map(|run| run.end - run.start).sum()
+        self.counts().last().copied().unwrap_or(0)
     }
 
     /// Whether there are none.
@@ -78,8 +101,15 @@ impl IdSet {
 
     /// Whether it has this id.
     pub fn contains(&self, id: RowId) -> bool {
+        self.run_with(id).is_some()
+    }
+
+    /// The run that has this id.
+    #[doc(hidden)]
+    #[inline]
+    pub fn run_with(&self, id: RowId) -> Option<&Range<u64>> {
         let at = self.runs.partition_point(|run| run.end <= id.0);
-        self.runs.get(at).is_some_and(|run| run.start <= id.0)
+        self.runs.get(at).filter(|run| run.start <= id.0)
     }
 
     /// Whether it has an id in `range`.
@@ -108,20 +138,26 @@ impl IdSet {
     /// The ids in `range`.
     #[must_use]
     pub fn within(&self, range: Range<u64>) -> Self {
-        Self { runs: self.clip(range).collect() }
+        Self::new(self.clip(range).collect())
     }
 
     /// The ids at these places of the ascending order.
     #[must_use]
     pub fn slice(&self, places: Range<u64>) -> Self {
-        let mut before = 0;
-        Self::from_runs(self.runs.iter().map(|run| {
-            let length = run.end - run.start;
-            let id = |place: u64| run.start + place.saturating_sub(before).min(length);
-            let part = id(places.start)..id(places.end);
-            before += length;
-            part
-        }))
+        Self::new(self.runs_at(places).collect())
+    }
+
+    /// The runs of the ids at these places of the ascending order.
+    #[doc(hidden)]
+    #[inline]
+    pub fn runs_at(&self, places: Range<u64>) -> impl Iterator<Item = Range<u64>> + '_ {
+        let counts = self.counts();
+        let first = counts.partition_point(|count| *count <= places.start);
+        let part = move |(run, count): (&Range<u64>, &u64)| {
+            let id = |place: u64| run.end - count.saturating_sub(place).min(run.end - run.start);
+            id(places.start)..id(places.end)
+        };
+        self.runs[first..].iter().zip(&counts[first..]).map(part).take_while(|run| !run.is_empty())
     }
 
     /// The ids in either set.
@@ -134,13 +170,13 @@ impl IdSet {
     #[must_use]
     pub fn intersection(&self, other: &Self) -> Self {
         let runs = self.clip(other.hull()).flat_map(|run| other.clip(run));
-        Self { runs: runs.collect() }
+        Self::new(runs.collect())
     }
 
     /// The ids that `other` lacks.
     #[must_use]
     pub fn difference(&self, other: &Self) -> Self {
-        Self { runs: self.runs.iter().flat_map(|run| other.gaps(run.clone())).collect() }
+        Self::new(self.runs.iter().flat_map(|run| other.gaps(run.clone())).collect())
     }
 }
 

@@ -1,7 +1,7 @@
 //! Cenote's Tensor Storage Format as types and bytes. It does no I/O.
 //!
 //! The top level has what every part of Cenote speaks: [`Schema`], [`Column`], [`Value`],
-//! [`Tensor`] and [`Error`]. The [`layout`] module has what is stored: chunks, manifests and log
+//! [`Tensor`], [`Cells`] and [`Error`]. The [`layout`] module has what is stored: chunks, manifests and log
 //! entries, as `docs/format.md` specifies them.
 //!
 //! ```
@@ -23,6 +23,7 @@ compile_error!("Cenote needs a 64-bit little-endian target");
 
 mod admit;
 mod boxes;
+mod cells;
 mod classes;
 mod column;
 mod dtype;
@@ -39,10 +40,11 @@ mod tensor;
 mod value;
 
 pub use boxes::{BoxFormat, BoxUnit};
+pub use cells::Cells;
 pub use classes::Classes;
 pub use column::{Column, ColumnId, Compression, Metadata};
 pub use dtype::{DType, Element, Number};
-pub use error::{Context, Error, ErrorKind, Result};
+pub use error::{Context, Error, ErrorKind, ErrorPlace, Result, Setting};
 pub use form::{Codec, Form, Media, Rate};
 pub use half::{bf16, f16};
 pub use ids::{IdSet, RowId};

@@ -1,16 +1,44 @@
 //! A dataset's columns and metadata.
 
-use std::collections::HashSet;
+use std::{collections::HashMap, fmt};
 
+use foldhash::fast::RandomState;
 use serde::{Deserialize, Serialize};
 
 use crate::{Column, ColumnId, Error, Metadata, Result, suggest};
 
 /// A dataset's columns, in order, and its metadata.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Parts")]
 pub struct Schema {
     columns: Vec<Column>,
     metadata: Metadata,
+    /// The place of each column.
+    #[serde(skip)]
+    by_name: HashMap<String, usize, RandomState>,
+    #[serde(skip)]
+    by_id: HashMap<ColumnId, usize, RandomState>,
+}
+
+#[derive(Deserialize)]
+struct Parts {
+    columns: Vec<Column>,
+    metadata: Metadata,
+}
+
+impl From<Parts> for Schema {
+    fn from(Parts { columns, metadata }: Parts) -> Self {
+        let by_name = columns.iter().map(|column| column.name.clone()).zip(0..).collect();
+        let by_id = columns.iter().map(Column::id).zip(0..).collect();
+        Self { columns, metadata, by_name, by_id }
+    }
+}
+
+impl fmt::Debug for Schema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut schema = f.debug_struct("Schema");
+        schema.field("columns", &self.columns).field("metadata", &self.metadata).finish()
+    }
 }
 
 impl Schema {
@@ -26,7 +54,7 @@ impl Schema {
     /// A schema of columns that come from other versions of one schema, and keep their ids.
     #[doc(hidden)]
     pub fn from_parts(columns: Vec<Column>, metadata: Metadata) -> Result<Self> {
-        let schema = Self { columns, metadata };
+        let schema = Self::from(Parts { columns, metadata });
         schema.check()?;
         Ok(schema)
     }
@@ -38,18 +66,18 @@ impl Schema {
 
     /// The column of this name, if there is one.
     pub fn get(&self, name: &str) -> Option<&Column> {
-        self.columns.iter().find(|column| column.name == name)
+        Some(&self.columns[*self.by_name.get(name)?])
     }
 
     /// The column with this id, if there is one.
     #[doc(hidden)]
     pub fn by_id(&self, id: ColumnId) -> Option<&Column> {
-        self.columns.iter().find(|column| column.id == id)
+        Some(&self.columns[*self.by_id.get(&id)?])
     }
 
     /// The place of a column. The error suggests the nearest name.
     pub fn index_of(&self, name: &str) -> Result<usize> {
-        self.columns.iter().position(|column| column.name == name).ok_or_else(|| {
+        self.by_name.get(name).copied().ok_or_else(|| {
             let names = self.columns.iter().map(Column::name);
             Error::not_found(format!("no column {name:?}{}", suggest(name, names)))
         })
@@ -105,13 +133,22 @@ impl Schema {
         while self.by_id(column.id).is_some() {
             column.id = ColumnId(fnv(column.id.0, 1));
         }
+        self.by_name.insert(column.name.clone(), self.columns.len());
+        self.by_id.insert(column.id, self.columns.len());
         self.columns.push(column);
         Ok(())
     }
 
     /// Removes a column.
     pub fn remove(&mut self, name: &str) -> Result<Column> {
-        Ok(self.columns.remove(self.index_of(name)?))
+        let index = self.index_of(name)?;
+        let column = self.columns.remove(index);
+        self.by_name.remove(name);
+        self.by_id.remove(&column.id);
+        for place in self.by_name.values_mut().chain(self.by_id.values_mut()) {
+            *place -= usize::from(*place > index);
+        }
+        Ok(column)
     }
 
     /// Renames a column.
@@ -122,6 +159,8 @@ impl Schema {
         if from != to {
             self.check_free(to)?;
         }
+        self.by_name.remove(from);
+        self.by_name.insert(to.to_owned(), index);
         self.columns[index] = renamed;
         Ok(())
     }
@@ -134,10 +173,9 @@ impl Schema {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        let (mut names, mut ids) = (HashSet::new(), HashSet::new());
-        for column in &self.columns {
+        for (index, column) in self.columns.iter().enumerate() {
             column.check()?;
-            if !names.insert(&column.name) || !ids.insert(column.id) {
+            if self.by_name[&column.name] != index || self.by_id[&column.id] != index {
                 return Err(Error::invalid(format!("column {:?} is there twice", column.name)));
             }
         }

@@ -159,12 +159,7 @@ impl Tensor {
         if dtype == self.dtype {
             return Ok(self.clone());
         }
-        let mut data = Vec::with_capacity(self.numbers().len() * dtype.size());
-        for number in self.numbers() {
-            let misfit = || Error::invalid(format!("{number} does not fit {dtype}"));
-            dtype.write(number, &mut data).ok_or_else(misfit)?;
-        }
-        Self::new(dtype, &self.shape, data)
+        Self::new(dtype, &self.shape, self.dtype.convert(&self.data, dtype)?)
     }
 }
 

@@ -32,7 +32,6 @@ mod format;
 mod formats;
 mod import;
 mod location;
-mod npy;
 mod paths;
 mod progress;
 mod source;
@@ -46,5 +45,3 @@ pub use format::Format;
 pub use import::{ImportOptions, ImportReport, OnError, Skipped, UrlReport, import};
 pub use progress::Progress;
 pub use table::TableWriter;
-#[doc(hidden)]
-pub use table::to_arrow;

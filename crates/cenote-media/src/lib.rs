@@ -25,8 +25,12 @@
 mod audio;
 mod cursor;
 mod dispatch;
+#[doc(hidden)]
+pub mod file;
 mod guard;
 mod image;
+#[doc(hidden)]
+pub mod npy;
 mod ply;
 mod video;
 mod volume;

@@ -13,7 +13,7 @@ use arrow::{
     error::ArrowError,
     ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream},
 };
-use cenote::{Classes, Error};
+use cenote::{Classes, Error, arrow::misfit};
 use parquet::{
     arrow::ArrowWriter,
     file::{metadata::KeyValue, properties::WriterProperties},
@@ -22,7 +22,6 @@ use pyo3::{prelude::*, types::PyCapsule};
 use serde_json::{Map, json};
 
 use crate::{
-    arrow_export::misfit,
     arrow_stream::CAPSULE,
     callback::with_python,
     error::{Result, guarded},

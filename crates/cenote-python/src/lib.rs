@@ -4,7 +4,6 @@
 //! this module.
 
 mod array;
-mod arrow_export;
 mod arrow_import;
 mod arrow_stream;
 mod callback;

@@ -1,11 +1,12 @@
 //! The first rows, for people to look at.
 
+use cenote::engine::locate_column;
 use cenote::{
     Cell, Codec, Column, DType, Kind, Result, RowSource, Tensor,
     media::{Recipe, Rect, Renderer, encode},
 };
 
-use crate::rows::{ID, id_cells};
+use crate::rows::ID;
 
 /// The longer side of a thumbnail.
 const SIDE: usize = 96;
@@ -18,7 +19,7 @@ pub(crate) type Table = Vec<Vec<(String, Option<Vec<u8>>)>>;
 pub(crate) async fn first_rows(source: &dyn RowSource, rows: u64, pictures: bool) -> Result<Table> {
     let positions: Vec<u64> = (0..rows.min(source.len())).collect();
     let mut columns = vec![Column::scalar(ID, DType::I64)];
-    let mut cells = vec![id_cells(source, &positions).await?];
+    let mut cells = vec![locate_column(source, ID, &positions[..].into(), 0).await?.into_cells()?];
     for column in source.schema().columns() {
         columns.push(column.clone());
         cells.push(source.locate(column.name(), &positions).await?);

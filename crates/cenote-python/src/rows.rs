@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use cenote::{Content, DType, Error, IntoRowSource, RowSource, Value, View, fetch};
+use cenote::{
+    Content, DType, Error, IntoRowSource, RowSource, Value, View, engine::locate_column, fetch,
+};
 use futures::future::try_join_all;
 use pyo3::prelude::*;
 
@@ -71,10 +73,7 @@ impl Rows {
     }
 
     async fn locate(&self, name: &str, positions: &[u64]) -> cenote::Result<Vec<cenote::Cell>> {
-        match name {
-            ID => id_cells(&*self.source, positions).await,
-            _ => self.source.locate_some(name, positions, READ_BYTES).await,
-        }
+        locate_column(&*self.source, name, &positions.into(), READ_BYTES).await?.into_cells()
     }
 
     /// The values of as many of the first positions as fit [`READ_BYTES`].
@@ -109,13 +108,6 @@ impl Rows {
         }
         try_join_all(reads).await
     }
-}
-
-pub(crate) async fn id_cells(
-    source: &dyn RowSource,
-    positions: &[u64],
-) -> cenote::Result<Vec<cenote::Cell>> {
-    Ok(source.ids(positions).await?.iter().map(|id| Value::from(id.0 as i64).into()).collect())
 }
 
 #[pymethods]

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::{array::ArrayRef, array::AsArray, datatypes::Int64Type};
-use cenote_dataset::{Cell, Snapshot};
-use cenote_format::{Column, Result, RowId, Value};
+use arrow::{
+    array::{Array, ArrayRef, AsArray},
+    datatypes::Int64Type,
+};
+use cenote_dataset::{Snapshot, engine::Located};
+use cenote_format::{Column, Result, Value};
 use cenote_version::Dataset;
 use datafusion::{
     execution::{SendableRecordBatchStream, SessionState},
@@ -23,7 +26,7 @@ use crate::{
     sources::{Slot, Sources},
     syntax::shown_name,
     tables::Opened,
-    types::{self, Typed, packed, packed::Entry},
+    types::{self, Typed, packed},
 };
 
 /// What one statement's queries run against.
@@ -135,21 +138,23 @@ impl Output {
     }
 
     /// It reads no payload.
-    pub(crate) async fn cells(&self, array: &ArrayRef, sources: &Sources) -> Result<Vec<Cell>> {
-        let entries = match self {
+    pub(crate) async fn locate(&self, array: &ArrayRef, sources: &Sources) -> Result<Located> {
+        match self {
             Self::Ids(slot) => {
-                let entry = |id: Option<i64>| {
-                    id.map_or(Entry::Value(Value::Null), |id| {
-                        Entry::Stored(*slot, RowId(id as u64))
-                    })
+                let ids = array.as_primitive::<Int64Type>();
+                let (snapshot, name) =
+                    (&sources.snapshots()[slot.snapshot], sources.column(*slot).name());
+                let Some(nulls) = ids.nulls().filter(|nulls| nulls.null_count() > 0) else {
+                    let ids = ids.values().iter().map(|&id| id as u64).collect();
+                    return snapshot.locate_ids(name, &ids).await;
                 };
-                array.as_primitive::<Int64Type>().iter().map(entry).collect()
+                let present = ids.iter().flatten().map(|id| id as u64).collect();
+                snapshot.locate_ids(name, &present).await?.spread(nulls.iter())
             }
-            Self::Values(_) if *array.data_type() == packed::data_type() => packed::unpack(array)?,
-            Self::Values(column) => {
-                return Ok(types::to_values(array, column)?.into_iter().map(Cell::from).collect());
+            Self::Values(_) if *array.data_type() == packed::data_type() => {
+                Ok(sources.cells(packed::unpack(array)?).await?.into())
             }
-        };
-        sources.cells(entries).await
+            Self::Values(column) => Ok(types::to_cells(array, column)?.into()),
+        }
     }
 }

@@ -2,8 +2,8 @@
 
 use std::{fmt, sync::Arc};
 
-use cenote_dataset::Cell;
-use cenote_format::{Column, Content, Result, Value};
+use cenote_dataset::{Cell, engine::Located};
+use cenote_format::{Cells, Column, Content, Result, Value};
 use futures::{
     StreamExt, TryStreamExt,
     future::try_join_all,
@@ -21,7 +21,7 @@ use crate::{
 pub struct Rows {
     columns: Vec<Column>,
     warnings: Vec<String>,
-    batches: BoxStream<'static, Result<Vec<Vec<Cell>>>>,
+    batches: BoxStream<'static, Result<Vec<Located>>>,
 }
 
 impl Rows {
@@ -40,6 +40,13 @@ impl Rows {
     /// A stored tensor, file or text comes as a cell whose form and size are known, and whose payload
     /// has not been read.
     pub async fn next(&mut self) -> Result<Option<Vec<Vec<Cell>>>> {
+        let Some(columns) = self.next_located().await? else { return Ok(None) };
+        columns.into_iter().map(Located::into_cells).collect::<Result<_>>().map(Some)
+    }
+
+    /// Like [`next`](Self::next), with no [`Cell`] for each.
+    #[doc(hidden)]
+    pub async fn next_located(&mut self) -> Result<Option<Vec<Located>>> {
         let batch = engine::run(self.batches.try_next()).await;
         if !matches!(batch, Ok(Some(_))) {
             // A stream that failed must neither run again nor seem to have ended well.
@@ -65,7 +72,7 @@ impl Rows {
                     outputs
                         .iter()
                         .zip(batch.columns())
-                        .map(|(output, array)| output.cells(array, sources)),
+                        .map(|(output, array)| output.locate(array, sources)),
                 )
                 .await
             }
@@ -86,9 +93,8 @@ impl Rows {
     }
 
     pub(crate) fn of_values(table: Vec<(Column, Vec<Value>)>, warnings: Vec<String>) -> Self {
-        let cells =
-            |(column, values): (_, Vec<_>)| (column, values.into_iter().map(Cell::from).collect());
-        let (columns, batch): (Vec<Column>, Vec<Vec<Cell>>) = table.into_iter().map(cells).unzip();
+        let cells = |(column, values): (_, Vec<_>)| (column, Cells::from(values).into());
+        let (columns, batch): (Vec<Column>, Vec<Located>) = table.into_iter().map(cells).unzip();
         let has_rows = batch.iter().any(|cells| !cells.is_empty());
         Self { columns, warnings, batches: stream::iter(has_rows.then_some(Ok(batch))).boxed() }
     }

@@ -4,9 +4,12 @@ use std::{fmt::Write, ops::ControlFlow, sync::Arc};
 
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use async_trait::async_trait;
-use cenote_dataset::{Cell, RowSource};
+use cenote_dataset::{
+    Cell, RowSource,
+    engine::{Located, Runs, locate_column},
+};
 use cenote_format::{
-    Column, Context as _, DType, Error, Result, RowId, Schema, Value,
+    Column, Context as _, DType, Error, Result, RowId, Schema,
     layout::{self, CommitId, Operation, Provenance, ViewRecord},
 };
 use cenote_store::Stats;
@@ -115,7 +118,7 @@ impl View {
         self.schema().columns().iter().try_for_each(|column| schema.add(column.clone()))?;
         *schema.metadata_mut(None)? = self.schema().metadata().clone();
         let (record, rows) = (self.record(Default::default())?, WithIds(self.clone(), schema));
-        self.context().dataset.save_copied_view(name, record, if_taken, &rows).await
+        self.context().dataset.save_copied_view(name, record, if_taken, Arc::new(rows)).await
     }
 
     fn record(&self, pins: layout::Pins) -> Result<ViewRecord> {
@@ -280,18 +283,16 @@ impl RowSource for WithIds {
     }
 
     async fn locate(&self, column: &str, positions: &[u64]) -> Result<Vec<Cell>> {
-        self.locate_some(column, positions, u64::MAX).await
+        self.locate_runs(column, &positions.into(), u64::MAX).await?.into_cells()
     }
 
     fn is_computed(&self, column: &str) -> bool {
         self.0.is_computed(column)
     }
 
-    async fn locate_some(&self, column: &str, positions: &[u64], budget: u64) -> Result<Vec<Cell>> {
-        if column != IDS {
-            return self.0.locate_some(column, positions, budget).await;
-        }
-        Ok(self.ids(positions).await?.iter().map(|id| Value::from(id.0 as i64).into()).collect())
+    async fn locate_runs(&self, column: &str, positions: &Runs, budget: u64) -> Result<Located> {
+        let column = if column == IDS { RowId::COLUMN } else { column };
+        locate_column(&self.0, column, positions, budget).await
     }
 
     fn stats(&self) -> Stats {

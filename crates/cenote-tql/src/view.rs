@@ -8,7 +8,10 @@ use arrow::{
     datatypes::{DataType, Int64Type},
 };
 use async_trait::async_trait;
-use cenote_dataset::{Cell, Origin, RowSource};
+use cenote_dataset::{
+    Cell, Origin, RowSource,
+    engine::{Located, Runs},
+};
 use cenote_format::{
     Context as _, Error, Result, RowId, Schema, Value,
     layout::{CommitId, Operation, Provenance},
@@ -293,9 +296,13 @@ impl View {
     }
 
     /// What a column takes of these rows.
-    fn inputs(&self, column: &ViewColumn, positions: &[u64]) -> Result<RecordBatch> {
-        let (held, indexes) =
-            (self.held.project(&column.inputs).plainly()?, self.indexes(positions)?);
+    fn inputs(&self, column: &ViewColumn, positions: &Runs) -> Result<RecordBatch> {
+        self.require(positions)?;
+        let held = self.held.project(&column.inputs).plainly()?;
+        if let [run] = positions.as_slice() {
+            return Ok(held.slice(run.start as usize, positions.len()));
+        }
+        let indexes = UInt64Array::from_iter_values(positions.iter());
         let arrays = held.columns().iter().map(|array| take(array, &indexes, None));
         let options = RecordBatchOptions::new().with_row_count(Some(positions.len()));
         let arrays = arrays.collect::<Result<_, _>>().plainly()?;
@@ -321,7 +328,8 @@ impl View {
             match program.attempt(&inputs.slice(cells.len(), rows), room).await? {
                 Attempt::TooLarge(bytes) => rows = fitting(rows, bytes).min(rows - 1),
                 Attempt::Done(arrays, read) => {
-                    let step = output.cells(&arrays[0], &self.parts.sources).await?;
+                    let step =
+                        output.locate(&arrays[0], &self.parts.sources).await?.into_cells()?;
                     let made = step.iter().map(Cell::size).fold(0, u64::saturating_add);
                     (rows, held) = (fitting(rows, made.max(read)), held.saturating_add(made));
                     cells.extend(step);
@@ -331,13 +339,14 @@ impl View {
         Ok(cells)
     }
 
-    fn indexes(&self, positions: &[u64]) -> Result<UInt64Array> {
-        match positions.iter().find(|&&position| position >= self.len()) {
-            Some(position) => Err(Error::not_found(format!(
-                "there is no position {position} in a view of {} rows",
+    fn require(&self, positions: &Runs) -> Result<()> {
+        match positions.hull().end {
+            end if end > self.len() => Err(Error::not_found(format!(
+                "there is no position {} in a view of {} rows",
+                end - 1,
                 self.len()
             ))),
-            None => Ok(positions.to_vec().into()),
+            _ => Ok(()),
         }
     }
 }
@@ -380,12 +389,12 @@ impl RowSource for View {
     }
 
     async fn ids(&self, positions: &[u64]) -> Result<Vec<RowId>> {
-        self.indexes(positions)?;
+        self.require(&positions.into())?;
         Ok(positions.iter().map(|&at| self.id_at(at)).collect())
     }
 
     async fn locate(&self, column: &str, positions: &[u64]) -> Result<Vec<Cell>> {
-        self.locate_some(column, positions, u64::MAX).await
+        self.locate_runs(column, &positions.into(), u64::MAX).await?.into_cells()
     }
 
     fn selected_id(&self) -> Option<usize> {
@@ -396,14 +405,14 @@ impl RowSource for View {
         self.schema().index_of(column).is_ok_and(|at| self.parts.columns[at].program.is_some())
     }
 
-    async fn locate_some(&self, name: &str, positions: &[u64], budget: u64) -> Result<Vec<Cell>> {
+    async fn locate_runs(&self, name: &str, positions: &Runs, budget: u64) -> Result<Located> {
         let column = &self.parts.columns[self.schema().index_of(name)?];
         let inputs = self.inputs(column, positions)?;
         let Some(program) = &column.program else {
-            return column.output.cells(inputs.column(0), &self.parts.sources).await;
+            return column.output.locate(inputs.column(0), &self.parts.sources).await;
         };
         let cells = engine::run(self.compute((program, &column.output), inputs, budget)).await;
-        cells.within(|| format!("column {name:?}"))
+        cells.map(Located::from).in_column(name)
     }
 
     fn stats(&self) -> Stats {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use cenote_dataset::{
     Snapshot,
-    engine::{Sample, Writer, concurrently},
+    engine::{Located, Writer, concurrently},
 };
 use cenote_format::{
     Column, ColumnId, IdSet, Result, RowId, Schema,
@@ -14,13 +14,15 @@ use cenote_format::{
 use crate::{
     Commit, Dataset,
     commit::Version,
-    compare::{ROWS_AT_ONCE, runs_to_read},
+    compare::ROWS_AT_ONCE,
     protocol::{Attempts, check_floor},
     reconcile::everything,
 };
 
 /// A chunk below both of these is joined with its neighbours.
 const LOWER_BOUND: (u64, u32) = (CHUNK_TARGET / 4, CHUNK_ROWS / 4);
+/// How many bytes of cells are read at once.
+const BYTES_AT_ONCE: u64 = 32 << 20;
 
 /// What a compaction did.
 #[derive(Clone, Debug, Default)]
@@ -170,15 +172,18 @@ async fn rewrite(
     writer: &mut Writer,
 ) -> Result<()> {
     for start in (0..ids.len()).step_by(ROWS_AT_ONCE as usize) {
-        let ids: Vec<RowId> = ids.slice(start..start + ROWS_AT_ONCE).iter().collect();
-        let cells = snapshot.cells(column.name(), &ids).await?;
-        for run in runs_to_read(&cells) {
-            for (&id, sample) in ids[run.clone()].iter().zip(Sample::of_cells(&cells[run]).await?) {
-                if let Some(span) = spans.find(id) {
-                    writer.ready().await?;
-                    writer.put_sample(column, id, span.stamp, sample)?;
-                }
-            }
+        let ids = ids.slice(start..start + ROWS_AT_ONCE);
+        let mut located = [snapshot.locate_ids(column.name(), &(&ids).into()).await?];
+        let mut done = 0;
+        while done < ids.len() {
+            let count = Located::rows_within(&located, BYTES_AT_ONCE);
+            let samples = located[0].split_to(count).read_as_stored().await?;
+            let written = spans.only(&ids.slice(done..done + count as u64));
+            let runs: Vec<_> =
+                written.as_slice().iter().map(|span| (span.ids.clone(), span.stamp)).collect();
+            writer.ready().await?;
+            writer.put_samples(column, &runs, samples)?;
+            done += count as u64;
         }
     }
     writer.close(column.id());

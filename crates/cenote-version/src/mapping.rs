@@ -206,9 +206,10 @@ impl Mapping {
         tx.record_rows(Operation::Transform, self.source.as_ref()).await?;
 
         // Stored cells hold nothing yet, so enough of them are taken to keep every core busy.
-        let mut scan = Scan::new(self.source.as_ref(), &self.inputs).unread();
+        let mut scan = Scan::new(self.source.clone(), &self.inputs).unread();
         while let Some((positions, columns)) = scan.next().await? {
-            let tasks = self.tasks(positions, columns).await?;
+            let columns = columns.into_iter().map(|column| column.into_cells());
+            let tasks = self.tasks(positions, columns.collect::<Result<_>>()?).await?;
             let runs: Vec<_> = tasks.into_iter().map(|task| work.clone().run(task)).collect();
             let mut done = stream::iter(runs).buffered(self.threads * 2);
             while let Some(rows) = done.try_next().await? {

@@ -1,15 +1,14 @@
 //! Any rows, as a new dataset.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
-use cenote_dataset::{Cell, IntoRowSource, RowSource, engine::Scan, fetch};
-use cenote_format::{Column, Context, Error, Result, Value, layout::Operation};
-use cenote_store::Store;
-use futures::{
-    TryStreamExt,
-    future::{try_join, try_join_all},
-    stream::BoxStream,
+use cenote_dataset::{
+    Cell, IntoRowSource, RowSource,
+    engine::{Admitted, Located, Scan, read_columns},
 };
+use cenote_format::{Cells, Column, Context, Error, ErrorPlace, Result, RowId, layout::Operation};
+use cenote_store::Store;
+use futures::{TryStreamExt, future::try_join, stream::BoxStream};
 
 use crate::{Dataset, IntoStore, Staged, Transaction, place::exists, protocol::PROBE};
 
@@ -69,9 +68,9 @@ impl Materialization {
         }
         let mut tx = target.transaction(self.message).await?;
         tx.reads.vacancy = true;
-        let (rows, observer) = (self.rows.as_ref(), self.observer.as_mut());
+        let (rows, observer) = (&self.rows, self.observer.as_mut());
         let copied = match rows.staged_in(target.store()) {
-            Some(parts) => add_parts(rows, parts, target.store(), &mut tx, observer).await,
+            Some(parts) => add_parts(rows.as_ref(), parts, target.store(), &mut tx, observer).await,
             None => copy_rows(rows, &mut tx, observer).await,
         };
         match copied {
@@ -96,7 +95,7 @@ impl Materialization {
         if target.commit().is_some() {
             return Err(occupied(target.store().location()));
         }
-        let (rows, mut tx) = (self.rows.as_ref(), target.transaction(self.message).await?);
+        let (rows, mut tx) = (&self.rows, target.transaction(self.message).await?);
         rows.schema().columns().iter().try_for_each(|column| tx.add_column(column.clone()))?;
         match append_rows(rows, first, &mut tx, &mut self.observer).await {
             Ok(()) => tx.stage().await,
@@ -116,11 +115,11 @@ pub(crate) fn occupied(location: &str) -> Error {
 
 /// Puts columns, rows and their lineage in a transaction that has none.
 pub(crate) async fn copy_rows(
-    rows: &dyn RowSource,
+    rows: &Arc<dyn RowSource>,
     tx: &mut Transaction,
     observer: &mut Observer,
 ) -> Result<()> {
-    describe(rows, tx).await?;
+    describe(rows.as_ref(), tx).await?;
     append_rows(rows, 0, tx, observer).await
 }
 
@@ -159,17 +158,17 @@ async fn describe(rows: &dyn RowSource, tx: &mut Transaction) -> Result<()> {
 
 /// An error numbers the rows from `first`.
 async fn append_rows(
-    rows: &dyn RowSource,
+    rows: &Arc<dyn RowSource>,
     first: u64,
     tx: &mut Transaction,
     observer: &mut Observer,
 ) -> Result<()> {
     let columns = rows.schema().columns();
-    let mut scan = Scan::new(rows, columns.iter().map(Column::name));
+    let mut scan = Scan::new(rows.clone(), columns.iter().map(Column::name));
     let (mut next, mut bytes) = (Batch::read(&mut scan, columns).await?, 0u64);
     while let Some(batch) = next {
-        let end = batch.start + batch.rows as u64;
-        bytes = batch.cells.iter().flatten().map(Cell::size).fold(bytes, u64::saturating_add);
+        let end = batch.positions.end;
+        bytes = bytes.saturating_add(batch.size);
         let write = batch.write(first, tx, columns);
         (next, ()) = try_join(Batch::read(&mut scan, columns), write).await?;
         observer(end, bytes);
@@ -177,48 +176,45 @@ async fn append_rows(
     Ok(())
 }
 
-/// Consecutive rows, with a list for each column.
+/// Consecutive rows.
 struct Batch {
-    start: u64,
-    rows: usize,
-    cells: Vec<Vec<Cell>>,
-    /// Null for a cell that is copied by tiles.
-    values: Vec<Vec<Value>>,
-}
-
-/// Whether a sample, which may be larger than memory, can be copied a few tiles at a time.
-fn goes_by_tiles(column: &Column, cell: &Cell) -> bool {
-    cell.is_tiled() && column.takes_any_elements()
+    positions: Range<u64>,
+    size: u64,
+    /// For each column, with a null in place of each of `tiled`.
+    cells: Vec<Cells>,
+    /// Samples that may be larger than memory, and are copied a few tiles at a time. Each has its
+    /// column and its row.
+    tiled: Vec<(usize, u64, Cell)>,
 }
 
 impl Batch {
-    async fn read(scan: &mut Scan<'_>, columns: &[Column]) -> Result<Option<Self>> {
-        let Some((positions, cells)) = scan.next().await? else { return Ok(None) };
-        let mut fetches = Vec::new();
-        for (column, cells) in columns.iter().zip(&cells) {
-            let whole = |cell: &Cell| match goes_by_tiles(column, cell) {
-                true => Cell::default(),
-                false => cell.clone(),
-            };
-            let whole: Vec<Cell> = cells.iter().map(whole).collect();
-            fetches.push(async move { fetch(&whole).await });
+    async fn read(scan: &mut Scan, columns: &[Column]) -> Result<Option<Self>> {
+        let Some((positions, mut located)) = scan.next().await? else { return Ok(None) };
+        let size = located.iter().map(Located::size).fold(0, u64::saturating_add);
+        let mut tiled = Vec::new();
+        for (place, (column, located)) in columns.iter().zip(&mut located).enumerate() {
+            if located.may_have_tiles() && column.takes_any_elements() {
+                let mut cells = std::mem::take(located).into_cells()?;
+                for (row, cell) in (0..).zip(&mut cells).filter(|(_, cell)| cell.is_tiled()) {
+                    tiled.push((place, row, std::mem::take(cell)));
+                }
+                *located = cells.into();
+            }
         }
-        let values = try_join_all(fetches).await?;
-        let (start, rows) = (positions.start, positions.count());
-        Ok(Some(Self { start, rows, cells, values }))
+        let cells = read_columns(located, |_, cells| Ok(cells)).await?;
+        Ok(Some(Self { positions, size, cells, tiled }))
     }
 
-    async fn write(mut self, first: u64, tx: &mut Transaction, columns: &[Column]) -> Result<()> {
-        for row in 0..self.rows {
-            let place = || format!("row {}", first + self.start + row as u64);
-            let values = self.values.iter_mut().map(|values| std::mem::take(&mut values[row]));
-            let values: Vec<_> = columns.iter().map(Column::name).zip(values).collect();
-            let id = tx.append(values).await.within(place)?;
-            for (column, cells) in tx.schema.columns().iter().zip(&self.cells) {
-                if goes_by_tiles(column, &cells[row]) {
-                    tx.writer.copy_tiles(column, id, &cells[row]).await.within(place)?;
-                }
-            }
+    async fn write(self, first: u64, tx: &mut Transaction, columns: &[Column]) -> Result<()> {
+        let start = first + self.positions.start;
+        let place = |row: u64| ErrorPlace::Row(start + row);
+        let cells = columns.iter().map(Column::name).zip(self.cells);
+        let rows = Admitted::new(tx.schema(), self.positions.count(), cells);
+        let rows = rows.map_err(|error| error.map_row(|row| Some(place(row))))?;
+        let ids = tx.append_admitted(rows).await?;
+        for (column, row, cell) in self.tiled {
+            let (column, id) = (&tx.schema.columns()[column], RowId(ids.start + row));
+            tx.writer.copy_tiles(column, id, &cell).await.at(|| place(row))?;
         }
         Ok(())
     }

@@ -1,6 +1,9 @@
 //! Merges, reverts and restores.
 
-use cenote_dataset::{Snapshot, engine::Writer};
+use cenote_dataset::{
+    Snapshot,
+    engine::{Admitted, Writer},
+};
 use cenote_format::{
     Error, Result, Value,
     layout::{CommitId, Entry, Patch},
@@ -269,11 +272,9 @@ impl Merge {
                 && now.column(column).find(row).map(|span| span.stamp) == stamps[0]
             {
                 writer.ready().await?;
-                writer.update(
-                    conflict.sides.ours.schema(),
-                    row,
-                    [(named.name(), value.clone())],
-                )?;
+                let schema = conflict.sides.ours.schema();
+                let cell = Admitted::row(schema, [(named.name(), value.clone())])?;
+                writer.update(schema, &(row.0..row.0 + 1).into(), cell)?;
             }
         }
         // A fence after the writer's epoch would take the draft's slot, so the floor is no concern.

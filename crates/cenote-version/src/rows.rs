@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use cenote_dataset::{Cell, IntoRowSource, Origin, RowSource, Snapshot};
+use cenote_dataset::{
+    Cell, IntoRowSource, Origin, RowSource, Snapshot,
+    engine::{Located, Runs},
+};
 use cenote_format::{
     Result, RowId, Schema,
     layout::{CommitId, Operation, Provenance, Recipe, Source},
@@ -45,6 +48,10 @@ impl RowSource for Rows {
 
     async fn locate(&self, column: &str, positions: &[u64]) -> Result<Vec<Cell>> {
         RowSource::locate(&self.1, column, positions).await
+    }
+
+    async fn locate_runs(&self, column: &str, positions: &Runs, _: u64) -> Result<Located> {
+        self.1.locate_positions(column, positions).await
     }
 
     fn stats(&self) -> Stats {

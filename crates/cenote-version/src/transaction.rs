@@ -5,9 +5,12 @@ use std::{
     ops::Range,
 };
 
-use cenote_dataset::{Cell, Snapshot, engine::Writer};
+use cenote_dataset::{
+    Cell, Snapshot,
+    engine::{Admitted, Runs, Writer},
+};
 use cenote_format::{
-    Column, Error, IdSet, Metadata, Result, RowId, Schema, Value,
+    Cells, Column, Error, IdSet, Metadata, Result, RowId, Schema, Value,
     layout::{Fragment, Patch, Provenance},
 };
 
@@ -26,7 +29,8 @@ use crate::{
 /// It starts from its dataset's snapshot, and writes large data to the store as it goes. Nobody
 /// else sees any of it before [`commit`](Transaction::commit). Dropping it commits nothing.
 ///
-/// A row is any list of column names with values. A call that is refused changes nothing, so the
+/// A row is any list of column names with values, and a batch any list of names with [`Cells`].
+/// A call that is refused changes nothing, so the
 /// transaction can go on.
 #[derive(Debug)]
 pub struct Transaction {
@@ -127,24 +131,56 @@ impl Transaction {
         &mut self,
         row: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
     ) -> Result<RowId> {
-        self.append_after(0, row).await
+        self.append_after(0, Admitted::row(&self.schema, row)?).await
     }
 
-    async fn append_after(
+    /// Adds a batch of rows, and gives the ids that they have until the commit. Columns that it does
+    /// not name are null. An error names the batch's first bad row.
+    ///
+    /// It takes up to as much memory again as the batch, so give a large table some megabytes at a time.
+    ///
+    /// ```
+    /// # use cenote_format::{Cells, Column, DType, Schema, Tensor};
+    /// # cenote_store::block_on(async {
+    /// # let schema = Schema::new([Column::scalar("score", DType::F32), Column::text("note")])?;
+    /// # let dataset = cenote_version::Dataset::create("memory://batches", schema).await?;
+    /// let scores = Cells::stacked(&Tensor::vector(vec![0.5f32, 0.25]))?;
+    /// let mut tx = dataset.transaction("Two rows").await?;
+    /// tx.append_columns([("score", scores), ("note", ["a", "b"].into_iter().collect())]).await?;
+    /// assert_eq!(tx.commit().await?.rows, 0..2);
+    /// # Ok::<(), cenote_format::Error>(()) }).unwrap();
+    /// ```
+    pub async fn append_columns(
         &mut self,
-        nulls: u64,
-        row: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
-    ) -> Result<RowId> {
+        columns: impl IntoIterator<Item = (impl AsRef<str>, Cells)>,
+    ) -> Result<Range<u64>> {
+        let rows = {
+            let mut columns = columns.into_iter().peekable();
+            let count = columns.peek().map_or(0, |(_, cells)| cells.len());
+            Admitted::new(&self.schema, count, columns)?
+        };
+        self.append_admitted(rows).await
+    }
+
+    /// Like [`append_columns`](Self::append_columns), for rows that its schema has admitted.
+    #[doc(hidden)]
+    pub async fn append_admitted(&mut self, rows: Admitted) -> Result<Range<u64>> {
+        let count = rows.rows() as u64;
+        let first = self.append_after(0, rows).await?.0;
+        Ok(first..first + count)
+    }
+
+    async fn append_after(&mut self, nulls: u64, rows: Admitted) -> Result<RowId> {
         self.writer.ready().await?;
-        let id = self.id_after(nulls)?;
-        self.writer.append(&self.schema, id, row)?;
+        let first = self.id_after(nulls)?;
+        let end = self.id_after(nulls.saturating_add(rows.rows() as u64))?;
+        self.writer.append(&self.schema, first, rows)?;
         if nulls > 0 {
-            self.due.push_back(
-                Fragment { ids: (self.unflushed.end..id.0).into(), ..Fragment::default() }.into(),
-            );
+            let ids = (self.unflushed.end..first.0).into();
+            self.due.push_back(Fragment { ids, ..Fragment::default() }.into());
         }
-        self.unflushed.end = id.0 + 1;
-        Ok(id)
+        self.unflushed.end = end.0;
+        Ok(first)
     }
 
     /// The provisional id that follows so many more new rows.
@@ -160,8 +196,28 @@ impl Transaction {
         row: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
     ) -> Result<()> {
         self.require([id]).await?;
+        let row = Admitted::row(&self.schema, row)?;
         self.writer.ready().await?;
-        self.writer.update(&self.schema, id, row)
+        self.writer.update(&self.schema, &(id.0..id.0 + 1).into(), row)
+    }
+
+    /// Sets some columns of the rows with these ids, which may come in any order. Of two rows with
+    /// one id, the later counts. An error names the batch's first bad row.
+    pub async fn update_columns(
+        &mut self,
+        ids: &[RowId],
+        columns: impl IntoIterator<Item = (impl AsRef<str>, Cells)>,
+    ) -> Result<()> {
+        let rows = Admitted::new(&self.schema, ids.len(), columns)?;
+        self.update_admitted(ids, rows).await
+    }
+
+    /// Like [`update_columns`](Self::update_columns), for rows that its schema has admitted.
+    #[doc(hidden)]
+    pub async fn update_admitted(&mut self, ids: &[RowId], rows: Admitted) -> Result<()> {
+        self.require(ids.iter().copied()).await?;
+        self.writer.ready().await?;
+        self.writer.update(&self.schema, &ids.iter().map(|id| id.0).collect::<Runs>(), rows)
     }
 
     /// Sets some cells of the row at a position, and gives its id. Past the end, that adds the row,
@@ -174,7 +230,7 @@ impl Transaction {
         let old_rows = self.base.snapshot.len();
         let rows = old_rows + (self.unflushed.end - RowId::PROVISIONAL.0) - self.deleted;
         if let Some(nulls) = position.checked_sub(rows) {
-            return self.append_after(nulls, row).await;
+            return self.append_after(nulls, Admitted::row(&self.schema, row)?).await;
         }
         let id = match position.checked_sub(old_rows) {
             _ if self.deleted > 0 => self.snapshot().await?.ids_at(&[position]).await?[0],

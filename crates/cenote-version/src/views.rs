@@ -184,7 +184,7 @@ impl Dataset {
         name: &str,
         record: ViewRecord,
         if_taken: IfTaken,
-        rows: &dyn RowSource,
+        rows: std::sync::Arc<dyn RowSource>,
     ) -> Result<SavedView> {
         // Only the parent's id is used, so it may expire.
         let parent = self.log.commit(record.commit).await?;
@@ -193,7 +193,7 @@ impl Dataset {
         let mut tx =
             Transaction::new(self, format!("Materialize the view {name}"), nothing).await?;
         let copy = async {
-            copy_rows(rows, &mut tx, &mut |_, _| ()).await?;
+            copy_rows(&rows, &mut tx, &mut |_, _| ()).await?;
             tx.snapshot().await
         };
         let copy = match copy.await {

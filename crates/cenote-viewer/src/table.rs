@@ -148,7 +148,9 @@ impl Table {
     pub(crate) async fn locate_some(&self, column: &str, positions: &[u64]) -> Result<Vec<Cell>> {
         match &self.rows {
             Rows::Version(snapshot) => snapshot.locate(column, positions).await,
-            Rows::Query { view, .. } => view.locate_some(column, positions, STEP_BYTES).await,
+            Rows::Query { view, .. } => {
+                view.locate_runs(column, &positions.into(), STEP_BYTES).await?.into_cells()
+            }
             Rows::Diff(side) => side.locate(column, positions).await,
         }
     }

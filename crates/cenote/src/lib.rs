@@ -35,15 +35,16 @@
 //! | `tch` | no | Batches as `tch` tensors; links libtorch |
 
 pub use bytes::Bytes;
+pub use cenote_arrow as arrow;
 #[cfg(feature = "cluster")]
 pub use cenote_cluster as cluster;
 pub use cenote_dataset::*;
 #[doc(hidden)]
 pub use cenote_format::Content;
 pub use cenote_format::{
-    BoxFormat, BoxUnit, Classes, Codec, Column, ColumnId, Compression, DType, Element, Error,
-    ErrorKind, Form, IdSet, Kind, Link, Media, Metadata, Number, Rate, Result, RowId, Schema,
-    Shape, Tensor, Value, bf16, f16,
+    BoxFormat, BoxUnit, Cells, Classes, Codec, Column, ColumnId, Compression, DType, Element,
+    Error, ErrorKind, ErrorPlace, Form, IdSet, Kind, Link, Media, Metadata, Number, Rate, Result,
+    RowId, Schema, Setting, Shape, Tensor, Value, bf16, f16,
 };
 pub use cenote_interop as interop;
 pub use cenote_loader::*;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use cenote_dataset::{
     Cell, Snapshot,
-    engine::{Storage, Writer},
+    engine::{Admitted, Storage, Writer},
 };
 use cenote_format::{Codec, Column, DType, Error, ErrorKind, RowId, Schema, Tensor, Value};
 use cenote_store::{Stats, Store};
@@ -82,4 +82,42 @@ pub(crate) async fn costed<T>(
 pub(crate) fn assert_fails<T>(result: Result<T, Error>, kind: ErrorKind, words: &str) {
     let error = result.map(drop).expect_err(words);
     assert!(error.kind() == kind && error.to_string().contains(words), "{error:?} lacks {words:?}");
+}
+
+pub(crate) trait RowWriter {
+    fn append_row<'a>(
+        &mut self,
+        schema: &Schema,
+        id: RowId,
+        row: impl Row<'a>,
+    ) -> cenote_format::Result<()>;
+    fn update_row<'a>(
+        &mut self,
+        schema: &Schema,
+        id: RowId,
+        row: impl Row<'a>,
+    ) -> cenote_format::Result<()>;
+}
+
+pub(crate) trait Row<'a>: IntoIterator<Item = (&'a str, Value)> {}
+impl<'a, T: IntoIterator<Item = (&'a str, Value)>> Row<'a> for T {}
+
+impl RowWriter for Writer {
+    fn append_row<'a>(
+        &mut self,
+        schema: &Schema,
+        id: RowId,
+        row: impl Row<'a>,
+    ) -> cenote_format::Result<()> {
+        self.append(schema, id, Admitted::row(schema, row)?)
+    }
+
+    fn update_row<'a>(
+        &mut self,
+        schema: &Schema,
+        id: RowId,
+        row: impl Row<'a>,
+    ) -> cenote_format::Result<()> {
+        self.update(schema, &(id.0..id.0 + 1).into(), Admitted::row(schema, row)?)
+    }
 }

@@ -49,11 +49,12 @@ async fn a_value_that_does_not_fit_is_named_and_leaves_no_trace() {
         let schema = Schema::new([Column::text("first"), column]).unwrap();
         let empty = Snapshot::from_rows(Store::memory(), schema.clone(), []).await.unwrap();
         let mut writer = writer(&empty, 0);
-        let refused = writer.append(&schema, RowId(0), [("first", "lost".into()), ("c", value)]);
+        let refused =
+            writer.append_row(&schema, RowId(0), [("first", "lost".into()), ("c", value)]);
         assert_fails(refused.clone(), ErrorKind::InvalidInput, "column \"c\": ");
         assert_fails(refused.clone(), ErrorKind::InvalidInput, words);
         assert!(!refused.unwrap_err().to_string().contains("hush"));
-        writer.append(&schema, RowId(0), [("c", Value::Null)]).unwrap();
+        writer.append_row(&schema, RowId(0), [("c", Value::Null)]).unwrap();
         let snapshot = written(&empty, &mut writer).await;
         assert_eq!(
             (snapshot.len(), snapshot.get("first", RowId(0)).await.unwrap()),
@@ -66,10 +67,11 @@ async fn a_value_that_does_not_fit_is_named_and_leaves_no_trace() {
 async fn rows_name_each_column_at_most_once() {
     let empty = column_of(Column::text("caption"), []).await;
     let (mut writer, schema) = (writer(&empty, 0), empty.schema());
-    let twice = writer.append(schema, RowId(0), [("caption", "a".into()), ("caption", "b".into())]);
+    let twice =
+        writer.append_row(schema, RowId(0), [("caption", "a".into()), ("caption", "b".into())]);
     assert_fails(twice, ErrorKind::InvalidInput, "given twice");
     assert_fails(
-        writer.append(schema, RowId(0), [("captoin", "a".into())]),
+        writer.append_row(schema, RowId(0), [("captoin", "a".into())]),
         ErrorKind::NotFound,
         "caption",
     );
@@ -89,7 +91,7 @@ async fn a_writer_that_lost_a_chunk_never_flushes() {
     for size in [1000, 17 << 20] {
         let mut writer = writer(&empty, 0);
         writer
-            .append(empty.schema(), RowId(0), [("c", array(1, DType::U8, &[size]).into())])
+            .append_row(empty.schema(), RowId(0), [("c", array(1, DType::U8, &[size]).into())])
             .unwrap();
         assert!(writer.flush().await.is_err() && writer.flush().await.is_err());
         assert!(writer.ready().await.is_err());

@@ -190,12 +190,12 @@ async fn the_last_write_of_a_cell_wins_whatever_its_size() {
     let (mut writer, column) = (writer(&empty, 0), first(&empty));
     let (small, large) = (Value::from(vec![1u8]), Value::from(array(1, DType::U8, &[17 << 20])));
     for (id, value) in [(0, &small), (1, &large), (0, &large), (1, &small)] {
-        writer.update(empty.schema(), RowId(id), [("c", value.clone())]).unwrap();
+        writer.update_row(empty.schema(), RowId(id), [("c", value.clone())]).unwrap();
     }
     // More drafts than stay open.
     for id in 2..100 {
         let length = if id % 2 == 0 { 17 << 20 } else { 5 };
-        writer.update(empty.schema(), RowId(id), [("c", small.clone())]).unwrap();
+        writer.update_row(empty.schema(), RowId(id), [("c", small.clone())]).unwrap();
         writer.write_zeros(column, RowId(id), DType::U8, &[length]).unwrap();
         writer
             .write_region(column, RowId(id), &[2], &Tensor::vector(vec![id as u8]))
@@ -203,7 +203,7 @@ async fn the_last_write_of_a_cell_wins_whatever_its_size() {
             .unwrap();
     }
     assert!(writer.may_have_written(column.id(), RowId(2)) && !writer.has_draft(column, RowId(2)));
-    writer.update(empty.schema(), RowId(98), [("c", small.clone())]).unwrap();
+    writer.update_row(empty.schema(), RowId(98), [("c", small.clone())]).unwrap();
     let snapshot = written(&empty, &mut writer).await;
     assert!(snapshot.take("c", &ids([0, 1, 98])).await.unwrap() == [large, small.clone(), small]);
     for id in (2..98).chain([99]) {

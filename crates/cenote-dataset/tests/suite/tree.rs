@@ -38,8 +38,8 @@ async fn write(
         let value = random.random_bool(0.9).then(|| random.random::<i64>());
         let row = [("c", Value::from(value))];
         match model.insert(id, value) {
-            Some(_) => writer.update(schema, RowId(id), row).unwrap(),
-            None => writer.append(schema, RowId(id), row).unwrap(),
+            Some(_) => writer.update_row(schema, RowId(id), row).unwrap(),
+            None => writer.append_row(schema, RowId(id), row).unwrap(),
         }
         writer.close(schema.columns()[0].id());
     }

@@ -18,6 +18,9 @@ pub(crate) async fn assert_reads(snapshot: &Snapshot, model: &[Value]) {
     let ids = snapshot.ids(&positions).await.unwrap();
     assert_eq!(snapshot.take("c", &ids).await.unwrap(), expected);
 
+    let located = snapshot.locate_positions("c", &positions[..].into()).await.unwrap();
+    assert_eq!(located.read().await.unwrap().into_values().unwrap(), expected);
+
     let nested = snapshot.schema().column("c").unwrap().nesting() > 0;
     for (cell, value) in snapshot.locate("c", &positions).await.unwrap().iter().zip(&expected) {
         assert_eq!(cell.form().cloned(), value.form());
@@ -32,27 +35,12 @@ pub(crate) async fn assert_reads(snapshot: &Snapshot, model: &[Value]) {
             let part = segment.slice(part);
             let model = &model[part.position() as usize..][..part.len() as usize];
             let cells = part.read("c").await.unwrap();
-            assert_eq!((cells.len(), cells.values().unwrap()), (model.len(), model.to_vec()));
-            assert_eq!(fetch(&part.locate("c").await.unwrap()).await.unwrap(), model);
-            let bytes = || cells.iter().map(|cell| cell.map(|(_, bytes)| bytes));
-            assert!(nested || bytes().eq(model.iter().map(bytes_of)));
-            if let Some((form, dense)) = cells.dense() {
-                assert!(model.iter().all(|value| value.form().as_ref() == Some(form)));
-                assert_eq!(dense, bytes().flatten().collect::<Vec<_>>().concat());
-            }
+            assert_eq!(cells.into_values().unwrap(), model);
+            let cells = part.locate("c").await.unwrap().into_cells().unwrap();
+            assert_eq!(fetch(&cells).await.unwrap(), model);
         }
     }
     assert_eq!(seen, model.len() as u64);
-}
-
-fn bytes_of(value: &Value) -> Option<&[u8]> {
-    match value {
-        Value::Tensor(tensor) => Some(tensor.data()),
-        Value::Text(text) => Some(text.as_bytes()),
-        Value::Bytes(bytes) => Some(bytes),
-        Value::Media(media) => Some(media.bytes()),
-        _ => None,
-    }
 }
 
 async fn assert_round_trip(column: Column, values: Vec<Value>) {
@@ -127,7 +115,7 @@ async fn sequences_keep_their_nulls_and_nesting() {
     let labels = vec![list(vec![1.into(), 0.into()]); 3];
     let snapshot = column_of(Column::label("c", ["a", "b"]).into_sequence(), labels.clone()).await;
     assert_reads(&snapshot, &labels).await;
-    assert!(snapshot.segments().await.unwrap()[0].read("c").await.unwrap().dense().is_none());
+    assert!(snapshot.segments().await.unwrap()[0].read("c").await.unwrap().to_stacked().is_none());
 }
 
 #[tokio::test]
@@ -185,7 +173,10 @@ async fn updates_and_deletes_keep_reads_and_bounds_true() {
     let bounds = segment.bounds("c").unwrap();
     assert_eq!((bounds.min, bounds.max), (Some((-300i64).into()), Some(299i64.into())));
     assert!(!bounds.may_be_null && segment.size("c").unwrap() == 4800);
-    assert_eq!(segment.slice(10..20).read("c").await.unwrap().dense().unwrap().1.len(), 80);
+    assert_eq!(
+        segment.slice(10..20).read("c").await.unwrap().to_stacked().unwrap().data().len(),
+        80
+    );
 
     for round in 0..12 {
         let mut writer = writer(&snapshot, 0);
@@ -195,7 +186,7 @@ async fn updates_and_deletes_keep_reads_and_bounds_true() {
                 &mut model[at]
             };
             *value = (round % 4 != 3).then(|| random.random_range(-1000..1000i64)).into();
-            writer.update(snapshot.schema(), RowId(*id), [("c", value.clone())]).unwrap();
+            writer.update_row(snapshot.schema(), RowId(*id), [("c", value.clone())]).unwrap();
         }
         let gone = (0..20).map(|_| RowId(model.remove(random.random_range(0..model.len())).0));
         let delete = Patch { delete: gone.collect(), ..Patch::default() };
@@ -255,6 +246,6 @@ async fn a_column_that_was_never_written_is_null_across_chunks_of_rows() {
     patch.write.ids = (0..rows).into();
     let segment = empty.patched(&patch).await.unwrap().segments().await.unwrap().remove(0);
     let cells = segment.read("c").await.unwrap();
-    assert_eq!(cells.iter().filter(Option::is_none).count() as u64, rows);
-    assert!(cells.dense().is_none() && segment.bounds("c").unwrap().may_be_null);
+    assert_eq!(cells.as_buffer().unwrap().table().null_count() as u64, rows);
+    assert!(cells.to_stacked().is_none() && segment.bounds("c").unwrap().may_be_null);
 }

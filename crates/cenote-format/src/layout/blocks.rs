@@ -5,7 +5,10 @@ use std::ops::Range;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::record::{HEADER, malformed};
+use super::{
+    RowTable,
+    record::{HEADER, malformed},
+};
 use crate::{Error, Result};
 
 /// Small samples share a block of about this size.
@@ -34,6 +37,36 @@ impl BlockWriter {
             return self.push_small(bytes);
         }
         self.push_blocks(bytes, MAX_BLOCK, !encoded);
+    }
+
+    /// Adds the payloads of these rows of a table, which are `data`.
+    pub(super) fn push_rows(&mut self, data: &Bytes, table: &RowTable, mut rows: Range<usize>) {
+        let mut rest = &data[..];
+        while !rest.is_empty() {
+            let size = table.size_of(rows.start) as usize;
+            if size >= OWN_BLOCK {
+                self.push(&data.slice_ref(&rest[..size]), false);
+                (rest, rows.start) = (&rest[size..], rows.start + 1);
+                continue;
+            }
+            if self.shared.len() + size > SHARED_BLOCK {
+                self.cut();
+            }
+            let room = (SHARED_BLOCK - self.shared.len()) as u64;
+            let mut end = rows.end.min(rows.start + table.rows_within(rows.start, room));
+            if table.uniform().is_none() {
+                let is_large = |row: &usize| table.size_of(*row) >= OWN_BLOCK as u64;
+                end = (rows.start..end).find(is_large).unwrap_or(end);
+            }
+            let size = (table.start(end) - table.start(rows.start)) as usize;
+            self.shared.extend_from_slice(&rest[..size]);
+            (rest, rows.start) = (&rest[size..], end);
+        }
+    }
+
+    /// The plain bytes of each block so far.
+    pub(super) fn plain(&self) -> impl Iterator<Item = &[u8]> {
+        self.blocks.iter().map(|(block, _)| &block[..]).chain([&self.shared[..]])
     }
 
     /// Adds an encoded file that is read in parts.

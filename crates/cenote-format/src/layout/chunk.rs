@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CHUNK_ROWS, ClassMap, Extent, ObjectName, Placement, Record, Stats, TileMap,
+    CHUNK_ROWS, ClassMap, Extent, ObjectName, Placement, Record, RowTable, Stats, TileMap,
     blocks::BlockTable,
     record::{self, malformed},
 };
@@ -71,47 +71,77 @@ impl ChunkRef {
 
 /// The form and the place of each sample of a chunk.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "StoredIndex", into = "StoredIndex")]
 pub struct ChunkIndex {
-    pub(super) rows: u32,
-    pub(super) forms: Vec<Form>,
-    /// For each row, 0 if it is null or else 1 + its form; empty if all have the first form.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) row_forms: Vec<u32>,
+    pub(super) table: RowTable,
     /// Where the first row's payload starts. Only in a page is that not 0.
-    #[serde(skip)]
     pub(super) skip: u64,
-    /// Where each row's payload ends, stored as sizes; empty if all have one size.
-    #[serde(
-        default,
-        skip_serializing_if = "Vec::is_empty",
-        rename = "sizes",
-        with = "differences"
-    )]
-    pub(super) ends: Vec<u64>,
     pub(super) blocks: BlockTable,
     /// The key of the class that each code stands for.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) classes: Vec<String>,
     /// What each row's payload is; empty if each is its sample.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) placements: Vec<Placement>,
     /// The tiles of its one sample, which then has no payload.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) tiles: Option<TileMap>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredIndex {
+    rows: u32,
+    forms: Vec<Form>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    row_forms: Vec<u32>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(rename = "sizes", with = "differences")]
+    ends: Vec<u64>,
+    blocks: BlockTable,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    classes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    placements: Vec<Placement>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    tiles: Option<TileMap>,
+}
+
+impl From<ChunkIndex> for StoredIndex {
+    fn from(index: ChunkIndex) -> Self {
+        let rows = index.rows();
+        let ChunkIndex { table, blocks, classes, placements, tiles, .. } = index;
+        let RowTable { forms, codes: row_forms, ends, .. } = table;
+        Self { rows, forms, row_forms, ends, blocks, classes, placements, tiles }
+    }
+}
+
+impl TryFrom<StoredIndex> for ChunkIndex {
+    type Error = &'static str;
+
+    fn try_from(stored: StoredIndex) -> Result<Self, Self::Error> {
+        let StoredIndex { rows, forms, row_forms, ends, blocks, classes, placements, tiles } =
+            stored;
+        let table = RowTable::from_stored(rows as usize, forms, row_forms, ends, blocks.size());
+        let table = table.ok_or("its index contradicts itself")?;
+        Ok(Self { table, skip: 0, blocks, classes, placements, tiles })
+    }
 }
 
 impl ChunkIndex {
     pub(super) const CHUNK_HEADER: [u8; record::HEADER] = record::header(b'C', 0);
 
+    /// The form of each row, and the size of its payload.
+    #[inline]
+    pub fn table(&self) -> &RowTable {
+        &self.table
+    }
+
     /// The form of a row, unless it is null.
+    #[inline]
     pub fn form(&self, row: u32) -> Option<&Form> {
-        let code = self.row_forms.get(row as usize).copied().unwrap_or(1);
-        self.forms.get(code.checked_sub(1)? as usize)
+        self.table.form(row as usize)
     }
 
     /// How many rows it has.
     pub fn rows(&self) -> u32 {
-        self.rows
+        self.table.len() as u32
     }
 
     /// What a row's payload is.
@@ -125,6 +155,7 @@ impl ChunkIndex {
     }
 
     /// Whether each row's payload is its sample.
+    #[inline]
     pub fn is_plain(&self) -> bool {
         self.placements.is_empty() && self.tiles.is_none()
     }
@@ -139,29 +170,14 @@ impl ChunkIndex {
     }
 
     pub(super) fn payload_size(&self, row: u32) -> u64 {
-        self.start(row + 1) - self.start(row)
-    }
-
-    /// The one form and size of all rows, if it is plain and none is null or differs.
-    pub fn uniform(&self) -> Option<(&Form, u64)> {
-        let alike = self.row_forms.is_empty() && self.ends.is_empty() && self.is_plain();
-        let form = self.form(0).filter(|_| alike)?;
-        Some((form, self.start(1)))
-    }
-
-    fn start(&self, row: u32) -> u64 {
-        match (row as usize).checked_sub(1) {
-            None => self.skip,
-            Some(_) if self.ends.is_empty() => {
-                self.blocks.size() / u64::from(self.rows) * u64::from(row)
-            }
-            Some(before) => self.ends.get(before).copied().unwrap_or(self.blocks.size()),
-        }
+        self.table.size_of(row as usize)
     }
 
     /// Where some rows are in the payload.
+    #[inline]
     pub fn payload(&self, rows: Range<u32>) -> Range<u64> {
-        self.start(rows.start)..self.start(rows.end)
+        let payload = self.table.payload(rows.start as usize..rows.end as usize);
+        self.skip + payload.start..self.skip + payload.end
     }
 
     /// The bytes of the object that must be read for a range of the payload.
@@ -182,15 +198,15 @@ impl ChunkIndex {
         }
     }
 
-    /// How its labels read in `column`.
-    pub fn class_map(&self, column: &Column) -> ClassMap {
-        ClassMap::new(&self.classes, column)
+    /// How its labels read in `column`, for a reader of about so many of them.
+    pub fn class_map<'a>(&'a self, column: &'a Column, labels: usize) -> ClassMap<'a> {
+        ClassMap::new(&self.classes, column.classes(), labels)
     }
 
     /// Refuses an index that does not belong to this pointer and column, so that readers can rely
     /// on the rows, dtypes and sizes that they expect.
     pub fn check_against(&self, chunk: &ChunkRef, column: &Column) -> Result<()> {
-        if self.rows != chunk.stats.rows || self.blocks.size() != chunk.stats.bytes {
+        if self.rows() != chunk.stats.rows || self.blocks.size() != chunk.stats.bytes {
             return Err(malformed("its size is not the one in its manifest"));
         }
         if self.tiles.as_ref().map_or(&[][..], TileMap::chunks) != chunk.tiles {
@@ -206,28 +222,28 @@ impl ChunkIndex {
         if column.nesting() > 0 {
             return Ok(());
         }
-        self.forms.iter().try_for_each(|form| column.check_form(form)).map_err(malformed)?;
-        let arrays = matches!(column.kind().content(), Content::Array | Content::Media);
-        let rows = if self.uniform().is_some() { 1 } else { self.rows };
-        let misfit = (0..rows).any(|row| {
-            let size = self.size(row) as usize;
-            match self.form(row) {
-                None => size != 0,
-                Some(form) if arrays && form.codec == Codec::Raw => {
-                    byte_size(form.dtype, &form.shape) != Some(size)
-                }
-                Some(_) => false,
-            }
-        });
-        if misfit { Err(malformed("a sample's size does not fit its shape")) } else { Ok(()) }
+        let mut forms = self.table.forms.iter();
+        forms.try_for_each(|form| column.check_form(form)).map_err(malformed)?;
+        let has_arrays = matches!(column.kind().content(), Content::Array | Content::Media);
+        let expected = |form: &Form| {
+            (has_arrays && form.codec == Codec::Raw).then(|| byte_size(form.dtype, &form.shape))
+        };
+        let fits = |row| {
+            let size = self.form(row).map_or(Some(Some(0)), expected);
+            size.is_none_or(|size| size == Some(self.size(row) as usize))
+        };
+        let all_fit = if self.is_plain() {
+            self.table.sizes_fit(expected)
+        } else {
+            (0..self.rows()).all(fits)
+        };
+        if all_fit { Ok(()) } else { Err(malformed("a sample's size does not fit its shape")) }
     }
 
     /// About how many bytes of memory it takes.
     pub fn memory(&self) -> usize {
         size_of::<Self>()
-            + size_of_val(&self.forms[..])
-            + size_of_val(&self.row_forms[..])
-            + size_of_val(&self.ends[..])
+            + self.table.memory()
             + size_of_val(&self.placements[..])
             + self.tiles.as_ref().map_or(0, TileMap::memory)
             + self.blocks.memory()
@@ -239,28 +255,14 @@ impl Record for ChunkIndex {
     const LETTER: u8 = b'I';
 
     fn check(&self) -> Result<()> {
-        self.check_rows()?;
-        match self.start(self.rows) == self.blocks.size() {
-            true => Ok(()),
-            false => Err(malformed("its index contradicts itself")),
-        }
-    }
-}
-
-impl ChunkIndex {
-    pub(super) fn check_rows(&self) -> Result<()> {
-        let one_a_row = |length: usize| length == 0 || length == self.rows as usize;
-        let sound = (1..=CHUNK_ROWS).contains(&self.rows)
-            && one_a_row(self.row_forms.len())
-            && one_a_row(self.ends.len())
-            && self.row_forms.iter().all(|code| *code as usize <= self.forms.len())
-            && one_a_row(self.placements.len())
+        let sound = self.rows() <= CHUNK_ROWS
+            && [0, self.table.len()].contains(&self.placements.len())
             && self.placements.iter().zip(0..).all(|(placement, row)| match placement {
                 Placement::Indexed(file) => *file <= self.payload_size(row),
                 Placement::Whole | Placement::Linked(_) => true,
             })
             && (self.tiles.is_none()
-                || ((self.rows, self.blocks.size(), self.placements.len()) == (1, 0, 0)
+                || ((self.rows(), self.blocks.size(), self.placements.len()) == (1, 0, 0)
                     && self.form(0).is_some_and(|form| form.codec == Codec::Raw)));
         if !sound {
             return Err(malformed("its index contradicts itself"));

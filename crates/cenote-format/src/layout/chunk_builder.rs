@@ -3,15 +3,17 @@
 use std::collections::HashMap;
 
 use bytes::Bytes;
+use foldhash::fast::RandomState;
 
 use super::{
-    ChunkIndex, ChunkRef, Extent, Forms, Home, ObjectName, Placement, Record, Stats, TileMap,
+    CellBuffer, ChunkIndex, ChunkRef, Extent, Forms, Home, ObjectName, Placement, Record, RowTable,
+    Stats, TileMap,
     blocks::BlockWriter,
     payload::outline,
     record::{checksum, malformed},
-    stats::Extremes,
+    stats::{Extremes, number_extremes, text_extremes},
 };
-use crate::{Column, Compression, Element, Error, Form, Kind, Result, Value};
+use crate::{Column, Compression, DType, Error, Form, Kind, Result, Value};
 
 /// A chunk is closed once its payload has this size.
 pub const CHUNK_TARGET: u64 = 8 << 20;
@@ -20,7 +22,7 @@ pub const CHUNK_UPPER: u64 = 16 << 20;
 /// The most rows in a chunk.
 pub const CHUNK_ROWS: u32 = 1 << 18;
 /// A chunk up to this size is kept in the manifest.
-const MAX_INLINE: u64 = 400;
+pub(super) const MAX_INLINE: u64 = 400;
 
 /// Gathers admitted values of one column.
 #[derive(Debug)]
@@ -28,13 +30,12 @@ pub struct ChunkBuilder {
     compress: bool,
     blocks: BlockWriter,
     size: u64,
-    forms: Vec<Form>,
-    form_codes: HashMap<Form, u32>,
-    row_forms: Vec<u32>,
-    ends: Vec<u64>,
+    table: RowTable,
     classes: Vec<String>,
-    class_codes: HashMap<String, u32>,
-    extremes: Extremes,
+    /// By class number, which a column keeps while it gains classes.
+    class_codes: HashMap<u32, u32, RandomState>,
+    has_bounds: bool,
+    dtype: Option<DType>,
     /// It ends with the last row that is not whole.
     placements: Vec<Placement>,
     outside: u64,
@@ -57,13 +58,11 @@ impl ChunkBuilder {
             compress: column.compression() == Compression::Zstd,
             blocks: BlockWriter::default(),
             size: 0,
-            forms: Vec::new(),
-            form_codes: HashMap::new(),
-            row_forms: Vec::new(),
-            ends: Vec::new(),
+            table: RowTable::default(),
             classes: Vec::new(),
-            class_codes: HashMap::new(),
-            extremes: Extremes::new(column),
+            class_codes: HashMap::default(),
+            has_bounds: Stats::bounds_apply_to(column),
+            dtype: column.dtype(),
             placements: Vec::new(),
             outside: 0,
             tiles: None,
@@ -80,7 +79,7 @@ impl ChunkBuilder {
 
     /// Rows so far.
     pub fn rows(&self) -> u32 {
-        self.ends.len() as u32
+        self.table.len() as u32
     }
 
     /// Bytes of payload so far.
@@ -108,13 +107,30 @@ impl ChunkBuilder {
                 self.push_slice(&start);
                 leaves.into_iter().try_for_each(|leaf| self.push_leaf(column, leaf))?;
             }
-            leaf => {
-                self.push_leaf(column, leaf)?;
-                self.extremes.add(leaf);
-            }
+            leaf => self.push_leaf(column, leaf)?,
         }
         self.end_row(value.form());
         Ok(())
+    }
+
+    /// Adds admitted cells from `first` on until it is full, and says how many it took. That is 0
+    /// only if it has no room for the first.
+    pub fn extend(&mut self, column: &Column, cells: &CellBuffer, first: usize) -> Result<usize> {
+        let table = cells.table();
+        let below_target = table.rows_within(first, CHUNK_TARGET.saturating_sub(self.size + 1));
+        let below_upper = table.rows_within(first, CHUNK_UPPER.saturating_sub(self.size));
+        let count = (below_target + 1).min(below_upper).max(usize::from(self.rows() == 0));
+        let rows = first..first + count.min((CHUNK_ROWS - self.rows()) as usize);
+
+        let payload = table.payload(rows.clone());
+        let mut data = cells.data().slice(payload.start as usize..payload.end as usize);
+        if column.kind() == Kind::Label {
+            data = self.class_codes(column, &data)?.into();
+        }
+        self.blocks.push_rows(&data, table, rows.clone());
+        self.size += data.len() as u64;
+        self.table.extend(table, rows.clone());
+        Ok(rows.len())
     }
 
     /// Adds a video, with the index of its frames.
@@ -130,42 +146,25 @@ impl ChunkBuilder {
     pub fn push_link(&mut self, form: Form, size: u64, target: &[u8]) {
         self.place(Placement::Linked(size));
         self.outside = self.outside.saturating_add(size);
-        self.extremes = Extremes::Unordered;
+        self.has_bounds = false;
         self.push_slice(target);
         self.end_row(Some(form));
     }
 
     fn place(&mut self, placement: Placement) {
-        self.placements.resize(self.ends.len(), Placement::Whole);
+        self.placements.resize(self.table.len(), Placement::Whole);
         self.placements.push(placement);
     }
 
     fn end_row(&mut self, form: Option<Form>) {
-        let code = form.map_or(0, |form| self.form_code(form));
-        self.row_forms.push(code);
-        self.ends.push(self.size);
-    }
-
-    fn form_code(&mut self, form: Form) -> u32 {
-        if self.forms.last() == Some(&form) {
-            return self.forms.len() as u32;
-        }
-        *self.form_codes.entry(form).or_insert_with_key(|form| {
-            self.forms.push(form.clone());
-            self.forms.len() as u32
-        })
+        self.table.push(form.as_ref(), self.size - self.table.size(), 1);
     }
 
     fn push_leaf(&mut self, column: &Column, leaf: &Value) -> Result<()> {
         match leaf {
             Value::Tensor(numbers) if column.kind() == Kind::Label => {
-                for number in numbers.data().chunks_exact(4).map(u32::read) {
-                    let key = column.classes().key(number as usize);
-                    let code = self.class_code(
-                        key.ok_or_else(|| Error::invalid(format!("no class {number}")))?,
-                    );
-                    self.push_slice(&code.to_le_bytes());
-                }
+                let codes = self.class_codes(column, numbers.data())?;
+                self.push_slice(&codes);
             }
             Value::Tensor(tensor) => self.push_bytes(tensor.data(), false),
             Value::Text(text) => self.push_slice(text.as_bytes()),
@@ -177,14 +176,28 @@ impl ChunkBuilder {
         Ok(())
     }
 
-    fn class_code(&mut self, key: &str) -> u32 {
-        if let Some(code) = self.class_codes.get(key) {
-            return *code;
+    /// The chunk's codes for some class numbers.
+    fn class_codes(&mut self, column: &Column, numbers: &[u8]) -> Result<Vec<u8>> {
+        let mut codes = numbers.to_vec();
+        for label in codes.as_chunks_mut::<4>().0 {
+            let number = u32::from_le_bytes(*label);
+            let code = *self.class_codes.entry(number).or_insert(self.classes.len() as u32);
+            if code as usize == self.classes.len() {
+                let key = column.classes().key(number as usize);
+                let key = key.ok_or_else(|| Error::invalid(format!("no class {number}")))?;
+                self.classes.push(key.to_owned());
+            }
+            *label = code.to_le_bytes();
         }
-        let code = self.classes.len() as u32;
-        self.classes.push(key.to_owned());
-        self.class_codes.insert(key.to_owned(), code);
-        code
+        Ok(codes)
+    }
+
+    fn extremes(&self) -> Extremes {
+        match self.dtype {
+            _ if !self.has_bounds => (None, None),
+            Some(dtype) => number_extremes(dtype, self.blocks.plain()),
+            None => text_extremes(&self.table, self.blocks.plain()),
+        }
     }
 
     fn push_bytes(&mut self, bytes: &Bytes, encoded: bool) {
@@ -211,35 +224,26 @@ impl ChunkBuilder {
     /// Like [`seal`](Self::seal), but never inline. It also says where the index is.
     pub fn seal_apart(mut self, name: ObjectName) -> Result<(Extent, SealedChunk)> {
         let rows = self.rows();
-        let (min, max) = self.extremes.finish();
+        let (min, max) = self.extremes();
+        let forms = self.table.forms();
         let stats = Stats {
             rows,
-            nulls: self.row_forms.iter().filter(|code| **code == 0).count() as u32,
+            nulls: self.table.null_count() as u32,
             bytes: self.size,
             outside: self.outside,
             min,
             max,
-            forms: (self.forms.iter().map(Forms::of).reduce(Forms::join))
-                .filter(|_| self.forms.iter().any(|form| !form.shape.is_empty())),
+            forms: (forms.iter().map(Forms::of).reduce(Forms::join))
+                .filter(|_| forms.iter().any(|form| !form.shape.is_empty())),
         };
-        // With no forms at all, "every row has the first form" reads as null.
-        if self.forms.is_empty() || self.row_forms.iter().all(|code| *code == 1) {
-            self.row_forms.clear();
-        }
-        if self.ends.iter().zip(1..).all(|(end, count)| *end == self.ends[0] * count) {
-            self.ends.clear();
-        }
         if !self.placements.is_empty() {
             self.placements.resize(rows as usize, Placement::Whole);
         }
         let tiles = self.tiles.iter().flat_map(TileMap::chunks).copied().collect();
         let (blocks, table) = self.blocks.finish(self.compress)?;
         let index = ChunkIndex {
-            rows,
-            forms: self.forms,
-            row_forms: self.row_forms,
+            table: self.table,
             skip: 0,
-            ends: self.ends,
             blocks: table.try_into().map_err(malformed)?,
             classes: self.classes,
             placements: self.placements,

@@ -6,9 +6,10 @@ use std::{
     sync::Arc,
 };
 
+use foldhash::fast::RandomState;
 use serde::{Deserialize, Serialize};
 
-use super::{CHUNK_ROWS, ChunkRef, Span, Spans, Stamp};
+use super::{CHUNK_ROWS, ChunkRef, Span, Spans, Stamp, chunk_builder::MAX_INLINE};
 use crate::{ColumnId, IdSet, RowId};
 
 /// A fragment in a tree has at most this many chunks beyond one for each column.
@@ -73,9 +74,19 @@ impl Fragment {
 
     /// Each chunk that it refers to, once.
     pub fn chunks(&self) -> impl Iterator<Item = &Arc<ChunkRef>> {
-        let mut seen = HashSet::new();
-        let spans = self.cells.values().flat_map(Spans::as_slice);
-        spans.map(|span| &span.chunk).filter(move |chunk| seen.insert(&chunk.home))
+        let mut addresses = HashSet::<_, RandomState>::default();
+        let mut homes = HashSet::<_, RandomState>::default();
+        let chunks = self.cells.values().flat_map(Spans::as_slice).map(|span| &span.chunk);
+        chunks.filter(move |chunk| {
+            addresses.insert(Arc::as_ptr(chunk) as usize) && homes.insert(&chunk.home)
+        })
+    }
+
+    /// About how many bytes of memory it takes.
+    pub(super) fn memory(&self) -> usize {
+        let spans = self.cells.values().map(|spans| size_of_val(spans.as_slice()));
+        let pointers = self.chunks().count() * (size_of::<ChunkRef>() + MAX_INLINE as usize);
+        size_of_val(self.ids.runs()) + spans.sum::<usize>() + pointers
     }
 
     fn with_cells(&self, ids: IdSet, change: impl Fn(&Spans) -> Spans) -> Self {
@@ -130,17 +141,16 @@ impl Fragment {
     #[must_use]
     pub fn patched(&self, patch: &Patch) -> Self {
         let ids = self.ids.difference(&patch.delete).union(&patch.write.ids);
-        let hull = ids.hull().into();
         let mut cells = BTreeMap::new();
         for &column in self.cells.keys().chain(patch.write.cells.keys()) {
             cells.entry(column).or_insert_with(|| {
                 // A row that comes back must not find the cells that it had before.
                 let cleared =
                     patch.write.ids.union(patch.clear.get(&column).unwrap_or(&IdSet::default()));
-                let mut spans =
-                    self.column(column).without(&cleared).overlaid(patch.write.column(column));
-                spans.retain_touching(&ids);
-                spans.only(&hull)
+                let mut spans = self.column(column).without(&cleared);
+                spans.overlay(patch.write.column(column));
+                spans.fit_to(&ids);
+                spans
             });
         }
         cells.retain(|_, spans| !spans.is_empty());
@@ -149,17 +159,32 @@ impl Fragment {
 
     /// Cuts it into fragments that are small enough for a tree; none if it has no rows.
     pub fn split(self) -> Vec<Self> {
-        let rows = self.ids.len();
-        let fits = self.ids.runs().len() <= MAX_RUNS
-            && self.cells.values().all(|spans| spans.as_slice().len() <= MAX_RUNS)
-            && self.chunks().nth(self.cells.len() + MAX_EXTRA_CHUNKS).is_none();
-        if fits || rows <= 1 {
-            return if rows == 0 { Vec::new() } else { vec![self] };
-        }
-        let half = |places| self.within(self.ids.slice(places).hull()).split();
-        let mut parts = half(0..rows / 2);
-        parts.extend(half(rows / 2..rows));
+        let mut parts = Vec::new();
+        self.split_rows(0..self.ids.len(), &mut parts);
         parts
+    }
+
+    /// Adds the rows at these places as one fragment, or else each half of them.
+    fn split_rows(&self, places: Range<u64>, parts: &mut Vec<Self>) {
+        if places.is_empty() {
+            return;
+        }
+        let id_at =
+            |place: u64| self.ids.runs_at(place..place + 1).map(|run| run.start).sum::<u64>();
+        let hull = id_at(places.start)..id_at(places.end - 1) + 1;
+        // Counting costs a search, and so no span is copied more than a few times.
+        let may_fit = self.ids.runs_at(places.clone()).nth(MAX_RUNS).is_none()
+            && self.cells.values().all(|spans| spans.touching(hull.clone()).len() <= MAX_RUNS);
+        let is_one_row = places.end - places.start == 1;
+        let fits = |part: &Self| part.chunks().nth(part.cells.len() + MAX_EXTRA_CHUNKS).is_none();
+        match may_fit.then(|| self.within(hull)).filter(|part| is_one_row || fits(part)) {
+            Some(part) => parts.push(part),
+            None => {
+                let middle = places.start + (places.end - places.start) / 2;
+                self.split_rows(places.start..middle, parts);
+                self.split_rows(middle..places.end, parts);
+            }
+        }
     }
 }
 
@@ -176,8 +201,9 @@ struct Stored {
 impl From<Fragment> for Stored {
     fn from(fragment: Fragment) -> Self {
         let chunks: Vec<_> = fragment.chunks().cloned().collect();
-        let chunk_codes: HashMap<_, _> = chunks.iter().map(|chunk| &chunk.home).zip(0..).collect();
-        let (mut stamps, mut stamp_codes) = (Vec::new(), HashMap::new());
+        let chunk_codes: HashMap<_, _, RandomState> =
+            chunks.iter().map(|chunk| &chunk.home).zip(0..).collect();
+        let (mut stamps, mut stamp_codes) = (Vec::new(), HashMap::<_, _, RandomState>::default());
         let mut row_ends = vec![0; chunks.len()];
         let mut columns = Vec::new();
         for (column, spans) in &fragment.cells {

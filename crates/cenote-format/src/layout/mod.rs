@@ -4,6 +4,7 @@
 //! change in any release; the bytes may not.
 
 mod blocks;
+mod buffer;
 mod chunk;
 mod chunk_builder;
 mod fragment;
@@ -15,6 +16,7 @@ mod page;
 mod payload;
 mod placement;
 mod record;
+mod row_table;
 mod span;
 mod stats;
 #[cfg(test)]
@@ -22,6 +24,7 @@ mod tests;
 mod tiles;
 mod view;
 
+pub use buffer::CellBuffer;
 pub use chunk::{ChunkIndex, ChunkRef, Home};
 pub use chunk_builder::{CHUNK_ROWS, CHUNK_TARGET, CHUNK_UPPER, ChunkBuilder, SealedChunk};
 pub use fragment::{Fragment, Patch};
@@ -33,6 +36,7 @@ pub use page::{PAGE_ROWS, Page};
 pub use payload::{ClassMap, decode_value};
 pub use placement::{Placement, Target};
 pub use record::Record;
+pub use row_table::RowTable;
 pub use span::{Span, Spans, Stamp};
 pub use stats::{Forms, Stats};
 pub use tiles::{Grid, TileMap, copy_overlap};

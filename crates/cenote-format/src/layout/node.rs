@@ -98,6 +98,14 @@ impl Child {
 }
 
 impl Node {
+    /// About how many bytes of memory it takes.
+    pub fn memory(&self) -> usize {
+        match self {
+            Self::Children(children) => size_of_val(&children[..]),
+            Self::Fragment(fragment) => fragment.memory(),
+        }
+    }
+
     fn outline(&self) -> (Range<u64>, u64, u8) {
         match self {
             Self::Fragment(fragment) => (fragment.ids.hull(), fragment.ids.len(), 0),

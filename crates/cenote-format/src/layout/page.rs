@@ -1,11 +1,11 @@
 //! Pages: a long index again, in parts, so that finding one row does not read about all the others.
 
-use std::{collections::HashMap, ops::Range};
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ChunkIndex, ChunkRef, Home, Placement, Record,
+    ChunkIndex, ChunkRef, Home, Placement, Record, RowTable,
     blocks::{Block, BlockTable},
     record::malformed,
 };
@@ -47,37 +47,25 @@ fn rows_of(page: u32, rows: u32) -> Range<u32> {
 impl ChunkIndex {
     /// How many pages it is worth: none if it is short, or says nothing about single rows.
     pub(super) fn pages(&self) -> u32 {
-        let is_long = self.rows > 2 * PAGE_ROWS && self.uniform().is_none();
-        match is_long && !self.forms.is_empty() && self.classes.len() <= MAX_CLASSES {
-            true => self.rows.div_ceil(PAGE_ROWS),
+        let is_uniform = self.is_plain() && self.table.uniform().is_some();
+        let is_long = self.rows() > 2 * PAGE_ROWS && !is_uniform;
+        match is_long && !self.table.forms.is_empty() && self.classes.len() <= MAX_CLASSES {
+            true => self.rows().div_ceil(PAGE_ROWS),
             false => 0,
         }
     }
 
     /// One of its pages. `crc` is the checksum of its own record.
     pub(super) fn page(&self, crc: u32, number: u32) -> Page {
-        let rows = rows_of(number, self.rows);
-        let (mut forms, mut codes) = (Vec::new(), HashMap::new());
-        let mut code_of = |row: u32| {
-            let Some(form) = self.form(row) else { return 0 };
-            *codes.entry(self.row_forms.get(row as usize)).or_insert_with(|| {
-                forms.push(form.clone());
-                forms.len() as u32
-            })
-        };
-        let mut row_forms: Vec<u32> = match self.row_forms.is_empty() {
-            true => vec![code_of(rows.start)],
-            false => rows.clone().map(code_of).collect(),
-        };
-        if row_forms.iter().all(|code| *code == row_forms[0]) {
-            row_forms.clear();
-        }
+        let rows = rows_of(number, self.rows());
+        let mut table = RowTable::default();
+        table.extend(&self.table, rows.start as usize..rows.end as usize);
         let (blocks, offset, skip) = self.blocks.part(&self.payload(rows.clone()));
         let placements = self.placements.get(rows.start as usize..rows.end as usize);
         Page {
             of: (crc, number),
-            forms,
-            row_forms,
+            forms: table.forms,
+            row_forms: table.codes,
             sizes: rows.map(|row| self.payload_size(row)).collect(),
             blocks,
             offset,
@@ -111,7 +99,7 @@ impl Page {
     pub fn into_index(self, chunk: &ChunkRef, number: u32, column: &Column) -> Result<ChunkIndex> {
         let Self { of, forms, row_forms, sizes: mut ends, offset, skip, classes, .. } = self;
         let rows = rows_of(number, chunk.stats.rows).len();
-        let end = ends.iter_mut().try_fold(skip, |start, size| {
+        let end = ends.iter_mut().try_fold(0u64, |start, size| {
             *size = start.checked_add(*size)?;
             Some(*size)
         });
@@ -119,13 +107,13 @@ impl Page {
             return Err(malformed("a page is not the one in its manifest"));
         }
         let blocks = BlockTable::starting_at(offset, self.blocks).map_err(malformed)?;
-        if ends.len() != rows || end.is_none_or(|end| end > blocks.size()) {
-            return Err(malformed("a page contradicts itself"));
-        }
-        let (rows, placements, tiles) = (rows as u32, self.placements, None);
-        let index =
-            ChunkIndex { rows, forms, row_forms, skip, ends, blocks, classes, placements, tiles };
-        index.check_rows()?;
+        let fits = |size: &u64| size.checked_add(skip).is_some_and(|end| end <= blocks.size());
+        let size = end.filter(|size| ends.len() == rows && fits(size));
+        let table = size.and_then(|size| RowTable::from_stored(rows, forms, row_forms, ends, size));
+        let table = table.ok_or_else(|| malformed("a page contradicts itself"))?;
+        let placements = self.placements;
+        let index = ChunkIndex { table, skip, blocks, classes, placements, tiles: None };
+        index.check()?;
         index.check_column(column).map(|()| index)
     }
 

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::record::{malformed, parse};
-use crate::{Codec, Column, Content, Error, Form, Kind, Media, Result, Tensor, Value};
+use crate::{Classes, Codec, Column, Content, Error, Form, Kind, Media, Result, Tensor, Value};
 
 /// A sequence's items, depth first: null, or a form with the size of a leaf's payload.
 type Outline = Vec<Option<(Form, u64)>>;
@@ -29,32 +29,42 @@ pub(super) fn outline(items: &[Value]) -> Result<(Vec<u8>, Vec<&Value>)> {
 }
 
 /// Turns one chunk's class codes into one column's class numbers.
-#[derive(Clone, Debug, Default)]
-pub struct ClassMap {
+#[derive(Debug)]
+pub struct ClassMap<'a> {
+    keys: &'a [String],
+    classes: &'a Classes,
+    /// The number of each code, or none of them if so few labels are read that each is looked up.
     /// `None` where the column lacks the class, which only rows that are gone may have.
-    numbers: Vec<Option<i32>>,
+    numbers: Vec<Option<usize>>,
 }
 
-impl ClassMap {
-    pub(super) fn new(keys: &[String], column: &Column) -> Self {
-        let number = |key: &String| column.classes().number_of_key(key).map(|number| number as i32);
-        Self { numbers: keys.iter().map(number).collect() }
+impl<'a> ClassMap<'a> {
+    pub(super) fn new(keys: &'a [String], classes: &'a Classes, labels: usize) -> Self {
+        let tabled = if labels > keys.len() { keys } else { &[] };
+        Self {
+            keys,
+            classes,
+            numbers: tabled.iter().map(|key| classes.number_of_key(key)).collect(),
+        }
     }
 
     /// Renumbers payloads of labels, laid end to end.
-    pub fn apply(&self, codes: &[u8]) -> Result<Bytes> {
-        let (codes, rest) = codes.as_chunks::<4>();
-        let mut numbers = Vec::with_capacity(codes.len());
-        for code in codes {
-            match self.numbers.get(u32::from_le_bytes(*code) as usize) {
-                Some(Some(number)) => numbers.push(*number),
-                _ => return Err(malformed("a label has a class that its column lacks")),
-            }
-        }
-        if !rest.is_empty() {
+    #[inline]
+    pub fn apply(&self, labels: &mut [u8]) -> Result<()> {
+        let (labels, []) = labels.as_chunks_mut::<4>() else {
             return Err(malformed("a label is not 4 bytes"));
+        };
+        for label in labels {
+            let code = u32::from_le_bytes(*label) as usize;
+            let number = match self.numbers.get(code) {
+                Some(number) => *number,
+                None => self.keys.get(code).and_then(|key| self.classes.number_of_key(key)),
+            };
+            let number =
+                number.ok_or_else(|| malformed("a label has a class that its column lacks"));
+            *label = (number? as i32).to_le_bytes();
         }
-        Ok(Tensor::vector(numbers).data().clone())
+        Ok(())
     }
 }
 
@@ -75,7 +85,7 @@ pub fn decode_value(
 
 struct Decoder<'a> {
     column: &'a Column,
-    classes: Option<&'a ClassMap>,
+    classes: Option<&'a ClassMap<'a>>,
     outline: std::vec::IntoIter<Option<(Form, u64)>>,
     payload: Bytes,
 }
@@ -104,7 +114,11 @@ impl Decoder<'_> {
 
     fn leaf(&self, form: &Form, payload: Bytes) -> Result<Value> {
         let payload = match self.classes {
-            Some(classes) if self.column.kind() == Kind::Label => classes.apply(&payload)?,
+            Some(classes) if self.column.kind() == Kind::Label => {
+                let mut labels = payload.to_vec();
+                classes.apply(&mut labels)?;
+                labels.into()
+            }
             _ => payload,
         };
         Ok(match self.column.kind().content() {

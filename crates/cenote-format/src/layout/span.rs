@@ -66,7 +66,8 @@ impl Spans {
             Some(last)
                 if (last.ids.end, last.rows().end, last.stamp)
                     == (span.ids.start, span.row, span.stamp)
-                    && last.chunk.home == span.chunk.home =>
+                    && (Arc::ptr_eq(&last.chunk, &span.chunk)
+                        || last.chunk.home == span.chunk.home) =>
             {
                 last.ids.end = span.ids.end;
             }
@@ -115,21 +116,52 @@ impl Spans {
         Self::cut(&self.0, |range| ids.gaps(range))
     }
 
-    /// Drops the spans that have none of `ids`. The rest stay whole, so that scattered deletions
-    /// do not multiply spans.
-    pub(super) fn retain_touching(&mut self, ids: &IdSet) {
-        self.0.retain(|span| ids.overlaps(span.ids.clone()));
+    /// Drops the spans that have none of `ids`, and cuts off what lies beyond its ends. The rest
+    /// stay whole, so that scattered deletions do not multiply spans.
+    pub(super) fn fit_to(&mut self, ids: &IdSet) {
+        let mut runs = ids.runs();
+        self.0.retain(|span| {
+            while runs.first().is_some_and(|run| run.end <= span.ids.start) {
+                runs = &runs[1..];
+            }
+            runs.first().is_some_and(|run| run.start < span.ids.end)
+        });
+        let hull = ids.hull();
+        if let Some(first) = self.0.first_mut() {
+            *first = first.part(first.ids.start.max(hull.start)..first.ids.end);
+        }
+        if let Some(last) = self.0.last_mut() {
+            last.ids.end = last.ids.end.min(hull.end);
+        }
     }
 
     /// These cells, with those of `over` in their place where it has one.
     #[must_use]
     pub fn overlaid(&self, over: &Self) -> Self {
-        let mut all = self.without(&over.ids()).0;
-        all.extend_from_slice(&over.0);
-        all.sort_by_key(|span| span.ids.start);
-        let mut spans = Self::default();
-        all.into_iter().for_each(|span| spans.push(span));
+        let mut spans = self.clone();
+        spans.overlay(over);
         spans
+    }
+
+    /// Puts the cells of `over` in the place of its own, in one pass over both.
+    pub(super) fn overlay(&mut self, over: &Self) {
+        let mut under = std::mem::take(&mut self.0).into_iter().peekable();
+        self.0.reserve(under.len() + over.0.len());
+        for top in &over.0 {
+            while let Some(span) = under.next_if(|span| span.ids.end <= top.ids.start) {
+                self.push(span);
+            }
+            if let Some(span) = under.peek().filter(|span| span.ids.start < top.ids.start) {
+                self.push(span.part(span.ids.start..top.ids.start));
+            }
+            self.push(top.clone());
+            while under.next_if(|span| span.ids.end <= top.ids.end).is_some() {}
+            if let Some(span) = under.peek_mut().filter(|span| span.ids.start < top.ids.end) {
+                span.row += (top.ids.end - span.ids.start) as u32;
+                span.ids.start = top.ids.end;
+            }
+        }
+        under.for_each(|span| self.push(span));
     }
 
     /// The ids whose cell one transaction wrote here and another, or none, wrote in `other`.
@@ -157,7 +189,9 @@ impl FromIterator<Span> for Spans {
                 [only] => std::mem::take(only),
                 _ => {
                     let (under, over) = layers.split_at_mut(layers.len() / 2);
-                    merge(under).overlaid(&merge(over))
+                    let mut spans = merge(under);
+                    spans.overlay(&merge(over));
+                    spans
                 }
             }
         }

@@ -3,7 +3,11 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{Codec, Column, DType, Form, Kind, Number, Shape, Value, form::is_default};
+use super::RowTable;
+use crate::{
+    Codec, Column, DType, Element, Form, Kind, Number, Shape, Value, dtype::with_element,
+    form::is_default,
+};
 
 /// Longer text gives no bound.
 const MAX_BOUND: usize = 64;
@@ -81,43 +85,69 @@ impl Forms {
     }
 }
 
-/// Tracks the least and the greatest value of a column whose values have an order.
-#[derive(Debug)]
-pub(super) enum Extremes {
-    /// The column has no order, or a NaN or a link has come.
-    Unordered,
-    Empty,
-    Between(Value, Value),
+/// The payloads of the least and the greatest value, where they are known.
+pub(super) type Extremes = (Option<Bytes>, Option<Bytes>);
+
+/// The extremes of single numbers, from the blocks that hold them. A NaN leaves them unknown.
+pub(super) fn number_extremes<'a>(
+    dtype: DType,
+    blocks: impl Iterator<Item = &'a [u8]>,
+) -> Extremes {
+    fn of<T: Element>(blocks: &[&[u8]]) -> Option<(Bytes, Bytes)> {
+        let first = T::read(blocks.iter().find_map(|block| block.get(..size_of::<T>()))?);
+        let (mut min, mut max) = (first, first);
+        for block in blocks {
+            for element in block.chunks_exact(size_of::<T>()).map(T::read) {
+                let number = element.to_number();
+                if matches!(number, Number::Float(float) if float.is_nan()) {
+                    return None;
+                }
+                min = if precedes(number, min.to_number()) { element } else { min };
+                max = if precedes(max.to_number(), number) { element } else { max };
+            }
+        }
+        let payload = |element| Bytes::copy_from_slice(bytemuck::bytes_of::<T>(element));
+        Some((payload(&min), payload(&max)))
+    }
+    let blocks: Vec<_> = blocks.collect();
+    with_element!(dtype, T => of::<T>(&blocks)).unzip()
 }
 
-impl Extremes {
-    pub(super) fn new(column: &Column) -> Self {
-        if Stats::bounds_apply_to(column) { Self::Empty } else { Self::Unordered }
-    }
-
-    pub(super) fn add(&mut self, value: &Value) {
-        match self {
-            Self::Unordered => {}
-            _ if value.as_number().is_some_and(|number| number.as_f64().is_nan()) => {
-                *self = Self::Unordered
-            }
-            Self::Empty => *self = Self::Between(value.clone(), value.clone()),
-            Self::Between(min, _) if value.precedes(min) => *min = value.clone(),
-            Self::Between(_, max) if max.precedes(value) => *max = value.clone(),
-            Self::Between(..) => {}
+/// The extremes of texts, from the blocks that hold them.
+pub(super) fn text_extremes<'a>(
+    table: &RowTable,
+    mut blocks: impl Iterator<Item = &'a [u8]>,
+) -> Extremes {
+    let mut extremes: Option<(&[u8], &[u8])> = None;
+    let (mut block, mut block_start): (&[u8], u64) = (&[], 0);
+    for row in (0..table.len()).filter(|row| !table.is_null(*row)) {
+        let payload = table.payload(row..row + 1);
+        while !payload.is_empty() && payload.start >= block_start + block.len() as u64 {
+            block_start += block.len() as u64;
+            let Some(next) = blocks.next() else { return (None, None) };
+            block = next;
+        }
+        // One byte past the longest bound decides as the whole text would, and is in its first block.
+        let length = (payload.end - payload.start).min(MAX_BOUND as u64 + 1) as usize;
+        let start = if length == 0 { 0 } else { (payload.start - block_start) as usize };
+        let text = &block[start..start + length];
+        let (min, max) = extremes.get_or_insert((text, text));
+        // The first bytes mostly differ, which spares a call.
+        if text.first() <= min.first() && text < *min {
+            *min = text;
+        } else if text.first() >= max.first() && text > *max {
+            *max = text;
         }
     }
+    let bound = |text: &[u8]| (text.len() <= MAX_BOUND).then(|| Bytes::copy_from_slice(text));
+    extremes.map_or((None, None), |(min, max)| (bound(min), bound(max)))
+}
 
-    pub(super) fn finish(self) -> (Option<Bytes>, Option<Bytes>) {
-        let payload = |value| match value {
-            Value::Tensor(tensor) => Some(Bytes::copy_from_slice(tensor.data())),
-            Value::Text(text) if text.len() <= MAX_BOUND => Some(text.into()),
-            _ => None,
-        };
-        match self {
-            Self::Between(min, max) => (payload(min), payload(max)),
-            _ => (None, None),
-        }
+#[inline]
+fn precedes(a: Number, b: Number) -> bool {
+    match (a, b) {
+        (Number::Int(a), Number::Int(b)) => a < b,
+        _ => a.as_f64().total_cmp(&b.as_f64()).is_lt(),
     }
 }
 
@@ -126,8 +156,7 @@ impl Value {
     #[doc(hidden)]
     pub fn precedes(&self, other: &Self) -> bool {
         match (self.as_number(), other.as_number()) {
-            (Some(Number::Int(a)), Some(Number::Int(b))) => a < b,
-            (Some(a), Some(b)) => a.as_f64().total_cmp(&b.as_f64()).is_lt(),
+            (Some(a), Some(b)) => precedes(a, b),
             _ => self.as_str().zip(other.as_str()).is_some_and(|(a, b)| a < b),
         }
     }

@@ -34,7 +34,7 @@ fn read(
         let stored = index.locate(&payload);
         let payload =
             index.unpack(&payload, object.slice(stored.start as usize..stored.end as usize))?;
-        decode_value(column, form, payload, Some(&index.class_map(column)))
+        decode_value(column, form, payload, Some(&index.class_map(column, 1)))
     };
     (0..chunk.stats.rows).map(value).collect()
 }

@@ -21,7 +21,6 @@ pub(crate) mod media;
 pub(crate) mod names;
 mod options;
 mod picks;
-mod scan;
 mod target;
 
 use std::{
@@ -31,8 +30,9 @@ use std::{
 };
 
 use cenote_dataset::{IntoRowSource, RowSource, engine::Scan};
-use cenote_format::{Column, Context, DType, Error, Form, Result, Schema, Value};
+use cenote_format::{Cells, Column, Context, DType, Error, Form, Result, RowId, Schema, Value};
 use cenote_store::{Store, block_on};
+use futures::StreamExt;
 
 pub use options::{ExportOptions, ExportReport};
 pub(crate) use picks::{Pick, Picks, Record};
@@ -74,7 +74,7 @@ fn run(
     let mut columns = rows.schema().columns().to_vec();
     let is_table = matches!(format, Format::Csv | Format::Jsonl | Format::Parquet);
     if let Some(at) = rows.selected_id().filter(|_| is_table) {
-        columns.insert(at.min(columns.len()), Column::scalar(scan::ID, DType::I64));
+        columns.insert(at.min(columns.len()), Column::scalar(RowId::COLUMN, DType::I64));
     }
     let output = Output { target, options, rows, columns, caller, warnings, left_out };
     if output.rows.selected_id().is_some() && !is_table {
@@ -113,27 +113,36 @@ impl Output {
         self.rows.len()
     }
 
-    /// Each row in order, as the undecoded values of `columns`, which may include `_id`.
+    /// The rows in order, as batches of the undecoded cells of `columns`, which may include `_id`.
     ///
     /// Memory is bounded, and progress is reported. It may be called more than once.
+    pub(crate) fn batches<'a>(
+        &'a self,
+        columns: &[&str],
+    ) -> impl Iterator<Item = Result<(usize, Vec<Cells>)>> + use<'a> {
+        let mut batches = Scan::new(self.rows.clone(), columns).read(|_, cells| Ok(cells));
+        let mut progress = Progress { total_rows: Some(self.len()), ..Progress::default() };
+        std::iter::from_fn(move || block_on(batches.next())).map(move |batch| {
+            self.check_wanted()?;
+            let (positions, cells) = batch?;
+            progress.rows = positions.end;
+            progress.bytes += cells.iter().map(Cells::size).sum::<u64>();
+            self.options.observer.tell(progress);
+            Ok((positions.count(), cells))
+        })
+    }
+
+    /// Like [`batches`](Self::batches), a row at a time.
     pub(crate) fn rows<'a>(
         &'a self,
         columns: &[&str],
     ) -> impl Iterator<Item = Result<Vec<Value>>> + use<'a> {
-        let columns = columns.iter().map(|&name| name.to_owned()).collect();
-        let mut batches = scan::start(self.rows.clone(), columns);
-        let mut progress = Progress { total_rows: Some(self.len()), ..Progress::default() };
-        let mut batch = Vec::new().into_iter();
-        (0..self.len()).map(move |_| {
-            if batch.len() == 0 {
-                self.check_wanted()?;
-                batch = batches.blocking_recv().ok_or_else(thread::panicked)??.into_iter();
-                progress.rows += batch.len() as u64;
-                let values = batch.as_slice().iter().flatten();
-                progress.bytes += values.map(|value| value.size() as u64).sum::<u64>();
-                self.options.observer.tell(progress);
-            }
-            batch.next().ok_or_else(thread::panicked)
+        self.batches(columns).flat_map(|batch| {
+            let count = batch.as_ref().map_or(1, |(count, _)| *count);
+            (0..count).map(move |row| match &batch {
+                Ok((_, columns)) => columns.iter().map(|cells| cells.get(row)).collect(),
+                Err(error) => Err(error.clone()),
+            })
         })
     }
 
@@ -144,10 +153,10 @@ impl Output {
         column: &str,
         mut visit: impl FnMut(Option<&Form>) -> Result<()>,
     ) -> Result<()> {
-        let mut scan = Scan::new(self.rows.as_ref(), [column]).unread();
-        while let Some((_, cells)) = block_on(scan.next())? {
+        let mut scan = Scan::new(self.rows.clone(), [column]).unread();
+        while let Some((_, mut located)) = block_on(scan.next())? {
             self.check_wanted()?;
-            cells.iter().flatten().try_for_each(|cell| visit(cell.form()))?;
+            located.remove(0).into_cells()?.iter().try_for_each(|cell| visit(cell.form()))?;
         }
         Ok(())
     }

@@ -38,7 +38,7 @@ impl Keys {
             for start in (0..segment.len()).step_by(ROWS_AT_ONCE as usize) {
                 let part = segment.slice(start..segment.len().min(start + ROWS_AT_ONCE));
                 let values = match column {
-                    Some(_) => part.read(name).await?.values()?,
+                    Some(_) => part.read(name).await?.into_values()?,
                     None => part.ids().iter().map(|id| id.0.into()).collect(),
                 };
                 for (id, value) in part.ids().iter().zip(values) {

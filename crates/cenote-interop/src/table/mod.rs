@@ -1,7 +1,6 @@
 //! Rows to one stream of CSV, JSON Lines or Parquet.
 
 mod csv;
-pub(crate) mod file;
 pub(crate) mod json;
 mod parquet;
 
@@ -10,12 +9,13 @@ use std::{
     io::{BufWriter, Write},
 };
 
-use cenote_format::{Column, Context, Error, Metadata, Result, Value};
+use cenote_format::{Cells, Column, Context, Error, Metadata, Result, Value};
 
-pub use self::parquet::to_arrow;
+pub(crate) use cenote_media::file;
+
 pub(crate) use self::{
     csv::{anchor, needs_quotes, unescape_formula},
-    parquet::{HIDDEN_AXES, METADATA_KEY, arrow_type, data_type, hides_axes},
+    parquet::{HIDDEN_AXES, METADATA_KEY, hides_axes},
 };
 use crate::{Format, warnings::Warnings};
 
@@ -109,7 +109,12 @@ impl<'a> TableWriter<'a> {
 
     /// Writes some rows, given as one vector of values for each column.
     pub fn write(&mut self, batch: &[Vec<Value>]) -> Result<()> {
-        let rows = batch.first().map_or(0, Vec::len);
+        self.write_cells(batch.iter().map(|values| values.clone().into()).collect())
+    }
+
+    /// Writes some rows, given as the cells of each column.
+    pub fn write_cells(&mut self, batch: Vec<Cells>) -> Result<()> {
+        let rows = batch.first().map_or(0, Cells::len);
         if batch.len() != self.columns.len() || batch.iter().any(|values| values.len() != rows) {
             return Err(Error::invalid(format!(
                 "a batch must have {} columns, all of one length",
@@ -117,6 +122,11 @@ impl<'a> TableWriter<'a> {
             )));
         }
         let Self { columns, encoder, warnings, rows: before } = self;
+        if let Encoder::Parquet(parquet) = encoder {
+            *before += rows as u64;
+            return parquet.write(columns, &batch, warnings);
+        }
+        let batch = batch.into_iter().map(Cells::into_values).collect::<Result<Vec<_>>>()?;
         let row = |at: usize| columns.iter().zip(batch.iter().map(move |values| &values[at]));
         let place = |at: usize| format!("row {}", *before + at as u64);
         match encoder {
@@ -126,7 +136,7 @@ impl<'a> TableWriter<'a> {
             Encoder::Jsonl(json) => {
                 (0..rows).try_for_each(|at| json.write(row(at)).within(|| place(at)))?;
             }
-            Encoder::Parquet(parquet) => parquet.write(columns, batch, warnings)?,
+            Encoder::Parquet(_) => {}
         }
         self.rows += rows as u64;
         Ok(())

@@ -72,9 +72,9 @@ impl<'a> Request<'a> {
             Target::Cells(cells) => cells,
             Target::Run(column, segment) => {
                 let cells = segment.read(column).await?;
-                return match cells.dense() {
-                    Some((form, data)) => packed::dense(form, data, cells.len()),
-                    None => packed::pack(&cells.values()?),
+                return match cells.as_buffer() {
+                    Some(arrays) => packed::of_arrays(arrays),
+                    None => packed::pack(&cells.into_values()?),
                 };
             }
         };

@@ -127,7 +127,8 @@ impl Foreign {
         match evaluate().plainly()? {
             result if result.data_type() == call.return_type() => Ok(result),
             result => {
-                open::from_values(&types::to_values(&result, &bound.column)?, call.return_type())
+                let cells = types::to_cells(&result, &bound.column)?;
+                cenote_arrow::to_array(&cells, &bound.column, call.return_type())
             }
         }
     }

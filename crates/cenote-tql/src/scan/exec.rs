@@ -10,8 +10,9 @@ use arrow::{
     compute::{FilterBuilder, SortOptions, filter, prep_null_mask_filter},
     datatypes::SchemaRef,
 };
+use cenote_arrow::to_array;
 use cenote_dataset::Segment;
-use cenote_format::{Result, RowId};
+use cenote_format::Result;
 use datafusion::{
     common::{Statistics, stats::Precision, tree_node::TreeNodeRecursion},
     execution::{SendableRecordBatchStream, TaskContext},
@@ -25,11 +26,10 @@ use datafusion::{
 };
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 
-use super::{Table, columns};
+use super::Table;
 use crate::{
     error::{DfResult, Plainly, carried},
     syntax::ID,
-    types::open,
 };
 
 /// Batches of one partition that are being read at once, unless there is a limit.
@@ -82,6 +82,7 @@ impl Survivors<'_> {
     }
 
     async fn read(&self, at: usize) -> Result<ArrayRef> {
+        let data_type = self.table.schema.field(at).data_type();
         let whole: ArrayRef = match (self.table.column(at), &self.mask) {
             (None, _) => {
                 let mut ids = Vec::with_capacity(self.piece.len() as usize);
@@ -96,20 +97,13 @@ impl Survivors<'_> {
                 if self.rows * 2 <= mask.len()
                     && self.piece.size(column.name())? >= LARGE_CELL_BYTES * self.piece.len() =>
             {
-                let ids: Vec<RowId> = self
-                    .piece
-                    .ids()
-                    .iter()
-                    .zip(mask.values())
-                    .filter_map(|(id, passes)| passes.then_some(id))
-                    .collect();
-                return open::from_values(
-                    &self.table.snapshot.take(column.name(), &ids).await?,
-                    &open::data_type(column),
-                );
+                let ids = self.piece.ids().iter().zip(mask.values());
+                let ids = ids.filter_map(|(id, passes)| passes.then_some(id.0)).collect();
+                let located = self.table.snapshot.locate_ids(column.name(), &ids).await?;
+                return to_array(&located.read().await?, column, data_type);
             }
             (Some(column), _) => {
-                columns::from_cells(&self.piece.read(column.name()).await?, column)?
+                to_array(&self.piece.read(column.name()).await?, column, data_type)?
             }
         };
         self.mask.as_ref().map_or(Ok(whole.clone()), |mask| filter(&whole, mask).plainly())

@@ -1,6 +1,5 @@
 //! A snapshot as a table of DataFusion.
 
-mod columns;
 mod exec;
 mod prune;
 

@@ -117,7 +117,7 @@ pub(crate) fn located(mut error: Error, at: Location) -> Error {
     }
     match at.line {
         0 => error,
-        line => error.within(format!("line {line}, column {}", at.column)),
+        line => error.at(cenote_format::ErrorPlace::Query { line, column: at.column }),
     }
 }
 

@@ -3,48 +3,32 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{
-        Array, ArrayRef, AsArray, BooleanArray, LargeBinaryArray, ListArray, PrimitiveArray,
-        StringArray,
-    },
+    array::{Array, ArrayRef, AsArray, ListArray},
     buffer::OffsetBuffer,
     compute::{CastOptions, cast_with_options},
-    datatypes::*,
+    datatypes::DataType,
     util::display::{ArrayFormatter, FormatOptions},
 };
-use bytes::Bytes;
-use cenote_format::{Column, Content, DType, Element, Error, Result, Tensor, Value};
+use cenote_format::{
+    Cells, Column, Content, DType, Error, Result, Tensor, Value, layout::CellBuffer,
+};
 
 use super::packed::{self, Entry};
 use crate::error::Plainly;
-
-/// Expands `$then!(ArrowType)` for the Arrow type of a number, and `$otherwise` for any other.
-macro_rules! by_number_type {
-    ($data_type:expr, $then:ident, $otherwise:expr) => {
-        match $data_type {
-            DataType::UInt8 => $then!(UInt8Type),
-            DataType::UInt16 => $then!(UInt16Type),
-            DataType::UInt32 => $then!(UInt32Type),
-            DataType::UInt64 => $then!(UInt64Type),
-            DataType::Int8 => $then!(Int8Type),
-            DataType::Int16 => $then!(Int16Type),
-            DataType::Int32 => $then!(Int32Type),
-            DataType::Int64 => $then!(Int64Type),
-            DataType::Float32 => $then!(Float32Type),
-            DataType::Float64 => $then!(Float64Type),
-            _ => $otherwise,
-        }
-    };
-}
 
 fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() }).plainly()
 }
 
-/// The values of an array of a column's type. Stored cells must have been read.
+/// [`to_cells`], as a value each.
 pub(crate) fn to_values(array: &dyn Array, column: &Column) -> Result<Vec<Value>> {
+    to_cells(array, column)?.into_values()
+}
+
+/// The cells of an array of a column's type. Stored cells must have been read.
+pub(crate) fn to_cells(array: &dyn Array, column: &Column) -> Result<Cells> {
     match array.data_type() {
-        DataType::Null => Ok(vec![Value::Null; array.len()]),
+        DataType::Null => Ok(Cells::nulls(array.len())),
         DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
             let (lists, item) =
                 (cast(array, &DataType::LargeList(item.clone()))?, super::item_of(column));
@@ -63,17 +47,17 @@ pub(crate) fn to_values(array: &dyn Array, column: &Column) -> Result<Vec<Value>
             packed::unpack(array)?.into_iter().map(value).collect()
         }
         data_type => match column.kind().content() {
-            Content::Array => numbers(&cast(array, &super::data_type(column))?, column),
-            Content::Bytes => {
-                let array = cast(array, &DataType::LargeBinary)?;
-                Ok(array
-                    .as_binary::<i64>()
-                    .iter()
-                    .map(|bytes| bytes.map(Bytes::copy_from_slice).into())
-                    .collect())
+            Content::Array => {
+                let cells = cenote_arrow::to_cells(&cast(array, &super::data_type(column))?)?;
+                match cells.as_buffer().zip(column.dtype()) {
+                    Some((numbers, dtype)) => numbers.cast(dtype).map(Cells::from),
+                    None => Ok(cells),
+                }
             }
-            _ if *data_type == DataType::Utf8 => {
-                Ok(array.as_string::<i32>().iter().map(Value::from).collect())
+            Content::Bytes => cenote_arrow::to_cells(&cast(array, &DataType::LargeBinary)?),
+            _ if *data_type == DataType::Utf8 => cenote_arrow::to_cells(array),
+            _ if data_type.is_string() => {
+                cenote_arrow::to_cells(&cast(array, &DataType::LargeUtf8)?)
             }
             _ => {
                 let texts = ArrayFormatter::try_new(array, &FormatOptions::default()).plainly()?;
@@ -88,62 +72,25 @@ pub(crate) fn to_values(array: &dyn Array, column: &Column) -> Result<Vec<Value>
     }
 }
 
-fn numbers(array: &dyn Array, column: &Column) -> Result<Vec<Value>> {
-    macro_rules! collect {
-        ($type:ty) => {
-            array.as_primitive::<$type>().iter().map(Value::from).collect()
-        };
-    }
-    let values: Vec<Value> = by_number_type!(
-        array.data_type(),
-        collect,
-        match array.as_boolean_opt() {
-            Some(booleans) => booleans.iter().map(Value::from).collect(),
-            None => return numbers(&cast(array, &DataType::Int64)?, column),
-        }
-    );
-    let Some(narrow @ (DType::F16 | DType::BF16)) = column.dtype() else { return Ok(values) };
-    let narrowed = |value: Value| {
-        value.as_tensor().map(|tensor| tensor.cast(narrow)).transpose().map(Value::from)
-    };
-    values.into_iter().map(narrowed).collect()
-}
-
 /// An array of values, whose type is a list or one that [`super::data_type`] gives.
 pub(crate) fn to_array(values: &[Value], data_type: &DataType) -> Result<ArrayRef> {
-    macro_rules! collect {
-        ($type:ty) => {
-            Arc::new(values.iter().map(element).collect::<Result<PrimitiveArray<$type>>>()?)
-                as ArrayRef
-        };
-    }
-    Ok(by_number_type!(
-        data_type,
-        collect,
-        match data_type {
-            DataType::Boolean =>
-                Arc::new(values.iter().map(element::<bool>).collect::<Result<BooleanArray>>()?),
-            DataType::Timestamp(..) => cast(&collect!(Int64Type), data_type)?,
-            DataType::Utf8 => {
-                check_text_size(values.iter().map(Value::size).sum())?;
-                Arc::new(values.iter().map(Value::as_str).collect::<StringArray>())
-            }
-            DataType::LargeBinary => {
-                let bytes = values
-                    .iter()
-                    .map(|value| if let Value::Bytes(bytes) = value { Some(bytes) } else { None });
-                Arc::new(bytes.collect::<LargeBinaryArray>())
-            }
-            DataType::List(item) => {
-                let lists: Vec<_> = values.iter().map(rows_of).collect::<Result<_>>()?;
-                let offsets = OffsetBuffer::from_lengths(lists.iter().map(Vec::len));
-                let nulls = values.iter().map(|value| !value.is_null()).collect();
-                let items = to_array(&lists.concat(), item.data_type())?;
-                Arc::new(ListArray::try_new(item.clone(), offsets, items, Some(nulls)).plainly()?)
-            }
-            _ => packed::pack(values)?,
+    match data_type {
+        DataType::List(item) => {
+            let lists: Vec<_> = values.iter().map(rows_of).collect::<Result<_>>()?;
+            let offsets = OffsetBuffer::from_lengths(lists.iter().map(Vec::len));
+            let nulls = values.iter().map(|value| !value.is_null()).collect();
+            let items = to_array(&lists.concat(), item.data_type())?;
+            Ok(Arc::new(ListArray::try_new(item.clone(), offsets, items, Some(nulls)).plainly()?))
         }
-    ))
+        DataType::Utf8 | DataType::LargeBinary | DataType::Boolean => light(values, data_type),
+        _ if cenote_arrow::dtype_of(data_type).is_some() => light(values, data_type),
+        _ => packed::pack(values),
+    }
+}
+
+fn light(values: &[Value], data_type: &DataType) -> Result<ArrayRef> {
+    let cells = CellBuffer::pack(values).map_or_else(|| values.to_vec().into(), Cells::from);
+    cenote_arrow::to_array(&cells, &super::column_of(data_type), data_type)
 }
 
 /// Arrow's text has 32-bit offsets.
@@ -154,18 +101,6 @@ pub(crate) fn check_text_size(bytes: usize) -> Result<()> {
             Err(Error::unsupported("a query handles at most 2 GiB of text in one batch of rows"))
         }
     }
-}
-
-fn element<T: Element>(value: &Value) -> Result<Option<T>> {
-    if value.is_null() {
-        return Ok(None);
-    }
-    let number = value
-        .as_number()
-        .ok_or_else(|| Error::invalid("a value that should be one number is not"))?;
-    T::from_number(number)
-        .map(Some)
-        .ok_or_else(|| Error::invalid(format!("{number} does not fit {}", T::DTYPE)))
 }
 
 /// The items of a sequence, or the parts of an array along its first axis.

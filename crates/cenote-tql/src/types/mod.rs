@@ -15,7 +15,7 @@ mod typed;
 use arrow::datatypes::{DataType, TimeUnit};
 use cenote_format::{Column, Content, DType, Kind};
 
-pub(crate) use convert::{check_text_size, rows_of, stacked, to_array, to_values};
+pub(crate) use convert::{check_text_size, rows_of, stacked, to_array, to_cells, to_values};
 pub(crate) use typed::{Origin, Typed};
 
 /// The length of each axis where it is fixed; `None` where even the rank varies.
@@ -43,18 +43,8 @@ pub(crate) fn data_type(column: &Column) -> DataType {
 /// DataFusion does not compute on 16-bit floats, and `float32` holds both sorts exactly.
 pub(crate) fn number_type(dtype: DType) -> DataType {
     match dtype {
-        DType::Bool => DataType::Boolean,
-        DType::U8 => DataType::UInt8,
-        DType::U16 => DataType::UInt16,
-        DType::U32 => DataType::UInt32,
-        DType::U64 => DataType::UInt64,
-        DType::I8 => DataType::Int8,
-        DType::I16 => DataType::Int16,
-        DType::I32 => DataType::Int32,
-        DType::I64 => DataType::Int64,
-        DType::F16 | DType::BF16 | DType::F32 => DataType::Float32,
-        DType::F64 => DataType::Float64,
-        _ => unreachable!("{dtype} has no type in Arrow"),
+        DType::F16 => DataType::Float32,
+        _ => cenote_arrow::number_type(dtype),
     }
 }
 

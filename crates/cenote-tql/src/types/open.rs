@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, ListArray, StructArray},
-    buffer::OffsetBuffer,
+    array::{Array, ArrayRef, AsArray},
     compute::cast,
     datatypes::{DataType, Field, Fields},
 };
 use bytes::Bytes;
-use cenote_format::{Codec, Column, Content, DType, Error, Form, Result, Tensor, Value};
+use cenote_arrow::SAMPLE_MEMBERS;
+use cenote_format::{Codec, Column, Content, DType, Error, Result, Tensor, Value};
 
 use super::packed;
 use crate::{error::Plainly, types};
@@ -17,7 +17,6 @@ use crate::{error::Plainly, types};
 /// The key under which a sample's `data` field holds its column's type, as JSON. There it is part
 /// of the Arrow type, which `CASE` and the aggregates keep.
 const TYPE: &str = "cenote:type";
-const SAMPLE: [&str; 4] = ["dtype", "shape", "codec", "data"];
 
 pub(crate) fn is_vector(column: &Column) -> bool {
     column.nesting() == 0
@@ -40,7 +39,7 @@ fn sample_fields(column: &Column) -> Fields {
         own = own.ignoring_exif();
     }
     let metadata = serde_json::to_string(&own).ok().map(|json| (TYPE.to_owned(), json));
-    let [dtype, shape, codec, data] = SAMPLE;
+    let [dtype, shape, codec, data] = SAMPLE_MEMBERS;
     Fields::from(vec![
         Field::new(dtype, DataType::Utf8, true),
         Field::new(shape, DataType::new_list(DataType::Int64, true), true),
@@ -59,7 +58,7 @@ pub(crate) fn column_of(data_type: &DataType) -> Column {
                 None => own.into_sequence(),
             }
         }
-        DataType::Struct(fields) if fields.iter().map(|field| field.name()).eq(SAMPLE) => {
+        DataType::Struct(fields) if fields.iter().map(|field| field.name()).eq(SAMPLE_MEMBERS) => {
             let own = fields[3].metadata().get(TYPE).and_then(|own| serde_json::from_str(own).ok());
             own.unwrap_or_else(|| types::tensor(DType::F64, None))
         }
@@ -126,43 +125,4 @@ fn sample([dtype, shape, codec, data]: [&Value; 4], column: &Column) -> Result<V
     let shape = shape.cast(DType::U64)?.to_vec::<u64>()?;
     let shape: Vec<usize> = shape.into_iter().map(|axis| axis as usize).collect();
     Tensor::new(dtype.parse()?, shape, data.clone()).map(Value::Tensor)
-}
-
-/// An array of a type that [`data_type`] gives.
-pub(crate) fn from_values(values: &[Value], data_type: &DataType) -> Result<ArrayRef> {
-    let nulls = || Some(values.iter().map(|value| !value.is_null()).collect());
-    match data_type {
-        DataType::List(item) => {
-            let lists: Vec<_> = values.iter().map(types::rows_of).collect::<Result<_>>()?;
-            let offsets = OffsetBuffer::from_lengths(lists.iter().map(Vec::len));
-            let items = from_values(&lists.concat(), item.data_type())?;
-            Ok(Arc::new(ListArray::try_new(item.clone(), offsets, items, nulls()).plainly()?))
-        }
-        DataType::Struct(fields) => {
-            let parts: Vec<[Value; 4]> = values
-                .iter()
-                .map(|value| {
-                    value.form().map(|form| sample_parts(value, &form)).unwrap_or_default()
-                })
-                .collect();
-            let column = |(at, field): (usize, &Arc<Field>)| {
-                from_values(
-                    &parts.iter().map(|row| row[at].clone()).collect::<Vec<_>>(),
-                    field.data_type(),
-                )
-            };
-            let columns = fields.iter().enumerate().map(column).collect::<Result<_>>()?;
-            Ok(Arc::new(StructArray::try_new(fields.clone(), columns, nulls()).plainly()?))
-        }
-        _ => types::to_array(values, data_type),
-    }
-}
-
-fn sample_parts(value: &Value, form: &Form) -> [Value; 4] {
-    let data = value
-        .as_media()
-        .map(|media| media.bytes())
-        .or_else(|| value.as_tensor().map(|tensor| tensor.data()));
-    let shape: Vec<i64> = form.shape.iter().map(|&axis| axis as i64).collect();
-    [form.dtype.name().into(), shape.into(), form.codec.name().into(), data.cloned().into()]
 }

@@ -14,7 +14,7 @@ use arrow::{
     datatypes::{DataType, Field, Fields},
 };
 use bytes::Bytes;
-use cenote_format::{DType, Error, Form, Media, Result, RowId, Shape, Tensor, Value};
+use cenote_format::{DType, Error, Media, Result, RowId, Shape, Tensor, Value, layout::CellBuffer};
 
 use crate::{error::Plainly, sources::Slot};
 
@@ -87,14 +87,28 @@ pub(crate) fn gathered(slot: Slot, lists: &arrow::array::ListArray) -> Result<Ar
     assemble(heads, data, nulls)
 }
 
-/// Arrays of one form, from their bytes end to end, which are not copied.
-pub(crate) fn dense(form: &Form, data: Bytes, rows: usize) -> Result<ArrayRef> {
-    let mut head = Vec::new();
-    write_tensor_head(form.dtype, &form.shape, &mut head);
-    let ends = OffsetBuffer::from_repeated_length(head.len(), rows);
-    let heads = BinaryArray::try_new(ends, head.repeat(rows).into(), None).plainly()?;
-    let offsets = OffsetBuffer::from_repeated_length(form.decoded_size(), rows);
-    assemble(heads, LargeBinaryArray::try_new(offsets, Buffer::from(data), None).plainly()?, None)
+/// Arrays from their buffer, which is not copied.
+pub(crate) fn of_arrays(arrays: &CellBuffer) -> Result<ArrayRef> {
+    let (table, mut heads) = (arrays.table(), Vec::new());
+    let (heads, nulls) = if let Some((form, _)) = table.uniform() {
+        write_tensor_head(form.dtype, &form.shape, &mut heads);
+        let ends = OffsetBuffer::from_repeated_length(heads.len(), table.len());
+        (BinaryArray::try_new(ends, heads.repeat(table.len()).into(), None).plainly()?, None)
+    } else {
+        let mut builder = BinaryBuilder::new();
+        for form in (0..table.len()).map(|row| table.form(row)) {
+            heads.clear();
+            form.inspect(|form| write_tensor_head(form.dtype, &form.shape, &mut heads));
+            builder.append_option(form.map(|_| &heads));
+        }
+        let heads = builder.finish();
+        let nulls = heads.nulls().cloned();
+        (heads, nulls)
+    };
+    let starts: Vec<i64> = (0..table.len() + 1).map(|row| table.start(row) as i64).collect();
+    let data = Buffer::from(arrays.data().clone());
+    let data = LargeBinaryArray::try_new(OffsetBuffer::new(starts.into()), data, None);
+    assemble(heads, data.plainly()?, nulls)
 }
 
 pub(crate) fn pack(values: &[Value]) -> Result<ArrayRef> {

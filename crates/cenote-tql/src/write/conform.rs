@@ -1,29 +1,33 @@
-//! Fits a computed value to the column that it is written to.
+//! Fits computed values to the column that they are written to.
 
 use arrow::compute::kernels::cast_utils::string_to_datetime;
-use cenote_format::{Column, Content, Context, DType, Error, Kind, Result, Tensor, Value};
+use cenote_format::{
+    Cells, Column, Content, Context, DType, Error, ErrorPlace, Kind, Result, Tensor, Value,
+};
 
 use crate::{functions::class_names, types};
 
-/// Converts where nothing is lost but a float's last digits, and checks the result.
-pub(super) fn conform(value: Value, from: &Column, to: &Column) -> Result<Value> {
-    let place = || format!("column {:?}", to.name());
+/// Converts where nothing is lost but a float's last digits. The error names the row.
+pub(super) fn conform(cells: Cells, from: &Column, to: &Column) -> Result<Cells> {
     if matches!(to.kind(), Kind::Boxes { .. }) {
-        types::style::shared([to, from]).within(place)?;
+        types::style::shared([to, from]).in_column(to.name()).at(|| ErrorPlace::Row(0))?;
     }
     let is_named = from.kind() == Kind::Label
         && (to.kind() == Kind::Label || to.kind().content() == Content::Text);
-    let value = if is_named { class_names(&value, from.classes())? } else { value };
-    let value = converted(value, to, to.nesting()).within(place)?;
-    // A transaction inspects files, and encodes arrays, before it checks them.
-    match to.kind().content() {
-        Content::Media
-            if to.nesting() > 0 || to.codec().is_some() || matches!(value, Value::Bytes(_)) =>
-        {
-            Ok(value)
-        }
-        _ => to.admit(value),
+    let keeps_classes = to.kind() == Kind::Label && from.classes() == to.classes();
+    if (!is_named || keeps_classes)
+        && let Some(buffer) = cells.as_buffer().and_then(|buffer| to.admit_buffer(buffer))
+    {
+        return Ok(buffer.into());
     }
+    let conform_one = |value: Value| {
+        let value = if is_named { class_names(&value, from.classes())? } else { value };
+        let value = converted(value, to, to.nesting()).in_column(to.name())?;
+        // A transaction inspects files, and encodes arrays, before it checks them.
+        if to.kind().content() == Content::Media { Ok(value) } else { to.admit(value) }
+    };
+    let values = cells.into_values()?.into_iter().zip(0..);
+    values.map(|(value, row)| conform_one(value).at(|| ErrorPlace::Row(row))).collect()
 }
 
 fn converted(value: Value, to: &Column, nesting: usize) -> Result<Value> {

@@ -5,8 +5,10 @@
 
 mod conform;
 
-use cenote_dataset::fetch;
-use cenote_format::{Column, Context as _, Error, Result, RowId, Schema, Value, layout::Operation};
+use cenote_dataset::engine::{Admitted, Located, read_columns};
+use cenote_format::{
+    Cells, Column, DType, Error, ErrorPlace, Result, RowId, Schema, layout::Operation,
+};
 use cenote_version::Transaction;
 use sqlparser::ast::{Ident, Query};
 
@@ -141,86 +143,104 @@ impl<'a> Edit<'a> {
             self.transaction.depend_on_rows();
         }
         let mut rows = Rows::run(&mut planned).await?;
-        while let Some(batch) = rows.next().await? {
-            let mut cells = Vec::new();
-            let (count, mut bytes) = (batch.first().map_or(0, Vec::len), 0);
-            for row in 0..count {
-                cells.extend(batch.iter().map(|column| column[row].clone()));
-                bytes += batch.iter().map(|column| column[row].size()).sum::<u64>();
-                if bytes >= COPY_BYTES || row + 1 == count {
-                    let values = fetch(&std::mem::take(&mut cells)).await?;
-                    let types = planned.columns.chunks(width).cycle();
-                    self.write_rows(verb, values.chunks(width).zip(types).collect(), targets)
-                        .await?;
-                    bytes = 0;
+        while let Some(mut batch) = rows.next_located().await? {
+            while batch.first().is_some_and(|column| !column.is_empty()) {
+                let count = Located::rows_within(&batch, COPY_BYTES);
+                let located = batch.iter_mut().map(|column| column.split_to(count)).collect();
+                let cells = read_columns(located, |_, cells| Ok(cells)).await?;
+                let mut columns: Vec<_> = cells.into_iter().zip(&planned.columns).collect();
+                if verb == Verb::Insert {
+                    self.insert(columns, targets).await?;
+                } else {
+                    let (ids, _) = columns.remove(0);
+                    self.change(verb, &ids, columns, targets).await?;
                 }
             }
         }
         Ok(())
     }
 
-    /// Checks all these rows before it writes one, so that a small statement that fails aborts nothing.
-    async fn write_rows(
+    /// Adds rows. A query for `VALUES` has one row, with the cells of many side by side.
+    async fn insert(&mut self, given: Vec<(Cells, &Column)>, targets: &[Column]) -> Result<()> {
+        let mut batches = Vec::new();
+        let mut count = 0;
+        for columns in given.chunks(targets.len()) {
+            let first = self.rows + count + 1;
+            let rows = self.admit(columns.to_vec(), targets);
+            let name = |row| Some(ErrorPlace::Other(format!("new row {}", first + row)));
+            count += batches.push_mut(rows.map_err(|error| error.map_row(name))?).rows() as u64;
+        }
+        // All were checked before one is written, so that a small statement that fails aborts nothing.
+        for rows in batches {
+            self.has_written = true;
+            self.transaction.append_admitted(rows).await?;
+        }
+        self.rows += count;
+        Ok(())
+    }
+
+    /// Updates, deletes or checks the rows with these ids.
+    async fn change(
         &mut self,
         verb: Verb,
-        rows: Vec<(&[Value], &[Column])>,
+        given_ids: &Cells,
+        mut columns: Vec<(Cells, &Column)>,
         targets: &[Column],
     ) -> Result<()> {
-        let mut checked = Vec::new();
-        for (values, types) in rows {
-            let skip = usize::from(verb != Verb::Insert);
-            let id = values[..skip].first().and_then(Value::as_i64).map(|id| RowId(id as u64));
-            match (verb, id) {
-                (Verb::Insert, _) => {}
-                (_, None) => continue,
-                // The rows come in the order of their ids, so those that a join repeats are neighbours.
-                (Verb::Delete, _) if id == self.last => continue,
-                (_, Some(id)) if Some(id) == self.last => {
-                    let clause = if verb == Verb::Check { "USING" } else { "FROM" };
-                    return Err(Error::invalid(format!(
-                        "the row with {ID} {id} matches more than one row after {clause}"
-                    )));
-                }
-                _ => self.last = id,
-            }
-            let place = || {
-                id.map_or_else(
-                    || format!("new row {}", self.rows + checked.len() as u64 + 1),
-                    |id| format!("the row with {ID} {id}"),
-                )
-            };
-            let cells = values[skip..]
-                .iter()
-                .zip(&types[skip..])
-                .zip(targets)
-                .map(|((value, from), to)| conform(value.clone(), from, to));
-            let cells: Vec<Value> = cells.collect::<Result<_>>().within(place)?;
-            checked.push((id, cells));
-        }
-        if verb == Verb::Check {
+        let (ids, places) = self.distinct_ids(verb, given_ids)?;
+        if ids.is_empty() || verb == Verb::Check {
             return Ok(());
         }
-        self.rows += checked.len() as u64;
-        self.has_written |= !checked.is_empty();
+        self.rows += ids.len() as u64;
         if verb == Verb::Delete {
-            return self
-                .transaction
-                .delete(checked.into_iter().filter_map(|(id, _)| id).collect::<Vec<_>>())
-                .await;
+            self.has_written = true;
+            return self.transaction.delete(ids).await;
         }
-        for (id, cells) in checked {
-            let row: Vec<(String, Value)> =
-                targets.iter().map(|column| column.name().to_owned()).zip(cells).collect();
-            match id {
-                Some(id) => self
-                    .transaction
-                    .update(id, row)
-                    .await
-                    .within(|| format!("the row with {ID} {id}"))?,
-                None => drop(self.transaction.append(row).await?),
+        if ids.len() < given_ids.len() {
+            columns.iter_mut().for_each(|(cells, _)| *cells = cells.take(&places));
+        }
+        let name = |row| Some(ErrorPlace::RowId(ids[row as usize]));
+        let rows = self.admit(columns, targets).map_err(|error| error.map_row(name))?;
+        self.has_written = true;
+        self.transaction.update_admitted(&ids, rows).await
+    }
+
+    /// The ids that are not NULL, once each, and their places.
+    fn distinct_ids(&mut self, verb: Verb, given: &Cells) -> Result<(Vec<RowId>, Vec<usize>)> {
+        let not_ids = || Error::invalid(format!("{ID} is a whole number"));
+        let given = given.to_buffer().ok_or_else(not_ids)?.cast(DType::I64)?;
+        let (mut ids, mut places) =
+            (Vec::with_capacity(given.len()), Vec::with_capacity(given.len()));
+        for (place, cell) in given.iter().enumerate() {
+            let Some((_, bytes)) = cell else { continue };
+            let id = RowId(u64::from_le_bytes(*bytes.first_chunk().ok_or_else(not_ids)?));
+            // The rows come in the order of their ids, so those that a join repeats are neighbours.
+            if self.last.replace(id) != Some(id) {
+                ids.push(id);
+                places.push(place);
+            } else if verb != Verb::Delete {
+                let clause = if verb == Verb::Check { "USING" } else { "FROM" };
+                return Err(Error::invalid(format!(
+                    "the row with {ID} {id} matches more than one row after {clause}"
+                )));
             }
         }
-        Ok(())
+        Ok((ids, places))
+    }
+
+    /// Fits computed columns to their targets, and checks them. The error names the first bad row.
+    fn admit(&self, given: Vec<(Cells, &Column)>, targets: &[Column]) -> Result<Admitted> {
+        let count = given.first().map_or(0, |(cells, _)| cells.len());
+        let (mut columns, mut failures) = (Vec::new(), Vec::new());
+        for ((cells, from), to) in given.into_iter().zip(targets) {
+            match conform(cells, from, to) {
+                Ok(cells) => columns.push((to.name(), cells)),
+                Err(error) => failures.push(error),
+            }
+        }
+        let rows = Admitted::new(self.transaction.schema(), count, columns);
+        failures.extend(rows.as_ref().err().cloned());
+        failures.into_iter().min_by_key(Error::row).map_or(rows, Err)
     }
 
     async fn alter(&mut self, alteration: Alteration) -> Result<()> {

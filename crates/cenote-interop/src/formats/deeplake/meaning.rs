@@ -2,6 +2,7 @@
 
 use bytes::{Buf, Bytes};
 use cenote_format::{BoxFormat, BoxUnit, Column, DType, Error, Kind, Result, Tensor, Value};
+use cenote_media::npy;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
@@ -15,7 +16,6 @@ use crate::{
         tables::{self, classes},
     },
     import::{Input, Row, Sink},
-    npy,
 };
 
 /// A tensor's `tensor_meta.json`.

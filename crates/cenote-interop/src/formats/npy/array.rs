@@ -4,11 +4,11 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom};
 
 use bytes::Bytes;
 use cenote_format::{Context, Error, Result};
+use cenote_media::npy::{Header, transpose};
 use flate2::{CrcReader, bufread::DeflateDecoder};
 use zip::{CompressionMethod, ZipArchive, result::ZipError};
 
 use crate::{
-    npy::{Header, transpose},
     paths,
     source::{Entry, Source, is_junk},
 };

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use cenote_format::{Codec, Column, Content, Context, DType, Error, Form, Kind, Result, Value};
+use cenote_media::npy::{self, NOT_A_TIME};
 use zip::{CompressionMethod, ZipWriter, result::ZipError, write::SimpleFileOptions};
 
 use crate::{
@@ -11,7 +12,6 @@ use crate::{
         description::Description,
         export::{names, stems},
     },
-    npy::{self, NOT_A_TIME},
     paths,
 };
 

@@ -206,7 +206,7 @@ fn columns_of(
     description: &Description,
     sink: &mut Sink,
 ) -> Vec<Column> {
-    let column = |(index, field): (usize, &crate::npy::Field)| {
+    let column = |(index, field): (usize, &cenote_media::npy::Field)| {
         if field.element.is_finer_than_timestamps() {
             sink.warn_at(FINE_TIME, &array.place);
         }

@@ -11,6 +11,7 @@ use std::{
 
 use arrow::array::RecordBatch;
 use cenote_format::{Column, Context, Error, Kind, Metadata, Number, Result, Tensor, Value};
+use cenote_media::npy;
 
 use percent_encoding::percent_decode_str;
 
@@ -22,7 +23,7 @@ use self::{
 use super::tables::{self, CELL_BYTES, Columns, kind_of_bytes, split_of_file};
 use crate::{
     import::{Input, Place, Row, Sink, Slot},
-    npy, paths,
+    paths,
     source::{Entry, Source},
     table::{self, METADATA_KEY},
 };

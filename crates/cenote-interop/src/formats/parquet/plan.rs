@@ -153,10 +153,7 @@ fn bare(feature: &Json) -> &Json {
 }
 
 fn dtype(data_type: &DataType) -> Option<DType> {
-    DType::ALL
-        .iter()
-        .copied()
-        .find(|&dtype| dtype != DType::BF16 && table::data_type(dtype) == *data_type)
+    cenote_arrow::dtype_of(data_type).filter(|_| !data_type.is_temporal())
 }
 
 struct Planner<'s> {
@@ -180,9 +177,7 @@ pub(super) fn plan(file: &File, sink: &mut Sink) -> Result<Vec<Planned>> {
         let own =
             field.metadata().get(METADATA_KEY).and_then(|text| serde_json::from_str(text).ok());
         // Another tool may have kept the metadata and changed the values.
-        let fits = |own: &Column| {
-            table::arrow_type(own).is_ok_and(|own| own.equals_datatype(field.data_type()))
-        };
+        let fits = |own: &Column| cenote_arrow::file_type(own).equals_datatype(field.data_type());
         (planner.root, planner.own) = (root, own.filter(fits).map(|own| own.with_name(&name)));
         let feature = bare(&features["info"]["features"][field.name()]);
         planner.walk(Node { name, steps: Vec::new(), plain: plain.data_type(), field, feature })?;
@@ -273,7 +268,11 @@ impl Planner<'_> {
         let is_duration = matches!(annotated, T::Duration(_));
         let data_type = if is_restored && !is_duration { annotated } else { node.plain };
         let numbers = |dtype| {
-            (Column::scalar(name, dtype), Sort::Numbers(dtype), vec![table::data_type(dtype)])
+            (
+                Column::scalar(name, dtype),
+                Sort::Numbers(dtype),
+                vec![cenote_arrow::number_type(dtype)],
+            )
         };
         let text = |kind| (Column::new(name, kind), Sort::Text, vec![data_type.clone(), T::Utf8]);
         let time = |unit, casts| (Column::new(name, Kind::Timestamp), Sort::Time(unit), casts);

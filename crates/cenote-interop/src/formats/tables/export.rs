@@ -170,7 +170,7 @@ pub(crate) fn text(output: &Output) -> Result<()> {
             if holds_files(column) {
                 let stem = format!("media/{stem}/{position:09}");
                 *value = refer_to_files(column, value, &stem, &refer).within(place)?;
-            } else if value.as_tensor().is_some_and(|tensor| hides_axes(column, tensor)) {
+            } else if value.as_tensor().is_some_and(|tensor| hides_axes(column, tensor.shape())) {
                 output.warn_at(HIDDEN_AXES, place());
             }
         }

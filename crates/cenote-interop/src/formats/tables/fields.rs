@@ -3,6 +3,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 use cenote_format::{Column, Content, Context, DType, ErrorKind, Kind, Result, Value};
+use cenote_media::npy;
 
 use super::{
     CELL_BYTES, Columns,
@@ -15,7 +16,7 @@ use super::{
 };
 use crate::{
     import::{Input, Place, Row, Sink, Slot},
-    npy, paths,
+    paths,
     source::{Entry, Source},
     table::file::{self, holds_files},
 };

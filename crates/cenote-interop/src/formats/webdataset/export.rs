@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use cenote_format::{Column, Context, DType, Kind, Result, Value};
+use cenote_media::npy;
 use tar::{Builder, Header};
 
 use super::{DESCRIPTION, KEY};
@@ -11,7 +12,7 @@ use crate::{
         description::Description,
         export::{Packed, SHARD_BYTES, data_url, is_one_file, names, refer_to_files, stems},
     },
-    npy, paths,
+    paths,
     table::{
         HIDDEN_AXES,
         file::{self, holds_files},
@@ -97,7 +98,7 @@ fn is_key(key: &str) -> bool {
 fn has_hidden_axes(column: &Column, value: &Value) -> bool {
     match value {
         Value::Sequence(items) => items.iter().any(|item| has_hidden_axes(column, item)),
-        Value::Tensor(tensor) => !holds_files(column) && hides_axes(column, tensor),
+        Value::Tensor(tensor) => !holds_files(column) && hides_axes(column, tensor.shape()),
         _ => false,
     }
 }

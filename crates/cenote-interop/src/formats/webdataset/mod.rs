@@ -12,6 +12,7 @@ use std::{
 use bytes::Bytes;
 use cenote_format::{Column, Content, Context, DType, Error, Kind, Result, Value};
 use cenote_media::kind_of_name;
+use cenote_media::npy;
 
 pub(super) use self::export::export;
 use self::shard::Member;
@@ -27,7 +28,7 @@ use super::{
 };
 use crate::{
     import::{Input, Place, Row, Sink, Slot},
-    npy, paths,
+    paths,
     source::Entry,
     table::file::holds_files,
 };

@@ -5,7 +5,7 @@
 //! its metadata. Whoever finds that count behind the progress finishes the last step.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use cenote_dataset::{Snapshot, engine::Scan, fetch};
+use cenote_dataset::{Snapshot, engine::Scan};
 use cenote_format::{Column, DType, Error, ErrorKind, Result, RowId};
 use cenote_version::{Dataset, Staged, Transaction};
 use serde::{Deserialize, Serialize};
@@ -160,10 +160,12 @@ async fn add_staged(
 
 /// The table's rows about rows of the share that are not done.
 async fn undone(table: &Snapshot, job: &Job, progress: &Progress) -> Result<Vec<RowId>> {
-    let (mut scan, mut found) = (Scan::new(table, ["job", "row"]), Vec::new());
+    let (mut scan, mut found) =
+        (Scan::new(std::sync::Arc::new(table.clone()), ["job", "row"]), Vec::new());
     let (index, count) = job.share;
-    while let Some((positions, cells)) = scan.next().await? {
-        let (names, rows) = (fetch(&cells[0]).await?, fetch(&cells[1]).await?);
+    while let Some((positions, mut cells)) = scan.next().await? {
+        let names = cells.remove(0).read().await?.into_values()?;
+        let rows = cells.remove(0).read().await?.into_values()?;
         for ((position, name), row) in positions.zip(names).zip(rows) {
             let row = row.as_i64().map(|row| row as u64).filter(|row| row % count == index);
             let is_undone = row.is_some_and(|row| !progress.is_done(row / count));

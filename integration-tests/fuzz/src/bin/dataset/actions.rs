@@ -58,9 +58,9 @@ async fn scan(snapshot: &Snapshot) -> Result<()> {
             let segment = segment.slice(0..4);
             segment.bounds(name)?;
             segment.size(name)?;
-            if segment.locate(name).await?.iter().all(is_small) {
+            if segment.locate(name).await?.into_cells()?.iter().all(is_small) {
                 let cells = segment.read(name).await?;
-                _ = (cells.dense(), cells.iter().count(), cells.values()?);
+                _ = (cells.to_stacked(), cells.into_values()?);
             }
         }
     }

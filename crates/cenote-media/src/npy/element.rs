@@ -5,11 +5,11 @@ use cenote_format::{Column, DType, Error, Kind, Result, Tensor, Value};
 use chrono::NaiveDate;
 
 /// "Not a time", which NumPy keeps as the lowest integer.
-pub(crate) const NOT_A_TIME: i64 = i64::MIN;
+pub const NOT_A_TIME: i64 = i64::MIN;
 
 /// A dtype that has no fields.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Element {
+pub struct Element {
     meaning: Meaning,
     /// Bytes in one.
     pub(super) size: usize,
@@ -30,7 +30,7 @@ enum Meaning {
 }
 
 /// NumPy's code for a dtype. It has none for `bfloat16`.
-pub(crate) fn code(dtype: DType) -> Option<String> {
+pub fn code(dtype: DType) -> Option<String> {
     let letter = match dtype {
         DType::BF16 => return None,
         DType::Bool => 'b',
@@ -41,7 +41,7 @@ pub(crate) fn code(dtype: DType) -> Option<String> {
 
 impl Element {
     /// From a code such as `<f4`.
-    pub(crate) fn parse(given: &str) -> Result<Self> {
+    pub fn parse(given: &str) -> Result<Self> {
         let bare = given.trim_start_matches(['<', '>', '|', '=']);
         let unknown = || {
             Error::unsupported(format!(
@@ -78,7 +78,7 @@ impl Element {
     }
 
     /// The column for samples with these axes. Only numbers make tensors: the rest make sequences.
-    pub(crate) fn column(&self, name: &str, axes: &[Option<usize>]) -> Column {
+    pub fn column(&self, name: &str, axes: &[Option<usize>]) -> Column {
         let tensor = |dtype| Column::tensor(name, dtype).with_shape(axes.iter().copied());
         let kind = match &self.meaning {
             Meaning::Number(dtype) => return tensor(*dtype),
@@ -91,7 +91,7 @@ impl Element {
     }
 
     /// The sample in `data`, which has exactly the elements of `shape` in row-major order.
-    pub(crate) fn value(&self, data: Bytes, shape: &[usize]) -> Result<Value> {
+    pub fn value(&self, data: Bytes, shape: &[usize]) -> Result<Value> {
         let integer =
             || data[..].try_into().map(|bytes| self.ordered(bytes)).map(i64::from_le_bytes);
         Ok(match (&self.meaning, shape) {
@@ -127,7 +127,7 @@ impl Element {
     }
 
     /// Whether its times are finer than a timestamp's microseconds.
-    pub(crate) fn is_finer_than_timestamps(&self) -> bool {
+    pub fn is_finer_than_timestamps(&self) -> bool {
         matches!(&self.meaning, Meaning::Time(unit) if unit == "ns")
     }
 

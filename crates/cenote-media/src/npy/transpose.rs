@@ -3,7 +3,7 @@
 use cenote_format::{Error, Result, Tensor};
 
 /// Axis `i` of the result is axis `axes[i]` of the tensor. `axes` has each number once.
-pub(crate) fn permute(tensor: &Tensor, axes: &[usize]) -> Result<Tensor> {
+pub fn permute(tensor: &Tensor, axes: &[usize]) -> Result<Tensor> {
     let (dtype, shape) = (tensor.dtype(), tensor.shape());
     if shape.len() != axes.len() {
         return Err(Error::invalid(format!("it has {} axes, not {}", shape.len(), axes.len())));
@@ -15,7 +15,7 @@ pub(crate) fn permute(tensor: &Tensor, axes: &[usize]) -> Result<Tensor> {
 /// Axis `i` of the result is axis `axes[i]` of `data`. Both are in row-major order.
 ///
 /// `data` holds exactly the elements of `shape`, each of `size` bytes.
-pub(crate) fn transpose(data: &[u8], size: usize, shape: &[usize], axes: &[usize]) -> Vec<u8> {
+pub fn transpose(data: &[u8], size: usize, shape: &[usize], axes: &[usize]) -> Vec<u8> {
     let mut out = Vec::with_capacity(data.len());
     let step = |&axis: &usize| (shape[axis], shape[axis + 1..].iter().product::<usize>() * size);
     if !data.is_empty() {

@@ -9,46 +9,46 @@ use std::io::Read;
 use bytes::Bytes;
 use cenote_format::{DType, Error, Result, Tensor, Value};
 
-pub(crate) use self::{
+pub use self::{
     element::{Element, NOT_A_TIME, code},
     transpose::{permute, transpose},
 };
 use literal::Literal;
 
-pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
+pub const MAGIC: &[u8] = b"\x93NUMPY";
 /// A hundred times what NumPy itself reads unasked.
 const MAX_HEADER_BYTES: u32 = 1 << 20;
 const MAX_RANK: usize = 33;
 
 /// What comes before an array's elements.
 #[derive(Debug)]
-pub(crate) struct Header {
-    pub(crate) shape: Vec<usize>,
+pub struct Header {
+    pub shape: Vec<usize>,
     /// Whether the first axis changes fastest.
-    pub(crate) is_fortran: bool,
+    pub is_fortran: bool,
     /// One with no name, unless the dtype is structured.
-    pub(crate) fields: Vec<Field>,
+    pub fields: Vec<Field>,
     /// Bytes in one element, with all its fields.
-    pub(crate) item_size: usize,
+    pub item_size: usize,
     /// Bytes in the header.
-    pub(crate) size: u64,
+    pub size: u64,
 }
 
 /// A part of each element.
 #[derive(Debug)]
-pub(crate) struct Field {
+pub struct Field {
     /// With `/` between the names of nested fields.
-    pub(crate) name: String,
-    pub(crate) element: Element,
+    pub name: String,
+    pub element: Element,
     /// The field's own axes, which follow the array's.
-    pub(crate) shape: Vec<usize>,
+    pub shape: Vec<usize>,
     offset: usize,
     size: usize,
 }
 
 impl Header {
     /// Reads the header of a file that has `file_size` bytes, and checks that they are enough.
-    pub(crate) fn read(reader: &mut impl Read, file_size: u64) -> Result<Self> {
+    pub fn read(reader: &mut impl Read, file_size: u64) -> Result<Self> {
         let mut read = |length: usize| {
             let mut bytes = Vec::new();
             reader.by_ref().take(length as u64).read_to_end(&mut bytes).map(|_| bytes)
@@ -143,7 +143,7 @@ impl Header {
     }
 
     /// About the memory that the values of elements in this shape take.
-    pub(crate) fn cost(&self, shape: &[usize]) -> u64 {
+    pub fn cost(&self, shape: &[usize]) -> u64 {
         let of_field = |field: &Field| {
             let filled = shape.iter().chain(&field.shape).map(|&length| length.max(1) as u64);
             filled.fold(field.element.cost() as u64, u64::saturating_mul)
@@ -152,7 +152,7 @@ impl Header {
     }
 
     /// One field of the elements in `data`, which have `shape` and are in row-major order.
-    pub(crate) fn value(&self, field: &Field, data: &Bytes, shape: &[usize]) -> Result<Value> {
+    pub fn value(&self, field: &Field, data: &Bytes, shape: &[usize]) -> Result<Value> {
         let own = if field.size == self.item_size {
             data.clone()
         } else {
@@ -163,7 +163,7 @@ impl Header {
     }
 
     /// Elements of this shape, from Fortran's order to row-major order.
-    pub(crate) fn reorder(&self, data: &[u8], shape: &[usize]) -> Vec<u8> {
+    pub fn reorder(&self, data: &[u8], shape: &[usize]) -> Vec<u8> {
         let stored: Vec<_> = shape.iter().rev().copied().collect();
         transpose(data, self.item_size, &stored, &(0..shape.len()).rev().collect::<Vec<_>>())
     }
@@ -189,7 +189,7 @@ fn damaged() -> Error {
 }
 
 /// The header for elements of this code and shape, in row-major order.
-pub(crate) fn header(code: &str, shape: &[usize]) -> Vec<u8> {
+pub fn header(code: &str, shape: &[usize]) -> Vec<u8> {
     let axes: String = shape.iter().map(|length| format!("{length}, ")).collect();
     let text = format!("{{'descr': '{code}', 'fortran_order': False, 'shape': ({axes}), }}");
     let width = (MAGIC.len() + 4 + text.len() + 1).next_multiple_of(64) - MAGIC.len() - 4 - 1;
@@ -198,19 +198,19 @@ pub(crate) fn header(code: &str, shape: &[usize]) -> Vec<u8> {
 }
 
 /// The dtype that NumPy can hold every element of `dtype` in.
-pub(crate) fn widened(dtype: DType) -> DType {
+pub fn widened(dtype: DType) -> DType {
     if dtype == DType::BF16 { DType::F32 } else { dtype }
 }
 
 /// A tensor as a file.
-pub(crate) fn encode(tensor: &Tensor) -> Result<Bytes> {
+pub fn encode(tensor: &Tensor) -> Result<Bytes> {
     let tensor = tensor.cast(widened(tensor.dtype()))?;
     let header = header(&code(tensor.dtype()).unwrap_or_default(), tensor.shape());
     Ok([&header[..], tensor.data()].concat().into())
 }
 
 /// The array of numbers in a file.
-pub(crate) fn decode(file: Bytes) -> Result<Value> {
+pub fn decode(file: Bytes) -> Result<Value> {
     let header = Header::read(&mut &file[..], file.len() as u64)?;
     let field = match &header.fields[..] {
         [field] if field.name.is_empty() && field.element.is_number() => field,

@@ -6,18 +6,18 @@ use cenote_format::{Codec, Column, Content, Error, Kind, Result, Value};
 use crate::npy;
 
 /// Whether a column's samples are written as files: media, and masks too large to spell out.
-pub(crate) fn holds_files(column: &Column) -> bool {
+pub fn holds_files(column: &Column) -> bool {
     column.kind().content() == Content::Media || column.kind() == Kind::InstanceMasks
 }
 
 /// A sample as a file, with its extension. An array is PNG where that loses nothing, or else NPY.
-pub(crate) fn encode(column: &Column, value: &Value) -> Result<(Bytes, &'static str)> {
+pub fn encode(column: &Column, value: &Value) -> Result<(Bytes, &'static str)> {
     match value {
         Value::Media(media) => Ok((media.bytes().clone(), media.form().codec.extension())),
         Value::Tensor(tensor) => {
             let takes_png = matches!(column.kind(), Kind::Image | Kind::Mask)
                 && column.codec().is_none_or(|codec| codec == Codec::Png);
-            match takes_png.then(|| cenote_media::encode(tensor, Codec::Png)) {
+            match takes_png.then(|| crate::encode(tensor, Codec::Png)) {
                 Some(Ok(png)) => Ok((png.bytes().clone(), Codec::Png.extension())),
                 _ => Ok((npy::encode(tensor)?, "npy")),
             }
@@ -27,6 +27,6 @@ pub(crate) fn encode(column: &Column, value: &Value) -> Result<(Bytes, &'static 
 }
 
 /// The sample in a file. An encoded one stays as bytes, for the import to inspect.
-pub(crate) fn decode(file: Bytes) -> Result<Value> {
+pub fn decode(file: Bytes) -> Result<Value> {
     if file.starts_with(npy::MAGIC) { npy::decode(file) } else { Ok(Value::Bytes(file)) }
 }
