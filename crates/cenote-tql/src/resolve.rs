@@ -27,7 +27,8 @@ use crate::{
     error::{DfResult, translate},
     functions, lower,
     syntax::{
-        answer_probe, is_probe, is_quoted, last_use, located, match_name, respell, table_number,
+        answer_probe, is_probe, is_quoted, last_use, located, match_name, respell, scopes,
+        table_number,
     },
     tables::Table,
 };
@@ -42,11 +43,14 @@ pub(crate) fn resolve(
     state: &SessionState,
 ) -> Result<LogicalPlan> {
     let mut planners = state.expr_planners().to_vec();
+    planners.insert(0, Arc::new(scopes::NearestScope));
     planners.push(Arc::new(functions::UntypedOperands));
     let catalog = Catalog { tables, state, planners };
     let mut attempts = 0;
     loop {
-        let statement = Statement::Query(Box::new(query.clone()));
+        let mut marked = Box::new(query.clone());
+        scopes::mark_bare_names(&mut marked);
+        let statement = Statement::Query(marked);
         let errors = match SqlToRel::new(&catalog).sql_statement_to_plan(statement) {
             Ok(plan) => return Ok(plan),
             Err(errors) => errors,

@@ -40,6 +40,9 @@ pub(super) fn rules(
     is_spread: bool,
 ) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let mut rules = PhysicalOptimizer::new().rules;
+    // It finds a filter's columns by their names, which two sides of a join may share. The logical
+    // rule has moved what can be moved.
+    rules.retain(|rule| !rule.name().starts_with("FilterPushdown"));
     for rule in rules.iter_mut().filter(|rule| rule.name() == PushProjections.name()) {
         *rule = Arc::new(PushProjections);
     }

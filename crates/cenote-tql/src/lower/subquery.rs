@@ -20,6 +20,7 @@ use super::{Lowering, Relation, expr::Scope, join::equal_keys, kernel::opaque};
 use crate::{
     error::{Plainly, not_yet},
     functions::{Comparison, comparable_by, payload, single},
+    syntax::scopes::was_bare,
     types::Typed,
 };
 
@@ -116,6 +117,14 @@ impl Lowering {
                 "a table after FROM cannot use {name:?} of another yet; write UNNEST after SELECT"
             )));
         };
+        let has_name = |scope: &&Scope| scope.names.has_column_with_unqualified_name(&column.name);
+        let nearest = self.outer.iter().rfind(has_name);
+        if was_bare(column) && nearest.is_some_and(|nearest| !std::ptr::eq(nearest, scope)) {
+            return Err(Error::invalid(format!(
+                "several tables around this subquery have a column {:?}; put its table before it",
+                column.name
+            )));
+        }
         let value = scope.columns[at].clone();
         let expr = outward(value.expr.clone(), &scope.lowered)?;
         Ok(self.used(value).with_expr(expr))

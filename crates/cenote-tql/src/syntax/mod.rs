@@ -13,6 +13,7 @@ mod merge;
 mod nulls;
 mod parameters;
 mod prepare;
+pub(crate) mod scopes;
 mod script;
 mod select;
 mod size;

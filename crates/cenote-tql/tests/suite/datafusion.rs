@@ -246,3 +246,32 @@ fn a_correlated_subquery_is_computed_for_each_row() {
         SELECT r FROM dataset WHERE 5 NOT IN (SELECT k FROM dataset) =>
     ");
 }
+
+/// `syntax/scopes.rs`
+#[test]
+fn a_name_that_two_tables_of_a_subquery_share_is_not_the_outer_one() {
+    only_tql_gets_right("
+        SELECT r FROM dataset x WHERE r IN (SELECT r FROM dataset a JOIN dataset b USING (r) WHERE a.k = 300) => 0
+    ");
+    check(&two_rows(), "
+        SELECT (SELECT b.r FROM dataset a JOIN dataset b ON TRUE ORDER BY r DESC LIMIT 1) FROM dataset x => 1; 1
+        SELECT (SELECT COUNT(*) FROM dataset a JOIN dataset b USING (r) WHERE r > 0) FROM dataset x => 1; 1
+        SELECT (SELECT COUNT(*) FROM dataset a JOIN dataset b ON TRUE WHERE a.r = x.r) FROM dataset x => 2; 2
+    ");
+    for tql in [
+        "SELECT (SELECT COUNT(*) FROM dataset a JOIN dataset b ON TRUE WHERE r > 0) FROM dataset x",
+        "SELECT (SELECT COUNT(*) FROM dataset a, dataset b WHERE EXISTS (SELECT 1 FROM (VALUES (1)) v(n) WHERE n = r)) FROM dataset x",
+    ] {
+        let error = block_on(cenote_tql::Query::query(&two_rows(), tql)).unwrap_err();
+        assert_eq!(error.kind(), cenote_format::ErrorKind::InvalidInput, "{error}");
+        assert!(error.to_string().contains("\"r\""), "{error}");
+    }
+}
+
+/// The physical `FilterPushdown`, which `engine/joins.rs` leaves out.
+#[test]
+fn a_filter_above_an_outer_join_reads_each_column_from_its_own_side() {
+    check(&two_rows(), "
+        SELECT COUNT(*) FROM dataset a FULL JOIN dataset b ON a.r = b.r AND REGEXP_LIKE(NULLIF(b.s, b.s), 'a|b') WHERE (NOT EXISTS (SELECT 1 FROM dataset)) BETWEEN b.k < 0 AND ENDS_WITH(a.s, '1') => 0
+    ");
+}
