@@ -2,6 +2,8 @@
 
 mod brief;
 mod commands;
+#[doc(hidden)]
+pub mod events;
 mod interrupt;
 mod place;
 mod repl;
@@ -13,7 +15,7 @@ use std::{borrow::Cow, ffi::OsString};
 
 use cenote::{ErrorKind, Result, block_on};
 use cenote_store::secrets::mask_queries;
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
     commit, completions, diff, export, import, info, lineage, log, maintain, merge, query, refs,
@@ -27,6 +29,15 @@ pub use crate::{commands::maintain::parse_moment, results::in_brief};
 /// into training.
 #[derive(Parser)]
 #[command(name = "cenote", version, after_help = NOTES)]
+struct CommandLine {
+    /// Report retries, lost races, spills and other events on standard error
+    #[arg(short, long, global = true)]
+    verbose: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
 enum Command {
     /// Create a dataset from files, or append to one, as one commit
     Import(Box<import::Import>),
@@ -108,26 +119,32 @@ fn run(command: Command) -> Result<()> {
         Command::Compact(compact) => block_on(compact.run()),
         Command::Gc(gc) => block_on(gc.run()),
         Command::Copy(copy) => block_on(copy.run()),
-        Command::Completions { shell } => completions::run(shell, Command::command()),
+        Command::Completions { shell } => completions::run(shell, CommandLine::command()),
         #[cfg(feature = "cluster")]
         Command::Cluster(cluster) => block_on(cluster.run()),
     }
 }
 
 /// Exits after wrong usage. That message quotes an argument, which may be a URL with a secret.
-fn parse(args: impl IntoIterator<Item = OsString>) -> Command {
-    Command::try_parse_from(args).unwrap_or_else(|error| match mask_queries(&error.to_string()) {
-        Cow::Owned(masked) if error.use_stderr() => {
-            clap::Error::raw(error.kind(), masked.trim_start_matches("error: ")).exit()
+fn parse(args: impl IntoIterator<Item = OsString>) -> CommandLine {
+    CommandLine::try_parse_from(args).unwrap_or_else(|error| {
+        match mask_queries(&error.to_string()) {
+            Cow::Owned(masked) if error.use_stderr() => {
+                clap::Error::raw(error.kind(), masked.trim_start_matches("error: ")).exit()
+            }
+            _ => error.exit(),
         }
-        _ => error.exit(),
     })
 }
 
 /// Runs a command line, which starts with the program's name, and returns its exit status.
 #[doc(hidden)]
 pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
-    let Err(error) = run(parse(args)) else { return 0 };
+    let CommandLine { verbose, command } = parse(args);
+    if verbose {
+        events::listen(|library, _, text| terminal::tell(library, text));
+    }
+    let Err(error) = run(command) else { return 0 };
     terminal::tell("error", &error);
     if error.kind() == ErrorKind::Conflict { 3 } else { 1 }
 }

@@ -7,7 +7,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
 };
 
-use cenote::{Error, ErrorKind};
+use cenote::{Error, ErrorKind, ErrorPlace, Setting};
 use pyo3::{exceptions::PyException, prelude::*};
 
 /// What every function that Python calls returns. `?` takes Cenote's errors and PyO3's.
@@ -86,7 +86,9 @@ impl From<Failure> for PyErr {
                 match cause.map(|cause| cause.clone_ref(py)) {
                     Some(exit) if !exit.is_instance_of::<PyException>(py) => exit,
                     cause => {
-                        let raised = exception(py, class_of(error.kind()), error.to_string());
+                        let raised =
+                            exception(py, class_of(error.kind()), error.message_with(argument));
+                        _ = describe(raised.value(py), &error);
                         if cause.is_some() {
                             raised.set_cause(py, cause);
                         }
@@ -96,6 +98,34 @@ impl From<Failure> for PyErr {
             }
         })
     }
+}
+
+/// An option as a keyword argument.
+fn argument(setting: &Setting) -> String {
+    let name = if setting.name == "type" { "types" } else { &setting.name };
+    let Some(value) = &setting.value else { return format!("{name}=") };
+    match value.rsplit_once('=').filter(|_| name == "types") {
+        Some((column, kind)) => format!("types={{{column:?}: {kind:?}}}"),
+        None if value.parse::<u64>().is_ok() => format!("{name}={value}"),
+        None => format!("{name}={value:?}"),
+    }
+}
+
+/// Gives an exception the places of its error as attributes.
+fn describe(exception: &Bound<'_, PyAny>, error: &Error) -> PyResult<()> {
+    for place in error.places() {
+        match place {
+            ErrorPlace::Column(name) => exception.setattr("column", name)?,
+            ErrorPlace::Row(number) => exception.setattr("row", number)?,
+            ErrorPlace::RowId(id) => exception.setattr("row_id", id.0)?,
+            ErrorPlace::Object(path) | ErrorPlace::Damaged(path) => {
+                exception.setattr("path", path)?
+            }
+            ErrorPlace::Query { line, column } => exception.setattr("position", (line, column))?,
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 fn internal(panic: &str) -> String {

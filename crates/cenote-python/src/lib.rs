@@ -17,6 +17,7 @@ mod history;
 mod import_options;
 mod json;
 mod loader;
+mod logging;
 mod maintenance;
 mod parallel;
 mod preview;
@@ -43,6 +44,7 @@ fn _cenote(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<transaction::Transaction>()?;
     module.add_class::<viewer::Viewer>()?;
     module.add_function(wrap_pyfunction!(command::main, module)?)?;
+    logging::start();
     callback::register(module)?;
     history::register(module)?;
     maintenance::register(module)?;

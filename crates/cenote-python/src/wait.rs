@@ -15,6 +15,7 @@ use tokio::sync::oneshot;
 use crate::{
     callback::with_python,
     error::{Result, guarded},
+    logging,
 };
 
 /// How long a signal may wait for its handler.
@@ -48,6 +49,7 @@ pub(crate) fn wait_with<T: Send, F: Future<Output = cenote::Result<T>>>(
             if checked.elapsed() >= SIGNAL_CHECK {
                 with_python(|py| {
                     py.check_signals()?;
+                    logging::deliver(py)?;
                     tick(py)
                 })?;
                 checked = Instant::now();
@@ -55,7 +57,12 @@ pub(crate) fn wait_with<T: Send, F: Future<Output = cenote::Result<T>>>(
         }
     };
     // A user's function may have called back in, on a thread that must hand its tasks on.
-    py.detach(|| guarded(|| tokio::task::block_in_place(run)))
+    let result = py.detach(|| guarded(|| tokio::task::block_in_place(run)));
+    // What has been done must not be reported as a failure.
+    if let Err(error) = logging::deliver(py) {
+        error.write_unraisable(py, None);
+    }
+    result
 }
 
 /// Runs work that writes nothing on a thread of its own, so that even a step that never yields

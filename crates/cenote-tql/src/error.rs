@@ -52,7 +52,7 @@ pub fn translate(error: &DataFusionError) -> Error {
         DataFusionError::NotImplemented(message) => Error::unsupported(unsupported(message)),
         DataFusionError::ResourcesExhausted(_) => Error::unavailable(
             "a step of the query that cannot spill needs more memory than the limit; raise it, as in SET memory_limit = '8GB'",
-        ),
+        ).with_source(std::io::Error::from(std::io::ErrorKind::OutOfMemory)),
         DataFusionError::IoError(error) => Error::unavailable(error.to_string()),
         DataFusionError::Plan(message)
         | DataFusionError::Execution(message)

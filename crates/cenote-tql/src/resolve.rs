@@ -86,7 +86,7 @@ pub(crate) fn resolve(
         }
         let error = located(translate(error), at);
         return Err(match error.kind() == ErrorKind::NotFound && is_quoted(&query, at) {
-            true => Error::not_found(format!("{error} (text goes in single quotes)")),
+            true => error.and_text(" (text goes in single quotes)"),
             false => error,
         });
     }

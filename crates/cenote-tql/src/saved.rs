@@ -1,6 +1,6 @@
 //! Saving a view by name, and opening it with the same rows.
 
-use std::{fmt::Write, ops::ControlFlow, sync::Arc};
+use std::{fmt::Write, sync::Arc};
 
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use async_trait::async_trait;
@@ -15,7 +15,7 @@ use cenote_format::{
 use cenote_store::Stats;
 use cenote_version::{IfTaken, SavedView};
 use datafusion::logical_expr::Volatility;
-use sqlparser::ast::{self, Expr};
+use sqlparser::ast::Expr;
 
 use crate::{
     View, engine,
@@ -155,18 +155,18 @@ impl View {
             )));
         }
         let query = syntax::parse(self.text(), context.snapshot.schema())?.into_query()?;
-        let changing = ast::visit_expressions(&query, |expr| {
-            let Expr::Function(function) = expr else { return ControlFlow::Continue(()) };
+        let mut changing = None;
+        syntax::walk::read_expressions(&query, |expr| {
+            let Expr::Function(function) = expr else { return };
             let name = function.name.to_string().trim_matches(['"', '`']).to_lowercase();
-            match context.state.scalar_functions().get(&name).map(|own| own.signature().volatility)
-            {
-                Some(Volatility::Stable | Volatility::Volatile) if name != "random" => {
-                    ControlFlow::Break(name.to_uppercase())
-                }
-                _ => ControlFlow::Continue(()),
+            let known = context.state.scalar_functions().get(&name);
+            let changes =
+                known.is_some_and(|known| known.signature().volatility != Volatility::Immutable);
+            if changes && name != "random" {
+                changing.get_or_insert(name.to_uppercase());
             }
         });
-        if let ControlFlow::Break(name) = changing {
+        if let Some(name) = changing {
             return Err(Error::invalid(format!(
                 "{name}() gives another value each time; write a value in its place, {WAY_OUT}"
             )));

@@ -113,7 +113,7 @@ impl Dataset {
     pub async fn at(&self, reference: &str) -> Result<Self> {
         let find = || async {
             let state = self.log.state().await?;
-            let branch = state.branches.contains_key(reference).then_some(reference);
+            let branch = self.log.head_id(&state, reference).await?.map(|_| reference);
             Ok(self.handle(branch, state.slot, self.resolve(&state, reference).await?))
         };
         self.log.despite_gc(find).await

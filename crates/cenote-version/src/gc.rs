@@ -12,7 +12,7 @@ use std::{
 
 use cenote_format::{
     Error, Result,
-    layout::{CommitId, Entry, Refs, Views},
+    layout::{CommitId, Entry, Views},
 };
 use cenote_store::Object;
 use chrono::{DateTime, Utc};
@@ -197,14 +197,16 @@ impl Log {
     /// The commits that anything has used from the entry `then` on.
     async fn needed_since(&self, then: &Entry, fence: &Entry) -> Result<Needed> {
         let mut needed = Needed::default();
+        needed.add_refs("branch", &self.branches(then).await?);
         needed.add_refs("tag", &self.tags(then).await?);
         needed.add_views(&self.views(then).await?);
         for entry in self.entries(then.slot..fence.slot).await? {
-            needed.add_refs("branch", &entry.branches);
+            needed.add_refs("branch", entry.heads());
             needed.add_refs("tag", &entry.tags);
             needed.add_views(&entry.views);
         }
-        let heads: BTreeMap<_, _> = fence.branches.iter().map(|(name, id)| (*id, name)).collect();
+        let branches = self.branches(fence).await?;
+        let heads: BTreeMap<_, _> = branches.iter().map(|(name, id)| (*id, name)).collect();
         for (a, a_name) in &heads {
             for (b, b_name) in heads.range(..a) {
                 let (first, second) = (a_name.min(b_name), a_name.max(b_name));
@@ -229,7 +231,11 @@ impl Needed {
         self.0.entry(commit).or_default().insert(user);
     }
 
-    fn add_refs(&mut self, sort: &str, refs: &Refs) {
+    fn add_refs<'a>(
+        &mut self,
+        sort: &str,
+        refs: impl IntoIterator<Item = (&'a String, &'a CommitId)>,
+    ) {
         for (name, commit) in refs {
             self.add(*commit, format!("{sort} {name}"));
         }

@@ -36,6 +36,7 @@ mod copy;
 mod dataset;
 mod diff;
 mod gc;
+mod heads;
 mod history;
 mod holes;
 mod lineage;

@@ -210,7 +210,11 @@ impl Log {
                 done => return done,
             };
             match self.state().await {
-                Ok(_) if self.limits() != before => {}
+                Ok(_) if self.limits() != before => {
+                    tracing::info!(
+                        "garbage collection removed what was being read, so the work starts again"
+                    );
+                }
                 Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
                 _ => return Err(damage),
             }
@@ -295,10 +299,10 @@ impl Log {
 
     /// The head of a branch. `main` is empty before the first commit.
     pub(crate) async fn head(&self, state: &Entry, branch: &str) -> Result<Version> {
-        match state.branches.get(branch) {
-            Some(id) => self.version(*id).await,
+        match self.head_id(state, branch).await? {
+            Some(id) => self.version(id).await,
             None if state.branches.is_empty() => Ok(Version::empty(&self.storage)),
-            None => Err(crate::refs::no_such("branch", branch, &state.branches)),
+            None => Err(crate::refs::no_such("branch", branch, &self.branches(state).await?)),
         }
     }
 }

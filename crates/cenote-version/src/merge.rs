@@ -197,7 +197,7 @@ impl Merge {
                     return Ok(MergeOutcome::UpToDate);
                 }
                 Route::FastForward(source) => {
-                    draft.branches.insert(branch.to_owned(), self.source);
+                    dataset.log.set_head(&mut draft, branch, Some(self.source)).await?;
                     let Some(entry) = attempts.offer(draft).await? else { continue };
                     dataset.advance(entry.slot, source.clone());
                     return source.existing().map(MergeOutcome::FastForward);

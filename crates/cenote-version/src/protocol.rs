@@ -47,6 +47,10 @@ impl<'a> Attempts<'a> {
     pub(crate) async fn draft(&mut self) -> Result<Entry> {
         if let Some(last) = self.last {
             self.losses += 1;
+            tracing::info!(
+                losses = self.losses,
+                "another writer committed first, so this one tries again"
+            );
             if self.started.elapsed() > DEADLINE && self.losses > 8 {
                 return Err(Error::unavailable(format!(
                     "other writers came first {} times in a row, so nothing was committed; try again",
@@ -80,7 +84,7 @@ impl<'a> Attempts<'a> {
         message: &str,
     ) -> Result<Option<Version>> {
         let (id, snapshot) = self.add_commit(&mut draft, head, merged, snapshot, message).await?;
-        draft.branches.insert(branch.to_owned(), id);
+        self.log.set_head(&mut draft, branch, Some(id)).await?;
         Ok(self.offer(draft).await?.map(|entry| Version { entry: Some(entry), snapshot }))
     }
 
@@ -166,6 +170,7 @@ impl<'a> Attempts<'a> {
                 );
                 return Err(Error::new(ErrorKind::OutcomeUnknown, message).with_source(failure));
             }
+            tracing::warn!(%failure, "a commit got no answer, so it is sent again");
             pause(Duration::from_millis(2 << sends).mul_f64(os_random())).await;
         }
     }

@@ -92,7 +92,10 @@ impl Log {
 
     async fn head_at(&self, state: &Entry, branch: &str, time: DateTime<Utc>) -> Result<CommitId> {
         let then = self.entry_at(time.timestamp_micros(), state.slot + 1).await?;
-        let head = then.and_then(|then| then.branches.get(branch).copied());
+        let head = match then {
+            Some(then) => self.head_id(&then, branch).await?,
+            None => None,
+        };
         head.ok_or_else(|| Error::not_found(format!("there was no branch {branch:?} at {time}")))
     }
 }
@@ -117,8 +120,8 @@ impl Dataset {
     }
 
     async fn resolve_name(&self, state: &Entry, name: &str) -> Result<CommitId> {
-        if let Some(id) = state.branches.get(name) {
-            return Ok(*id);
+        if let Some(id) = self.log.head_id(state, name).await? {
+            return Ok(id);
         }
         let mut names = self.log.tags(state).await?;
         if let Some(id) = names.get(name) {
@@ -130,15 +133,17 @@ impl Dataset {
         if let Ok(time) = parse_time(name) {
             return self.log.head_at(state, self.branch().unwrap_or(MAIN), time).await;
         }
-        names.extend(state.branches.clone());
         let id =
             self.log.commit_by_prefix(name, state.branches.get(MAIN).copied(), state.slot).await?;
+        if id.is_none() {
+            names.extend(self.log.branches(state).await?);
+        }
         id.ok_or_else(|| no_such("branch, tag, commit or time", name, &names))
     }
 
     /// The head of every branch, as it is now.
     pub async fn branches(&self) -> Result<BTreeMap<String, CommitId>> {
-        Ok(self.log.state().await?.branches.clone())
+        self.log.branches(&*self.log.state().await?).await
     }
 
     /// The commit of every tag, as it is now.
@@ -202,7 +207,14 @@ impl Dataset {
             }
             let before = self.log.tags(&draft).await?;
             let mut tags = before.clone();
-            let result = change(&mut draft.branches, &mut tags)?;
+            let old_heads = self.log.branches(&draft).await?;
+            let mut heads = old_heads.clone();
+            let result = change(&mut heads, &mut tags)?;
+            for name in heads.keys().chain(old_heads.keys()) {
+                if heads.get(name) != old_heads.get(name) {
+                    self.log.set_head(&mut draft, name, heads.get(name).copied()).await?;
+                }
+            }
             if tags != before {
                 (draft.tags, draft.tags_slot) = (tags, Some(draft.slot));
             }

@@ -6,7 +6,7 @@ use axum::{
     http::{StatusCode, Uri, request::Parts},
     response::{IntoResponse, Response},
 };
-use cenote_format::{Error, ErrorKind};
+use cenote_format::{Error, ErrorKind, ErrorPlace};
 use serde::{Serialize, de::DeserializeOwned};
 
 pub(crate) type Answer<T = Json<serde_json::Value>> = Result<T, Failure>;
@@ -36,27 +36,33 @@ impl Failure {
 
     /// An error of this query, with the place that starts its message as an offset.
     pub(crate) fn of_query(error: Error, query: &str) -> Self {
-        let mut failure = Self::from(error);
+        let source = std::error::Error::source(&error).and_then(|source| source.downcast_ref());
         // The engine's advice names a statement that the viewer refuses.
-        failure.message =
-            failure.message.replace("SET memory_limit = '8GB'", "`cenote ui --memory 8GB`");
-        if let Some((offset, rest)) = place(&failure.message, query) {
-            (failure.offset, failure.message) = (Some(offset), rest.to_owned());
+        if source.map(std::io::Error::kind) == Some(std::io::ErrorKind::OutOfMemory) {
+            return Self::from(Error::unavailable(
+                "a step of the query that cannot spill needs more memory than the limit; raise it, \
+                 as in `cenote ui --memory 8GB`",
+            ));
         }
-        failure
+        let offset = match error.places().next() {
+            Some(&ErrorPlace::Query { line, column }) => offset_of(line, column, query),
+            _ => None,
+        };
+        let places = error.places().skip(usize::from(offset.is_some()));
+        let places: String = places.map(|place| format!("{place}: ")).collect();
+        let message = places + &error.cause_with(ToString::to_string);
+        Self { offset, message, ..Self::from(error) }
     }
 }
 
-fn place<'a>(message: &'a str, query: &str) -> Option<(usize, &'a str)> {
-    let (place, rest) = message.strip_prefix("line ")?.split_once(": ")?;
-    let (line, column) = place.split_once(", column ")?;
-    let before = |number: &str| number.parse::<usize>().ok()?.checked_sub(1);
+fn offset_of(line: u64, column: u64, query: &str) -> Option<usize> {
+    let before = |number: u64| (number as usize).checked_sub(1);
     // The engine skips a byte order mark.
-    let column = before(column)? + usize::from(line == "1" && query.starts_with('\u{feff}'));
+    let column = before(column)? + usize::from(line == 1 && query.starts_with('\u{feff}'));
     let mut lines = query.split_inclusive('\n');
     let above: usize = lines.by_ref().take(before(line)?).flat_map(str::encode_utf16).count();
     let left = lines.next().unwrap_or_default().chars().take(column).map(char::len_utf16);
-    Some((above + left.sum::<usize>(), rest))
+    Some(above + left.sum::<usize>())
 }
 
 impl From<Error> for Failure {

@@ -5,13 +5,13 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Extent, Provenance, Record, Tree, Views,
+    BRANCH_TABLE, BranchNode, Extent, Provenance, Record, Tree, Views,
     record::{self, malformed},
 };
 use crate::{Error, Result, RowId, form::is_default};
 
 /// The features that this build has, beyond format version 1.
-const FEATURES: &[&str] = &[];
+const FEATURES: &[&str] = &[BRANCH_TABLE];
 
 /// Multiplying by an odd number scrambles slots reversibly.
 const SCRAMBLE: (u32, u32) = (0x9e37_79b1, 0x0e8b_2f51);
@@ -136,8 +136,14 @@ pub struct Entry {
     /// Features that a build must have to change it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub writer_features: Vec<String>,
-    /// The head of each branch.
+    /// The head of each branch, or with a `branches_slot` of `main` alone.
     pub branches: Refs,
+    /// The slot of the entry that holds the root of the table of all other branches.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub branches_slot: Option<u64>,
+    /// The nodes of that table which it changes, by their digits.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub branch_nodes: BTreeMap<String, BranchNode>,
     /// The id of the next new row.
     pub next_id: u64,
     /// No commit may add an object whose epoch is below this.
@@ -206,6 +212,15 @@ impl Entry {
         if entry.slot == slot { Ok(entry) } else { Err(malformed("it belongs in another slot")) }
     }
 
+    /// The heads that it holds itself. Those of its table's other nodes are in earlier entries.
+    pub fn heads(&self) -> impl Iterator<Item = (&String, &CommitId)> {
+        let in_table = self.branch_nodes.values().filter_map(|node| match node {
+            BranchNode::Heads(heads) => Some(heads),
+            BranchNode::Children(_) => None,
+        });
+        self.branches.iter().chain(in_table.flatten())
+    }
+
     /// The start of the entry after this one: the same state, and no operation.
     pub fn successor(&self) -> Result<Self> {
         require(&self.writer_features, "change")?;
@@ -214,6 +229,7 @@ impl Entry {
             reader_features: self.reader_features.clone(),
             writer_features: self.writer_features.clone(),
             branches: self.branches.clone(),
+            branch_nodes: BTreeMap::new(),
             commit: None,
             provenance: Provenance::default(),
             staged: Vec::new(),
@@ -238,9 +254,10 @@ impl Record for Entry {
     const LETTER: u8 = b'E';
 
     fn check(&self) -> Result<()> {
-        let commits = self.branches.values().chain(self.tags.values()).chain(&self.kept);
+        let commits = self.heads().map(|(_, id)| id).chain(self.tags.values()).chain(&self.kept);
         let mut slots = (commits.map(|id| id.slot()))
             .chain([self.floor, self.horizon])
+            .chain(self.branches_slot)
             .chain(self.tags_slot)
             .chain(self.views_slot)
             .chain(self.kept_slot);
@@ -252,6 +269,7 @@ impl Record for Entry {
         let sound = self.slot < u32::MAX.into()
             && self.next_id <= RowId::PROVISIONAL.0
             && slots.all(|slot| slot <= self.slot)
+            && self.branch_nodes.iter().all(|(digits, node)| node.fits(digits, self.slot))
             && self.views.values().all(|view| view.fits(self.slot))
             && self.commit.iter().all(sound_commit);
         if !sound {

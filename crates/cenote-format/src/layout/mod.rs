@@ -4,6 +4,7 @@
 //! change in any release; the bytes may not.
 
 mod blocks;
+mod branches;
 mod buffer;
 mod chunk;
 mod chunk_builder;
@@ -24,6 +25,7 @@ mod tests;
 mod tiles;
 mod view;
 
+pub use branches::{BRANCH_TABLE, BranchNode};
 pub use buffer::CellBuffer;
 pub use chunk::{ChunkIndex, ChunkRef, Home};
 pub use chunk_builder::{CHUNK_ROWS, CHUNK_TARGET, CHUNK_UPPER, ChunkBuilder, SealedChunk};

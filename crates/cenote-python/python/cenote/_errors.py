@@ -1,5 +1,6 @@
 """One exception class for each kind of error."""
 
+import logging
 import os
 import sys
 import warnings
@@ -12,7 +13,19 @@ if TYPE_CHECKING:
 
 
 class Error(Exception):
-    """The base of every exception that Cenote raises."""
+    """The base of every exception that Cenote raises.
+
+    Its attributes say where the failure is, and are `None` where that is not known.
+    """
+
+    column: str | None = None
+    row: int | None = None
+    """Counted from 0 in the batch or the result."""
+    row_id: int | None = None
+    path: str | None = None
+    """The file or the stored object."""
+    position: tuple[int, int] | None = None
+    """The line and the character in the query, counted from 1."""
 
 
 class NotFoundError(Error, LookupError):
@@ -70,3 +83,6 @@ def warn_all(messages: Iterable[str]) -> None:
 # Tracebacks show the names that a program catches.
 for _class in (Error, *Error.__subclasses__()):
     _class.__module__ = "cenote"
+
+# Events show only in a program that has set logging up.
+logging.getLogger("cenote").addHandler(logging.NullHandler())

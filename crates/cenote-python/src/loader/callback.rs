@@ -50,14 +50,9 @@ fn is_corrupt(py: Python<'_>, raised: &PyErr) -> PyResult<bool> {
 
 /// The exception that a function raised, with the row and the column as a note, or else the error.
 pub(super) fn raised(py: Python<'_>, error: Error) -> Failure {
-    let Some(own) = error.source().and_then(|source| source.downcast_ref::<PyErr>()) else {
-        return error.into();
-    };
-    match error.to_string().strip_suffix(&format!(": {own}")) {
-        Some(place) => {
-            _ = own.add_note(py, format!("in the loader, at {place}"));
-            own.clone_ref(py).into()
-        }
-        None => error.into(),
-    }
+    let raised = error.source().and_then(|source| source.downcast_ref::<PyErr>());
+    let places: Vec<String> = error.places().map(ToString::to_string).collect();
+    let Some(raised) = raised.filter(|_| !places.is_empty()) else { return error.into() };
+    _ = raised.add_note(py, format!("in the loader, at {}", places.join(": ")));
+    raised.clone_ref(py).into()
 }

@@ -70,7 +70,13 @@ class Engines:
                 self.dataset.execute(text)
                 table = self.dataset.to_arrow()
             else:
-                table = self.dataset.query(text, **self.options).to_arrow()
+                try:
+                    table = self.dataset.query(text, **self.options).to_arrow()
+                except cenote.UnavailableError as error:
+                    # The documented refusal under a tiny limit. The answer is still checked.
+                    if "cannot spill" not in str(error):
+                        raise
+                    table = self.dataset.query(text).to_arrow()
         return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
 
     def by_duckdb(self, statement: Sql, *, optimize: bool = True) -> list[tuple]:

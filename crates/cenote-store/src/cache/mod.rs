@@ -95,8 +95,9 @@ impl Cache {
         let (this, key) = (self.clone(), Key::new(&self.store, path));
         runtime().spawn(async move {
             let (_room, _turn, cache) = (room, this.writes().turn.lock().await, this.clone());
-            // A write that fails is a miss later.
-            let _ = blocking(move || cache.keep_now(&key, start, &bytes)).await;
+            if let Err(cause) = blocking(move || cache.keep_now(&key, start, &bytes)).await {
+                tracing::warn!(%cause, "the disk cache could not keep some bytes");
+            }
         });
     }
 

@@ -108,6 +108,7 @@ impl Watched {
             .filter(|(_, latest)| sent.saturating_duration_since(*latest) < SEPARATE_OUTAGES);
         let first = ongoing.map_or(start, |(first, _)| first);
         health.failing = Some((first, now));
+        tracing::warn!(failing_for = ?(now - first), ?patience, "a request to the store failed");
         (now - first >= patience).then(|| match health.has_answered {
             true => format!(
                 "gave up after {outage:?}; to wait longer, raise CENOTE_MAX_OUTAGE or the setting `max_outage`"

@@ -123,6 +123,7 @@ impl Download<'_> {
             } else if stuck_since.get_or_insert_with(Instant::now).elapsed() >= max_outage {
                 return Err(self.error(failure));
             } else {
+                tracing::info!(cause = %self.error(failure), "a download is tried again");
                 // The turn is kept meanwhile, or a failing store would get the whole queue at once.
                 sleep(backoff.next_pause().max(at_least)).await;
             }

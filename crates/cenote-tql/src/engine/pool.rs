@@ -108,6 +108,11 @@ impl MemoryPool for Pool {
             }
         };
         if !fits {
+            let consumer = reservation.consumer();
+            if consumer.can_spill() {
+                let (step, bytes) = (consumer.name(), reservation.size());
+                tracing::info!(%step, bytes, "a query is at its memory limit, and spills to disk");
+            }
             return resources_err!(
                 "{} cannot have {more} more bytes",
                 reservation.consumer().name()

@@ -7,11 +7,11 @@ use std::{
 
 use cenote_format::Schema;
 use sqlparser::{
-    ast::{self, Expr, Query, Select, SelectItem, TableAlias, TableFactor, Visit, Visitor},
+    ast::{self, Expr, Query, Select, SelectItem, TableAlias, TableFactor, Visitor},
     tokenizer::{Location, Token, TokenWithSpan},
 };
 
-use super::{DATASET, ID, statement::single_name};
+use super::{DATASET, ID, statement::single_name, walk};
 
 /// The one name that is `wanted` exactly, or else the only one that is `wanted` in another case.
 pub(crate) fn match_name<'a>(
@@ -30,6 +30,7 @@ struct Aliases {
     names: HashSet<String>,
     /// Those that `WITH` gives, in lower case.
     queries: HashSet<String>,
+    reads_other_tables: bool,
 }
 
 impl Aliases {
@@ -40,9 +41,9 @@ impl Aliases {
 }
 
 impl Visitor for Aliases {
-    type Break = ();
+    type Break = cenote_format::Error;
 
-    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
+    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Self::Break> {
         for named in query.with.iter().flat_map(|with| &with.cte_tables) {
             self.add(&named.alias);
             self.queries.insert(named.alias.name.value.to_lowercase());
@@ -50,7 +51,7 @@ impl Visitor for Aliases {
         ControlFlow::Continue(())
     }
 
-    fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<()> {
+    fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<Self::Break> {
         for item in &select.projection {
             if let SelectItem::ExprWithAlias { alias, .. } = item {
                 self.names.insert(alias.value.clone());
@@ -59,14 +60,12 @@ impl Visitor for Aliases {
         ControlFlow::Continue(())
     }
 
-    fn pre_visit_table_factor(&mut self, table: &TableFactor) -> ControlFlow<()> {
+    fn pre_visit_table_factor(&mut self, table: &TableFactor) -> ControlFlow<Self::Break> {
         super::select::alias_of(table).into_iter().for_each(|alias| self.add(alias));
         let TableFactor::Table { name, .. } = table else { return ControlFlow::Continue(()) };
         let name = single_name(name).map(|name| name.value.to_lowercase()).unwrap_or_default();
-        match name == DATASET || self.queries.contains(&name) {
-            true => ControlFlow::Continue(()),
-            false => ControlFlow::Break(()),
-        }
+        self.reads_other_tables |= name != DATASET && !self.queries.contains(&name);
+        ControlFlow::Continue(())
     }
 }
 
@@ -80,7 +79,7 @@ pub(super) fn respell_words(
     schema: &Schema,
 ) -> bool {
     let mut aliases = Aliases::default();
-    if statement.visit(&mut aliases).is_break() {
+    if walk::read(statement, &mut aliases).is_err() || aliases.reads_other_tables {
         return false;
     }
     let columns = schema.columns().iter().map(|column| column.name());
@@ -107,7 +106,7 @@ pub(super) fn respell_words(
 /// Respells the column that is written at a place, and says if there was one.
 pub(crate) fn respell(query: &mut Query, at: Location, name: &str) -> bool {
     let mut has_changed = false;
-    let _ = ast::visit_expressions_mut(query, |expr| {
+    walk::edit_expressions(query, |expr| {
         let parts = match expr {
             Expr::Identifier(ident) => std::slice::from_mut(ident),
             Expr::CompoundIdentifier(parts) => parts.as_mut_slice(),
@@ -119,7 +118,6 @@ pub(crate) fn respell(query: &mut Query, at: Location, name: &str) -> bool {
             name.clone_into(&mut last.value);
             has_changed = true;
         }
-        ControlFlow::<()>::Continue(())
     });
     has_changed
 }
@@ -127,7 +125,7 @@ pub(crate) fn respell(query: &mut Query, at: Location, name: &str) -> bool {
 /// The last place where a column of this name is written.
 pub(crate) fn last_use(query: &Query, name: &str) -> Location {
     let mut last = Location::empty();
-    let _ = ast::visit_expressions(query, |expr| {
+    walk::read_expressions(query, |expr| {
         let parts = match expr {
             Expr::Identifier(ident) => std::slice::from_ref(ident),
             Expr::CompoundIdentifier(parts) => parts.as_slice(),
@@ -136,18 +134,17 @@ pub(crate) fn last_use(query: &Query, name: &str) -> Location {
         if parts.last().is_some_and(|column| column.value == name) {
             last = last.max(parts[0].span.start);
         }
-        ControlFlow::<()>::Continue(())
     });
     last
 }
 
 /// Whether the name at a place is in double quotes, where text may have been meant.
 pub(crate) fn is_quoted(query: &Query, at: Location) -> bool {
-    let found = ast::visit_expressions(query, |expr| match expr {
-        Expr::Identifier(ident) if ident.span.start == at && ident.quote_style.is_some() => {
-            ControlFlow::Break(())
+    let mut found = false;
+    walk::read_expressions(query, |expr| {
+        if let Expr::Identifier(ident) = expr {
+            found |= ident.span.start == at && ident.quote_style.is_some();
         }
-        _ => ControlFlow::Continue(()),
     });
-    found.is_break()
+    found
 }

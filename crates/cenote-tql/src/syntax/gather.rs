@@ -3,7 +3,7 @@
 use std::{collections::HashSet, ops::ControlFlow};
 
 use datafusion::common::Column;
-use sqlparser::ast::{Expr, GroupByExpr, Ident, Query, Select, SelectItem, VisitMut, VisitorMut};
+use sqlparser::ast::{Expr, GroupByExpr, Ident, Query, Select, SelectItem, VisitorMut};
 
 use super::{marker::Marker, prepare::call};
 
@@ -41,7 +41,7 @@ pub(crate) fn is_probe(name: &str) -> bool {
 
 /// Replaces a probe by the columns in its scope.
 pub(crate) fn answer_probe(query: &mut Query, probe: &str, columns: &[Column]) {
-    let _ = query.visit(&mut Answer { probe, columns });
+    _ = super::walk::edit(query, &mut Answer { probe, columns });
 }
 
 struct Answer<'a> {
@@ -50,9 +50,9 @@ struct Answer<'a> {
 }
 
 impl VisitorMut for Answer<'_> {
-    type Break = ();
+    type Break = cenote_format::Error;
 
-    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Self::Break> {
         let GroupByExpr::Expressions(keys, _) = &mut select.group_by else {
             return ControlFlow::Continue(());
         };
@@ -74,6 +74,6 @@ impl VisitorMut for Answer<'_> {
             None if aliases.contains(column.name.as_str()) => None,
             None => Some(Expr::Identifier(name(&column.name))),
         }));
-        ControlFlow::Break(())
+        ControlFlow::Continue(())
     }
 }

@@ -20,6 +20,7 @@ mod size;
 mod statement;
 mod tokens;
 mod treatment;
+pub(crate) mod walk;
 mod warnings;
 
 use std::borrow::Cow;

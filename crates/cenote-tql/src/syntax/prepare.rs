@@ -8,7 +8,7 @@ use sqlparser::ast::{
     AccessExpr, BinaryOperator, DataType, DuplicateTreatment, Expr, Function, FunctionArg,
     FunctionArgExpr, FunctionArgumentList, FunctionArguments, GroupByExpr, Ident, LimitClause,
     OrderByKind, Query, Select, SelectItem, SetExpr, SetOperator, SetQuantifier, Subscript,
-    TableFactor, TableWithJoins, UnaryOperator, Value, ValueWithSpan, VisitMut, VisitorMut,
+    TableFactor, TableWithJoins, UnaryOperator, Value, ValueWithSpan, VisitorMut,
 };
 
 use super::{
@@ -47,9 +47,7 @@ pub(crate) fn prepare(mut query: Query, context: &Context) -> Result<Prepared> {
         needs_table: Vec::new(),
         named: Vec::new(),
     };
-    if let ControlFlow::Break(error) = query.visit(&mut visitor) {
-        return Err(error);
-    }
+    super::walk::edit(&mut query, &mut visitor)?;
     let Preparer { tables, uses_positions, warnings, .. } = visitor;
     Ok(Prepared { query, tables: tables.0, uses_positions, warnings })
 }

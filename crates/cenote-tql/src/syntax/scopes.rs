@@ -13,7 +13,7 @@ use datafusion::{
         planner::{ExprPlanner, PlannerResult, RawBinaryExpr},
     },
 };
-use sqlparser::ast::{BinaryOperator, Expr, Query, Value, VisitMut, VisitorMut};
+use sqlparser::ast::{BinaryOperator, Expr, Query, Value, VisitorMut};
 
 use crate::error::DfResult;
 
@@ -22,7 +22,7 @@ const OPERATOR: &str = "\u{1}name";
 
 /// Gives the bare names of all subqueries the operator that [`NearestScope`] plans.
 pub(crate) fn mark_bare_names(query: &mut Query) {
-    let _ = query.visit(&mut Marker { depth: 0 });
+    _ = super::walk::edit(query, &mut Marker { depth: 0 });
 }
 
 struct Marker {
@@ -30,19 +30,19 @@ struct Marker {
 }
 
 impl VisitorMut for Marker {
-    type Break = ();
+    type Break = cenote_format::Error;
 
-    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
+    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
         self.depth += 1;
         ControlFlow::Continue(())
     }
 
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
         self.depth -= 1;
         ControlFlow::Continue(())
     }
 
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
         if self.depth > 1 && matches!(expr, Expr::Identifier(_)) {
             let left = Box::new(std::mem::replace(expr, Expr::value(Value::Null)));
             let op = BinaryOperator::Custom(OPERATOR.to_owned());

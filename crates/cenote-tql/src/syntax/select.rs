@@ -1,6 +1,6 @@
 //! The list after `SELECT`: the names of its items, and a `*` that leaves `_id` out.
 
-use std::{collections::HashSet, ops::ControlFlow};
+use std::collections::HashSet;
 
 use cenote_format::{Error, Result};
 use sqlparser::ast::{
@@ -54,7 +54,7 @@ pub(super) fn name_items(select: &mut Select, is_outermost: bool) {
 /// An expression as it was written, but for spacing.
 fn text(expr: &Expr) -> String {
     let mut expr = expr.clone();
-    let _ = ast::visit_expressions_mut(&mut expr, |expr| {
+    super::walk::edit_expressions(&mut expr, |expr| {
         if let Expr::BinaryOp { op: op @ BinaryOperator::DuckIntegerDivide, .. } = expr {
             *op = BinaryOperator::MyIntegerDivide;
         } else if let Some((pattern, bounds)) = subscript_parts(expr) {
@@ -63,7 +63,6 @@ fn text(expr: &Expr) -> String {
                 pattern.split('_').zip(bounds).map(|(mark, bound)| format!("{mark}{bound}"));
             *expr = Expr::Identifier(Ident::new(parts.collect::<String>()));
         }
-        ControlFlow::<()>::Continue(())
     });
     expr.to_string()
 }

@@ -3,9 +3,7 @@
 use std::{collections::HashMap, ops::ControlFlow};
 
 use cenote_format::{Error, Result};
-use sqlparser::ast::{
-    Expr, FunctionArguments, Query, Select, Spanned, TableFactor, Visit, Visitor,
-};
+use sqlparser::ast::{Expr, FunctionArguments, Query, Select, Spanned, TableFactor, Visitor};
 
 use super::{mistake, prepare::function_name};
 
@@ -28,7 +26,7 @@ pub(crate) fn check_steps(steps: usize) -> Result<()> {
 
 /// Of the steps, it counts only tables and `SELECT`s, before DataFusion walks them. The lowering counts the rest.
 pub(super) fn check(query: &Query) -> Result<()> {
-    query.visit(&mut Counter::default()).break_value().map_or(Ok(()), Err)
+    super::walk::read(query, &mut Counter::default())
 }
 
 #[derive(Default)]

@@ -87,7 +87,7 @@ impl Log {
         let mut found = BTreeMap::new();
         for (at, entry) in entries.iter().enumerate() {
             let parents = entry.commit.iter().flat_map(|commit| &commit.parents);
-            for &id in parents.chain(entry.branches.values()).chain(entry.tags.values()) {
+            for &id in parents.chain(entry.heads().map(|(_, id)| id)).chain(entry.tags.values()) {
                 if let Ok(holder) = entries.binary_search_by_key(&id.slot(), |entry| entry.slot)
                     && commit_in(holder) != Some(id)
                 {

@@ -109,7 +109,9 @@ impl Log {
         for (chunk, column, result) in checked {
             // A tiled sample has many objects, and the error names the damaged one.
             let named = |name: &String| {
-                result.as_ref().is_err_and(|error| error.to_string().contains(name))
+                result
+                    .as_ref()
+                    .is_err_and(|error| error.object().is_some_and(|object| object.ends_with(name)))
             };
             let object = chunk.objects().map(|(name, _)| name.to_string()).find(named);
             let object = object.unwrap_or_else(|| "a chunk inside a manifest".to_owned());

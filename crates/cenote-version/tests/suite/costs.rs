@@ -133,3 +133,43 @@ async fn readers_never_write() {
     assert_intact(&store).await;
     assert_eq!(store.stats().writes + store.stats().deletes, 0);
 }
+
+#[tokio::test]
+async fn an_entry_does_not_grow_with_the_branches_that_it_leaves() {
+    let main = pets(1).await;
+    let (store, mut expected) = (main.store(), main.branches().await.unwrap());
+    let mut sizes = Vec::new();
+    for number in 0..600 {
+        let name = format!("branch-{number}");
+        let branch = main.create_branch(&name).await.unwrap();
+        if number % 50 == 0 {
+            append(&branch, 1..2).await;
+            append(&main, 1..2).await;
+            sizes.push(
+                store
+                    .list("log")
+                    .await
+                    .unwrap()
+                    .iter()
+                    .map(|object| object.size)
+                    .collect::<Vec<_>>(),
+            );
+        }
+        expected.insert(name, head(&branch));
+    }
+    for number in (0..600).step_by(7) {
+        let name = format!("branch-{number}");
+        assert_eq!(Some(main.delete_branch(&name).await.unwrap()), expected.remove(&name));
+    }
+    expected.insert("main".into(), head(&main));
+    let largest = sizes.iter().flatten().max().unwrap();
+    assert!(*largest < 1500, "{largest}");
+
+    let open = cost(store, async { Dataset::open(store).await.unwrap() }).await;
+    assert_eq!(open.reads, 4);
+    let reopened = reopen(&main).await;
+    assert_eq!(reopened.branches().await.unwrap(), expected);
+    assert_eq!(head(&reopened.at("branch-50").await.unwrap()), expected["branch-50"]);
+    assert!(reopened.at("branch-7").await.is_err());
+    assert!(Dataset::verify(store).await.unwrap().damage.is_empty());
+}

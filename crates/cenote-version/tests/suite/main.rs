@@ -2,6 +2,7 @@
 //! `integration-tests`.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod batches;
 mod concurrency;
 mod costs;
 mod crashes;

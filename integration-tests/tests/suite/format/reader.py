@@ -37,8 +37,16 @@ def follow(extent, sort):
 
 def entry(slot):
     found = record(whole(f"log/{slot:010}.entry"), b"E")
-    assert found["slot"] == slot and not found.get("reader_features")
+    assert found["slot"] == slot and set(found.get("reader_features", [])) <= {"branch_table"}
     return found
+
+
+def table_of_branches(slot, digits=""):
+    if slot is None:
+        return {}
+    node = entry(slot)["branch_nodes"][digits]
+    below = (table_of_branches(s, f"{digits}{d:x}") for d, s in enumerate(node.get("children", [])))
+    return functools.reduce(dict.__or__, below, node.get("heads", {}))
 
 
 def commit(name):
@@ -47,7 +55,7 @@ def commit(name):
         slot += 1
     newest = entry(slot)
     tags = entry(newest["tags_slot"]).get("tags", {}) if "tags_slot" in newest else {}
-    commit_id = (newest["branches"] | tags)[name]
+    commit_id = (newest["branches"] | table_of_branches(newest.get("branches_slot")) | tags)[name]
     found = entry((int(commit_id[:8], 16) ^ int(commit_id[24:], 16)) * 0x0E8B2F51 % 2**32)["commit"]
     assert found["id"] == commit_id
     return found

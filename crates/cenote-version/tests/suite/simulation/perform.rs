@@ -86,7 +86,10 @@ pub(crate) async fn perform(
         }
         Operation::CopyView { name, commit } => {
             let (rows, view) = (dataset.at(&commit.short()).await?.snapshot(), view_of(&[*commit]));
-            dataset.save_copied_view(name, view, IfTaken::Replace, &rows).await.map(drop)
+            dataset
+                .save_copied_view(name, view, IfTaken::Replace, std::sync::Arc::new(rows))
+                .await
+                .map(drop)
         }
         Operation::DropView { name } => dataset.delete_view(name).await.map(drop),
         Operation::Collect { grace, expire } => {
