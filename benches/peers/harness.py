@@ -36,7 +36,7 @@ def parser(description: str, peers: Iterable[str]) -> argparse.ArgumentParser:
     return result
 
 
-def emit(workload: str, args: argparse.Namespace, **results: float) -> None:
+def emit(workload: str, args: argparse.Namespace, **results: object) -> None:
     """Print the run's one JSON line."""
     print(json.dumps({"workload": workload, **vars(args), **results}), flush=True)
 

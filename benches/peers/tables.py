@@ -45,6 +45,31 @@ class Table:
         return markdown(["", *(column.title for column in columns)], rows)
 
 
+class BesidePeers(Table):
+    """A row for each job of the one contender, whose run has timed the job's peer too."""
+
+    def render(self, runs: Runs, with_disturbance: bool = False) -> str:
+        rows = []
+        for name, (peer, *_) in runs["Cenote"][0]["jobs"].items():
+            ours, theirs = (
+                median(run["jobs"][name][at] for run in runs["Cenote"]) for at in (1, 2)
+            )
+            rows.append([name, number(ours), f"{peer}: {number(theirs)}", f"{theirs / ours:.2f}"])
+        return markdown(["", "Cenote, ms", "Peer, ms", "Peer ÷ Cenote"], rows)
+
+
+class AtTwoSizes(Table):
+    """A row for each job, and for each shape its larger time with its ratio to the smaller."""
+
+    def render(self, runs: Runs, with_disturbance: bool = False) -> str:
+        jobs = runs["Cenote"][0]["jobs"]
+        rows = [
+            [name, *(f"{number(large)} (×{large / small:.1f})" for small, large in shapes.values())]
+            for name, shapes in jobs.items()
+        ]
+        return markdown(["", *(shape.capitalize() for shape in next(iter(jobs.values())))], rows)
+
+
 RATE = Column("images_per_s", "Images/s")
 FIRST = Column("first_batch_s", "First batch, ms", 1000)
 MEMORY = Column("peak_rss_mb", "Peak memory, MB")
@@ -71,6 +96,8 @@ TABLES = {
     ),
     "ingest": Table([SYNCED, Column("mb_per_s", "Before the sync")], "Ingest of raw arrays"),
     "folder": Table([SYNCED, MEMORY]),
+    "everyday": BesidePeers([]),
+    "shapes": AtTwoSizes([], repeat=1),
     "queries": Table(
         [
             Column("top_ms", "Cosine top 10, ms"),

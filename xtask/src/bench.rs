@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -49,10 +49,11 @@ pub(crate) fn beside_peers(workspace: &Workspace, plans: &[String]) -> Result<()
         .run()?;
 
     let built = workspace.target.join("release");
+    let modules = python_package(workspace, &built)?;
     let script = |name: &str, data: &Path| {
         let mut command = Command::new(peers.join("main/bin/python"));
         command.arg(scripts.join(name)).env("BENCH_ENVS", &peers).env("BENCH_DATA", data);
-        command.env("CENOTE", built.join("cenote"));
+        command.env("CENOTE", built.join("cenote")).env("PYTHONPATH", &modules);
         command.env("CENOTE_BENCH", built.join("cenote-bench"));
         command
     };
@@ -70,6 +71,15 @@ pub(crate) fn beside_peers(workspace: &Workspace, plans: &[String]) -> Result<()
     let failed: Vec<_> = chosen.iter().filter(fails).cloned().collect();
     ensure!(failed.is_empty(), "these failed: {}", failed.join(", "));
     Ok(())
+}
+
+/// Puts the Python package together with its built library, and gives the folder that holds it.
+fn python_package(workspace: &Workspace, built: &Path) -> Result<PathBuf> {
+    let source = workspace.root.join(crate::python::PACKAGE).join("python");
+    Command::new("cp").arg("-r").arg(source).arg(built).run()?;
+    let folder = built.join("python");
+    fs::copy(built.join("lib_cenote.so"), folder.join("cenote/_cenote.abi3.so"))?;
+    Ok(folder)
 }
 
 /// The plans that time something.

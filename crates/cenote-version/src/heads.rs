@@ -49,7 +49,7 @@ impl Log {
                         let child = |(digit, slot): (usize, Option<u64>)| {
                             Some((slot?, format!("{digits}{digit:x}")))
                         };
-                        level.extend(children.into_iter().enumerate().filter_map(child));
+                        level.extend(children.iter().copied().enumerate().filter_map(child));
                     }
                 }
             }

@@ -18,7 +18,7 @@ pub enum BranchNode {
     /// All branches whose hash starts with the node's digits.
     Heads(Refs),
     /// For each next digit, the slot of the entry that holds that node, if there is one.
-    Children([Option<u64>; 16]),
+    Children(Box<[Option<u64>; 16]>),
 }
 
 impl BranchNode {
@@ -32,7 +32,7 @@ impl BranchNode {
             groups[Self::digit_of(&branch, digits.len())].insert(branch, head);
         }
         let children = groups.each_ref().map(|group| (!group.is_empty()).then_some(slot));
-        let mut nodes = vec![(digits.to_owned(), Self::Children(children))];
+        let mut nodes = vec![(digits.to_owned(), Self::Children(Box::new(children)))];
         for (digit, group) in groups.into_iter().enumerate().filter(|(_, group)| !group.is_empty())
         {
             nodes.extend(Self::holding(&format!("{digits}{digit:x}"), group, slot));

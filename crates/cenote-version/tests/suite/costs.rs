@@ -166,7 +166,8 @@ async fn an_entry_does_not_grow_with_the_branches_that_it_leaves() {
     assert!(*largest < 1500, "{largest}");
 
     let open = cost(store, async { Dataset::open(store).await.unwrap() }).await;
-    assert_eq!(open.reads, 4);
+    // The fifth is the entry of the head of `main`, and none is of the table.
+    assert_eq!(open.reads, 5);
     let reopened = reopen(&main).await;
     assert_eq!(reopened.branches().await.unwrap(), expected);
     assert_eq!(head(&reopened.at("branch-50").await.unwrap()), expected["branch-50"]);
