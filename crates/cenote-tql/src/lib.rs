@@ -50,6 +50,7 @@ mod syntax;
 mod tables;
 mod types;
 mod view;
+mod wide;
 #[doc(hidden)]
 pub mod words;
 mod write;

@@ -122,6 +122,11 @@ impl Context {
         text: &str,
         product: Product,
     ) -> Result<Planned> {
+        if self.runner.is_none()
+            && let Some(planned) = self.plan_without_unnamed(&query).await
+        {
+            return Ok(planned);
+        }
         let mut planned = self.plan(query).await?;
         let Some(runner) = self.runner.clone() else { return Ok(planned) };
         if let Some(name) = &planned.findings().user_function {

@@ -68,13 +68,9 @@ impl Rows {
             let context = context.clone();
             async move {
                 let (outputs, sources) = context.as_ref();
-                try_join_all(
-                    outputs
-                        .iter()
-                        .zip(batch.columns())
-                        .map(|(output, array)| output.locate(array, sources)),
-                )
-                .await
+                let columns =
+                    outputs.iter().map(|(output, at)| output.locate(batch.column(*at), sources));
+                try_join_all(columns).await
             }
         });
         Ok(Self {
@@ -100,12 +96,20 @@ impl Rows {
     }
 }
 
-pub(crate) async fn physical(planned: &mut Planned) -> Result<(Vec<Output>, Plan)> {
+/// The plan, and each output with the column of the plan that it is made from.
+pub(crate) async fn physical(planned: &mut Planned) -> Result<(Vec<(Output, usize)>, Plan)> {
     let is_heavy = |value: &Typed| {
         value.is_packed() || matches!(value.column.kind().content(), Content::Bytes | Content::Text)
     };
-    let (outputs, exprs) =
-        planned.relation.columns.iter().map(|value| Output::of(value, is_heavy(value))).unzip();
+    let (mut outputs, mut exprs) = (Vec::new(), Vec::new());
+    for value in &planned.relation.columns {
+        let (output, expr) = Output::of(value, is_heavy(value));
+        // Neighbours in a wide table share their ids.
+        if !matches!(output, Output::Ids(_)) || exprs.last() != Some(&expr) {
+            exprs.push(expr);
+        }
+        outputs.push((output, exprs.len() - 1));
+    }
     Ok((outputs, planned.physical(exprs).await?))
 }
 

@@ -87,6 +87,12 @@ impl Sources {
         Ok(Self { snapshots, dtypes, positions })
     }
 
+    /// The same with one more snapshot, whose cells are only read.
+    pub(crate) fn with_snapshot(&self, snapshot: Snapshot) -> Self {
+        let snapshots = self.snapshots.iter().cloned().chain([snapshot]).collect();
+        Self { snapshots, dtypes: self.dtypes.clone(), positions: self.positions.clone() }
+    }
+
     pub(crate) fn snapshots(&self) -> &[Snapshot] {
         &self.snapshots
     }

@@ -23,7 +23,7 @@ use datafusion::{
 
 use super::{
     Plan, cases::PushProjections, constants::ForgetConstants, loops::GuardLoopJoins,
-    spread::SpreadJoins, uniqueness::ForgetUniqueness, windows::AwaitNullKeys,
+    sort::SortInMemory, spread::SpreadJoins, uniqueness::ForgetUniqueness, windows::AwaitNullKeys,
 };
 use crate::{error::DfResult, scan::ScanExec};
 
@@ -58,6 +58,9 @@ pub(super) fn rules(
         rules.insert(rules.len() - 1, Arc::new(SpreadJoins::Gather));
     }
     rules.insert(rules.len() - 1, Arc::new(GuardLoopJoins));
+    if !is_spread {
+        rules.push(Arc::new(SortInMemory { limit }));
+    }
     rules
 }
 

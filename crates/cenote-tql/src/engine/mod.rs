@@ -10,6 +10,7 @@ mod loops;
 mod memory;
 mod pool;
 mod shield;
+mod sort;
 mod spread;
 pub(crate) mod stopping;
 mod uniqueness;

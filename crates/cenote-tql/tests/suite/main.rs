@@ -26,6 +26,7 @@ mod released_views;
 mod saved;
 mod similarities;
 mod slt;
+mod sorts;
 mod sql;
 mod statements;
 mod streaming;
