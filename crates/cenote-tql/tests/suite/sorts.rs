@@ -20,7 +20,7 @@ fn numbers() -> cenote_version::Dataset {
         ]
     };
     let types = [("g", DType::I8), ("f", DType::F64), ("u", DType::U64), ("b", DType::Bool)];
-    create(types.map(|(name, dtype)| Column::scalar(name, dtype)), (0..140_000).map(row))
+    create(types.map(|(name, dtype)| Column::scalar(name, dtype)).into(), (0..140_000).map(row))
 }
 
 fn run(session: &mut Session, tql: &str) -> (Vec<RowId>, String) {
@@ -53,7 +53,7 @@ fn both_sorts_give_one_order() {
 
 #[test]
 fn a_wide_dataset_gives_the_columns_that_its_query_does_not_name() {
-    let columns = (0..400).map(|number| Column::scalar(format!("c{number}"), DType::I64));
+    let columns = (0..400).map(|number| Column::scalar(format!("c{number}"), DType::I64)).collect();
     let dataset =
         create(columns, (0..3i64).map(|row| (0..400).map(|at| (row * at).into()).collect()));
     let view = block_on(dataset.query("SELECT c7 + 1 AS next, * WHERE C399 > 0 ORDER BY c5 DESC"))
