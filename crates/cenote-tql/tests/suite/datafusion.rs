@@ -256,6 +256,7 @@ fn a_name_that_two_tables_of_a_subquery_share_is_not_the_outer_one() {
     check(&two_rows(), "
         SELECT (SELECT b.r FROM dataset a JOIN dataset b ON TRUE ORDER BY r DESC LIMIT 1) FROM dataset x => 1; 1
         SELECT (SELECT COUNT(*) FROM dataset a JOIN dataset b USING (r) WHERE r > 0) FROM dataset x => 1; 1
+        SELECT r, b.k FROM dataset a LEFT JOIN (SELECT r, k FROM dataset WHERE r = 0) b USING (r) WHERE r > 0 => 1|NULL
         SELECT (SELECT COUNT(*) FROM dataset a JOIN dataset b ON TRUE WHERE a.r = x.r) FROM dataset x => 2; 2
     ");
     for tql in [
@@ -272,6 +273,6 @@ fn a_name_that_two_tables_of_a_subquery_share_is_not_the_outer_one() {
 #[test]
 fn a_filter_above_an_outer_join_reads_each_column_from_its_own_side() {
     check(&two_rows(), "
-        SELECT COUNT(*) FROM dataset a FULL JOIN dataset b ON a.r = b.r AND REGEXP_LIKE(NULLIF(b.s, b.s), 'a|b') WHERE (NOT EXISTS (SELECT 1 FROM dataset)) BETWEEN b.k < 0 AND ENDS_WITH(a.s, '1') => 0
+        SELECT COUNT(*) FROM dataset a FULL JOIN dataset b ON a.r = b.r AND REGEXP_LIKE(NULLIF(b.s, b.s), 'a|b') WHERE (NOT EXISTS (SELECT 1 FROM dataset)) BETWEEN (b.k < 0) AND ENDS_WITH(a.s, '1') => 0
     ");
 }
