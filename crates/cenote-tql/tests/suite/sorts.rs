@@ -13,10 +13,10 @@ fn numbers() -> cenote_version::Dataset {
     let row = |n: u64| {
         let mixed = n.wrapping_mul(0x9e37_79b9_7f4a_7c15);
         vec![
-            Value::from((n % 11 != 0).then_some((mixed >> 57) as i8 - 64)),
-            Value::from((n % 13 != 0).then_some(floats[(mixed >> 20) as usize % 7])),
+            Value::from((!n.is_multiple_of(11)).then_some((mixed >> 57) as i8 - 64)),
+            Value::from((!n.is_multiple_of(13)).then_some(floats[(mixed >> 20) as usize % 7])),
             mixed.into(),
-            (n % 3 == 0).into(),
+            n.is_multiple_of(3).into(),
         ]
     };
     let types = [("g", DType::I8), ("f", DType::F64), ("u", DType::U64), ("b", DType::Bool)];

@@ -25,6 +25,7 @@ use datafusion::{
     physical_plan::{
         ExecutionPlan, ExecutionPlanProperties, StatisticsArgs,
         coalesce_partitions::CoalescePartitionsExec,
+        execution_plan::replace_children_if_necessary,
         filter::FilterExec,
         projection::ProjectionExec,
         sorts::{sort::SortExec, sort_preserving_merge::SortPreservingMergeExec},
@@ -167,5 +168,6 @@ fn with_top_only(plan: &Plan, filter: &FilterExec) -> Option<Plan> {
     let top = Some((group.len(), *rows as usize));
     let sort: Plan = Arc::new(MemorySortExec { top, ..sort.clone() });
     let mut nodes = above.into_iter().chain([below]).rev();
-    nodes.try_fold(sort, |input, node| node.clone().with_new_children(vec![input]).ok())
+    nodes
+        .try_fold(sort, |input, node| replace_children_if_necessary(node.clone(), vec![input]).ok())
 }
