@@ -22,22 +22,27 @@ struct Line {
 impl Warnings {
     /// A warning about the whole job.
     pub(crate) fn add(&mut self, text: &str) {
-        self.note(text, || None);
+        self.note(text, 1, || None);
     }
 
     /// A warning about one place. `text` must not name the place, so that repeats fold.
     pub(crate) fn add_at(&mut self, text: &str, place: impl Display) {
-        self.note(text, || Some(place.to_string()));
+        self.add_many(text, 1, place);
     }
 
-    fn note(&mut self, text: &str, first: impl FnOnce() -> Option<String>) {
+    /// A warning about so many places, of which this is the first.
+    pub(crate) fn add_many(&mut self, text: &str, count: usize, first: impl Display) {
+        self.note(text, count as u64, || Some(first.to_string()));
+    }
+
+    fn note(&mut self, text: &str, count: u64, first: impl FnOnce() -> Option<String>) {
         if let Some(&line) = self.by_text.get(text) {
-            self.lines[line].count += 1;
+            self.lines[line].count += count;
         } else if self.lines.len() < MAX_LINES {
             self.by_text.insert(text.to_owned(), self.lines.len());
-            self.lines.push(Line { text: text.to_owned(), first: first(), count: 1 });
+            self.lines.push(Line { text: text.to_owned(), first: first(), count });
         } else {
-            self.left_out += 1;
+            self.left_out += count;
         }
     }
 

@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 
 use cenote_format::{
-    Classes, Column, Content, Context, DType, Error, Kind, Number, Result, Tensor, Value,
+    Cells, Classes, Codec, Column, Content, Context, DType, Error, Form, Kind, Number, Result,
+    Setting, Tensor, Value,
+    layout::{CellBuffer, RowTable},
 };
 
-use super::{destination::Destination, row::inspect};
+use super::{batch::inspect, destination::Destination};
 
 /// How the cells of one declared column become cells of the dataset's.
 pub(super) struct Binding {
@@ -83,7 +85,27 @@ impl Binding {
         }
     }
 
-    pub(super) fn convert(&mut self, value: Value, destination: &mut Destination) -> Result<Value> {
+    pub(super) fn convert(&mut self, cells: Cells, destination: &mut Destination) -> Result<Cells> {
+        let converted = match (&mut self.conversion, cells.as_buffer()) {
+            (Conversion::None, _) => return Ok(cells),
+            (_, Some(buffer)) if buffer.is_all_null() => return Ok(cells),
+            (Conversion::Cast(dtype), Some(buffer)) => buffer.cast(*dtype).ok(),
+            (Conversion::Classes(numbers), Some(buffer)) => {
+                numbers.convert_buffer(buffer, &self.declared, destination)
+            }
+            _ => None,
+        };
+        if let Some(buffer) = converted {
+            return Ok(buffer.into());
+        }
+        cells
+            .into_values()?
+            .into_iter()
+            .map(|value| self.convert_value(value, destination))
+            .collect()
+    }
+
+    fn convert_value(&mut self, value: Value, destination: &mut Destination) -> Result<Value> {
         let column = &self.declared;
         match (&mut self.conversion, value) {
             (Conversion::None, value) | (_, value @ Value::Null) => Ok(value),
@@ -97,7 +119,7 @@ impl Binding {
                 name.map(Value::from).ok_or_else(|| Error::invalid("it takes one known class"))
             }
         }
-        .within(|| format!("column {:?}", column.name()))
+        .in_column(column.name())
     }
 }
 
@@ -188,6 +210,33 @@ impl ClassNumbers {
         Self { of_declared, by_name }
     }
 
+    /// With `None` the cells must be converted one by one, which finds the bad one.
+    fn convert_buffer(
+        &mut self,
+        cells: &CellBuffer,
+        column: &Column,
+        destination: &mut Destination,
+    ) -> Option<CellBuffer> {
+        let mut numbers = Vec::with_capacity(4 * cells.len());
+        let table = if cells.content() == Content::Text {
+            for (_, name) in cells.iter().flatten() {
+                let number = self.of_name(str::from_utf8(name).ok()?, column, destination).ok()?;
+                numbers.extend(number.to_le_bytes());
+            }
+            let sizes = cells.iter().map(|cell| cell.map(|_| 4));
+            RowTable::of_one_form(&Form::new(Codec::Raw, DType::I32, []), sizes)
+        } else {
+            let given = cells.dtype().filter(|dtype| dtype.is_integer());
+            let given = given.and(cells.cast(DType::I32).ok())?;
+            for number in given.data().as_chunks().0 {
+                let number = Number::Int(i32::from_le_bytes(*number).into());
+                numbers.extend(self.of_number(number, column).ok()?.to_le_bytes());
+            }
+            given.table().clone()
+        };
+        CellBuffer::new(Content::Array, table, numbers.into()).ok()
+    }
+
     fn convert(
         &mut self,
         value: Value,
@@ -195,7 +244,7 @@ impl ClassNumbers {
         destination: &mut Destination,
     ) -> Result<Value> {
         match value {
-            Value::Text(name) => self.of_name(name, column, destination).map(Value::from),
+            Value::Text(name) => self.of_name(&name, column, destination).map(Value::from),
             Value::Tensor(tensor) => {
                 let number = |number: Number| self.of_number(number, column);
                 let numbers = tensor.numbers().map(number).collect::<Result<_>>()?;
@@ -211,16 +260,16 @@ impl ClassNumbers {
 
     fn of_name(
         &mut self,
-        name: String,
+        name: &str,
         column: &Column,
         destination: &mut Destination,
     ) -> Result<i32> {
-        if let Some(&number) = self.by_name.get(&name) {
+        if let Some(&number) = self.by_name.get(name) {
             return Ok(number);
         }
-        destination.add_classes(column.name(), &[&name])?;
-        let number = destination.schema().column(column.name())?.classes().number(&name)? as i32;
-        self.by_name.insert(name, number);
+        destination.add_classes(column.name(), &[name])?;
+        let number = destination.schema().column(column.name())?.classes().number(name)? as i32;
+        self.by_name.insert(name.to_owned(), number);
         Ok(number)
     }
 
@@ -232,10 +281,10 @@ impl ClassNumbers {
                 (Some(&named), Some(int)) if int != named.into() && is_a_number(int) => {
                     Err(Error::invalid(format!(
                         "{int} may mean the class named \"{int}\" or class number {int}, which is \
-                         another; if the source has names, give --type {}=label; if it has numbers, \
-                         write their CLASS_NAME instead",
-                        column.name()
-                    )))
+                         another; if the source has names, give "
+                    ))
+                    .and_setting(Setting::new("type").set_to(format!("{}=label", column.name())))
+                    .and_text("; if it has numbers, write their CLASS_NAME instead"))
                 }
                 (Some(&named), _) => Ok(named),
                 (None, _) => Err(Error::invalid(format!(

@@ -1,11 +1,16 @@
 //! Where rows go: a transaction, or in a dry run nowhere.
 
-use cenote_dataset::engine::admit_row;
-use cenote_format::{Column, Metadata, Result, RowId, Schema, Value};
+use std::collections::BTreeMap;
+
+use cenote_dataset::engine::Admitted;
+use cenote_format::{
+    Cells, Column, Content, Metadata, Result, RowId, Schema, Value,
+    layout::{CellBuffer, RowTable},
+};
 use cenote_version::{Commit, Dataset, Staged, Transaction};
 
 /// Bytes of updates that are sorted together.
-const MAX_HELD: usize = 128 << 20;
+const MAX_HELD: u64 = 64 << 20;
 
 /// A transaction, or a stand-in that makes the same checks and writes nothing.
 pub(super) enum Destination {
@@ -17,17 +22,17 @@ pub(super) enum Destination {
 /// often shuffled, and each break in the order would cost an entry in a manifest.
 #[derive(Default)]
 pub(super) struct Updates {
-    /// Each with its column's place in the schema.
-    cells: Vec<(RowId, usize, Value)>,
-    bytes: usize,
+    /// For each column, the ids of its cells and those cells in pieces.
+    columns: BTreeMap<String, (Vec<RowId>, Vec<Cells>)>,
+    bytes: u64,
 }
 
 impl Destination {
     pub(super) async fn open(dataset: &Dataset, message: String, dry_run: bool) -> Result<Self> {
-        Ok(match dry_run {
-            true => Self::Dry(dataset.snapshot().schema().clone()),
-            false => Self::Live(Box::new(dataset.transaction(message).await?), Updates::default()),
-        })
+        if dry_run {
+            return Ok(Self::Dry(dataset.snapshot().schema().clone()));
+        }
+        Ok(Self::Live(Box::new(dataset.transaction(message).await?), Updates::default()))
     }
 
     pub(super) fn schema(&self) -> &Schema {
@@ -62,26 +67,27 @@ impl Destination {
         }
     }
 
-    pub(super) async fn append(&mut self, row: Vec<(&str, Value)>) -> Result<()> {
+    /// Checks so many rows. The caller knows where they are from, so the error names none.
+    pub(super) fn admit(&self, rows: usize, columns: &[(&str, Cells)]) -> Result<Admitted> {
+        let admitted = Admitted::new(self.schema(), rows, columns.iter().cloned());
+        admitted.map_err(|error| error.map_row(|_| None))
+    }
+
+    pub(super) async fn append(&mut self, rows: Admitted) -> Result<()> {
         match self {
-            Self::Live(transaction, _) => transaction.append(row).await.map(drop),
-            Self::Dry(schema) => admit_row(schema, row).map(drop),
+            Self::Live(transaction, _) => transaction.append_admitted(rows).await.map(drop),
+            Self::Dry(_) => Ok(()),
         }
     }
 
-    /// Checks cells for these rows. They are written by [`settle`](Self::settle).
-    pub(super) fn update(&mut self, ids: &[RowId], row: Vec<(&str, Value)>) -> Result<()> {
-        let cells = admit_row(self.schema(), row)?.into_iter().enumerate();
-        let cells: Vec<_> = cells.filter_map(|(column, value)| Some((column, value?))).collect();
-        if let Self::Live(_, updates) = self {
-            for (&id, (column, value)) in
-                ids.iter().flat_map(|id| cells.iter().map(move |c| (id, c)))
-            {
-                updates.bytes += value.size() + 2 * size_of::<Value>();
-                updates.cells.push((id, *column, value.clone()));
-            }
-        }
-        Ok(())
+    /// Takes checked cells for these rows. They are written by [`settle`](Self::settle).
+    pub(super) fn update(&mut self, ids: &[RowId], column: &str, cells: Cells) {
+        let Self::Live(_, updates) = self else { return };
+        let overhead = if cells.as_buffer().is_some() { 32 } else { 2 * size_of::<Value>() };
+        updates.bytes += cells.size() + (overhead * ids.len() + size_of::<Cells>()) as u64;
+        let (all_ids, pieces) = updates.columns.entry(column.to_owned()).or_default();
+        all_ids.extend(ids);
+        pieces.push(cells);
     }
 
     /// Writes the updates so far, if they are many or if `is_last`.
@@ -90,14 +96,8 @@ impl Destination {
         if updates.bytes < MAX_HELD && !is_last {
             return Ok(());
         }
-        let (mut cells, schema) = (std::mem::take(updates).cells, transaction.schema().clone());
-        cells.sort_unstable_by_key(|(id, column, _)| (*id, *column));
-        for cells in cells.chunk_by_mut(|a, b| a.0 == b.0) {
-            let (id, mut row) = (cells[0].0, Vec::new());
-            for (_, column, value) in cells {
-                row.push((schema.columns()[*column].name(), std::mem::take(value)));
-            }
-            transaction.update(id, row).await?;
+        for (name, (ids, pieces)) in std::mem::take(updates).columns {
+            transaction.update_columns(&ids, [(name, concatenate(pieces)?)]).await?;
         }
         Ok(())
     }
@@ -121,4 +121,24 @@ impl Destination {
             transaction.rollback().await;
         }
     }
+}
+
+fn concatenate(pieces: Vec<Cells>) -> Result<Cells> {
+    let buffers: Vec<_> = pieces.iter().filter_map(Cells::as_buffer).collect();
+    let mut contents =
+        buffers.iter().filter(|cells| !cells.is_all_null()).map(|cells| cells.content());
+    let content = contents.next().unwrap_or(Content::Array);
+    if buffers.len() < pieces.len() || contents.any(|other| other != content) {
+        let mut values = Vec::new();
+        for piece in pieces {
+            values.extend(piece.into_values()?);
+        }
+        return Ok(values.into());
+    }
+    let (mut table, mut data) = (RowTable::default(), Vec::new());
+    for buffer in buffers {
+        table.extend(buffer.table(), 0..buffer.len());
+        data.extend_from_slice(buffer.data());
+    }
+    CellBuffer::new(content, table, data.into()).map(Cells::from)
 }

@@ -1,10 +1,12 @@
 //! Writes any importer's columns and rows to the dataset.
 
-use cenote_format::{Column, Error, ErrorKind, Result, Value};
+use std::ops::Range;
+
+use cenote_format::{Cells, Column, Error, ErrorKind, Result, Setting};
 use tokio::sync::mpsc::Receiver;
 
 use super::{
-    Place, Row,
+    Batch, Place,
     binding::{Binding, add_metadata},
     destination::Destination,
     keys::{self, Keys, ROW_ID},
@@ -61,15 +63,17 @@ impl Driver {
                     self.progress.total_rows = Some(rows.min(self.options.limit.unwrap_or(rows)));
                     self.options.observer.tell(self.progress);
                 }
-                Event::Rows(rows, _share) => {
-                    for (place, row) in rows.await.map_err(|_| thread::panicked())? {
-                        if !self.is_full() {
-                            self.take(&place, row).await?;
+                Event::Rows(parts, _share) => {
+                    for part in parts.await.map_err(|_| thread::panicked())? {
+                        match part {
+                            _ if self.room() == 0 => break,
+                            Ok(batch) => self.take(&batch).await?,
+                            Err((place, error)) => self.refuse(&place, error)?,
                         }
                     }
                     self.destination.settle(false).await?;
                     self.options.observer.tell(self.progress);
-                    if self.is_full() {
+                    if self.room() == 0 {
                         return Ok(());
                     }
                 }
@@ -78,8 +82,10 @@ impl Driver {
         }
     }
 
-    fn is_full(&self) -> bool {
-        self.options.limit == Some(self.progress.rows - self.report.rows_skipped)
+    /// How many more rows may be written.
+    fn room(&self) -> usize {
+        let written = self.progress.rows - self.report.rows_skipped;
+        self.options.limit.map_or(usize::MAX, |limit| (limit - written) as usize)
     }
 
     fn declare(&mut self, column: Column) -> Result<()> {
@@ -101,36 +107,49 @@ impl Driver {
         Ok(())
     }
 
-    async fn take(&mut self, place: &Place, row: Result<Row>) -> Result<()> {
-        if let Some(keys) = self.keys.as_ref().filter(|_| row.is_ok()) {
-            self.check_has_key(keys.name())?;
-        }
-        let is_stored = |(_, value): &(_, Value)| value.as_media().is_some();
-        if self.options.link && row.as_ref().is_ok_and(|row| row.cells.iter().any(is_stored)) {
-            let cause =
-                "its media are not files of their own, so they cannot be linked; leave out --link";
-            return Err(Error::unsupported(cause).within(place));
-        }
-        self.progress.rows += 1;
-        let (error, is_this_rows) = match row {
-            // An outage must not pass for a run of bad files.
-            Err(error) => {
-                let is_outage = self.is_remote && error.kind() == ErrorKind::Unavailable;
-                (error, !is_outage)
+    /// Writes a batch's good rows, and refuses its bad ones, in their order.
+    async fn take(&mut self, batch: &Batch) -> Result<()> {
+        // Rows are written all or none. To find a bad one, their number is halved at each refusal.
+        // It doubles again at each success, so that many bad rows cost no more than a few passes.
+        let (mut start, mut step) = (0, batch.len());
+        while start < batch.len() && self.room() > 0 {
+            let end = match batch.next_failure(start) {
+                Some((row, error)) if row == start => {
+                    self.refuse(&batch.place(row), error.clone())?;
+                    start += 1;
+                    continue;
+                }
+                Some((row, _)) => row,
+                None => batch.len(),
+            };
+            let rows = start..end.min(start + step.min(self.room()));
+            self.check_can_write(batch, rows.clone())?;
+            match self.write(batch, rows.clone()).await {
+                Ok(()) => (start, step) = (rows.end, batch.len().min(2 * step)),
+                Err(error) if error.kind() != ErrorKind::InvalidInput => return Err(error),
+                Err(_) if rows.len() > 1 => step = rows.len() / 2,
+                Err(error) => {
+                    self.refuse(&batch.place(start), error)?;
+                    start += 1;
+                }
             }
-            Ok(row) => match self.write(place, row).await {
-                Ok(()) => return Ok(()),
-                Err(error) if error.kind() == ErrorKind::InvalidInput => (error, true),
-                Err(error) => return Err(error),
-            },
-        };
-        if !is_this_rows {
-            return Err(error.within(place));
+        }
+        Ok(())
+    }
+
+    /// Skips a bad row or file, or ends the import.
+    fn refuse(&mut self, place: &Place, error: Error) -> Result<()> {
+        // An outage must not pass for a run of bad files.
+        if self.is_remote && error.kind() == ErrorKind::Unavailable {
+            return Err(place.locate(error));
         }
         if self.options.on_error == OnError::Fail {
-            let message = format!("{place}: {error} (--on-error skip leaves it out)");
-            return Err(Error::new(error.kind(), message).with_source(error));
+            let skip = Setting::new("on_error").set_to("skip");
+            return Err(
+                place.locate(error.and_text(" (").and_setting(skip).and_text(" leaves it out)"))
+            );
         }
+        self.progress.rows += 1;
         self.report.rows_skipped += 1;
         if self.report.skipped.len() < MAX_SKIPPED {
             let skipped = Skipped { place: place.to_string(), cause: error.to_string() };
@@ -139,46 +158,69 @@ impl Driver {
         Ok(())
     }
 
-    fn check_has_key(&self, key: &str) -> Result<()> {
+    /// Finds the faults that are not those of one row.
+    fn check_can_write(&self, batch: &Batch, rows: Range<usize>) -> Result<()> {
         let names = || self.report.columns.iter().map(String::as_str);
-        if names().any(|name| name == key) {
-            return Ok(());
+        if let Some(key) = self.keys.as_ref().map(Keys::name)
+            && !names().any(|name| name == key)
+        {
+            let nearest = cenote_format::suggest(key, names());
+            let cause = format!(": the source has no column {key:?}{nearest}");
+            return Err(Error::invalid("").and_setting(Setting::new("on")).and_text(cause));
         }
-        let nearest = cenote_format::suggest(key, names());
-        Err(Error::invalid(format!("--on: the source has no column {key:?}{nearest}")))
-    }
-
-    async fn write(&mut self, place: &Place, mut row: Row) -> Result<()> {
-        let mut key = Value::Null;
-        for (slot, value) in &mut row.cells {
-            let binding = &mut self.bindings[slot.index];
-            *value = binding.convert(std::mem::take(value), &mut self.destination)?;
-        }
-        let mut cells = Vec::with_capacity(row.cells.len());
-        for (slot, value) in row.cells {
-            let name = self.bindings[slot.index].declared.name();
-            if self.keys.as_ref().is_some_and(|keys| keys.name() == name) {
-                key = value;
-            } else if name != ROW_ID {
-                cells.push((name, value));
+        for at in rows.filter(|_| self.options.link) {
+            if batch.row(at)?.cells.iter().any(|(_, value)| value.as_media().is_some()) {
+                let cause =
+                    "its media are not files of their own, so they cannot be linked; leave out ";
+                let error = Error::unsupported(cause).and_setting(Setting::new("link"));
+                return Err(batch.place(at).locate(error));
             }
         }
-        let bytes: usize = cells.iter().map(|(_, value)| value.size()).sum();
-        let marks = self.tally.marks(&cells);
+        Ok(())
+    }
+
+    /// Writes some rows of a batch, or none of them.
+    async fn write(&mut self, batch: &Batch, rows: Range<usize>) -> Result<()> {
+        let mut converted = Vec::new();
+        for (slot, cells) in batch.columns(rows.clone()) {
+            converted
+                .push((slot, self.bindings[slot.index].convert(cells, &mut self.destination)?));
+        }
+        let mut key_cells = Cells::nulls(rows.len());
+        let mut columns = Vec::with_capacity(converted.len());
+        for (slot, cells) in converted {
+            let name = self.bindings[slot.index].declared.name();
+            if self.keys.as_ref().is_some_and(|keys| keys.name() == name) {
+                key_cells = cells;
+            } else if name != ROW_ID {
+                columns.push((name, cells));
+            }
+        }
+        let admitted = self.destination.admit(rows.len(), &columns)?;
         if let Some(keys) = &mut self.keys {
-            let ids = keys.claim(&key)?;
-            self.destination.update(&ids, cells)?;
-            if ids.len() > 1 {
+            let (ids, sources) = keys.claim(key_cells)?;
+            for shared in sources.chunk_by(|a, b| a == b).filter(|rows| rows.len() > 1) {
+                let place = batch.place(rows.start + shared[0]);
                 self.warnings.add_at("several rows have one key, and all were updated", place);
+            }
+            for (name, cells) in &columns {
+                let is_one_each = ids.len() == rows.len();
+                let cells = if is_one_each { cells.clone() } else { cells.take(&sources) };
+                self.destination.update(&ids, name, cells);
             }
             self.report.rows_updated += ids.len() as u64;
         } else {
-            self.destination.append(cells).await?;
-            self.report.rows_added += 1;
+            self.destination.append(admitted).await?;
+            self.report.rows_added += rows.len() as u64;
         }
-        self.progress.bytes += bytes as u64;
-        self.tally.add(marks, self.destination.schema());
-        row.warnings.iter().for_each(|text| self.warnings.add_at(text, place));
+        self.progress.rows += rows.len() as u64;
+        for (name, cells) in &columns {
+            self.progress.bytes += cells.size();
+            self.tally.add(name, cells, self.destination.schema())?;
+        }
+        for (text, rows) in batch.warnings(rows) {
+            self.warnings.add_many(text, rows.len(), batch.place(rows[0]));
+        }
         Ok(())
     }
 

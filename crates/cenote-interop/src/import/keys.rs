@@ -1,9 +1,12 @@
 //! Finds the dataset's rows by the value of a key column, for `--on`.
 
-use std::hash::{BuildHasher, RandomState};
+use std::{
+    hash::{BuildHasher, RandomState},
+    ops::Range,
+};
 
 use cenote_dataset::Snapshot;
-use cenote_format::{Column, Error, Kind, Number, Result, RowId, Value};
+use cenote_format::{Cells, Column, Error, Kind, Number, Result, RowId, Setting, Value};
 
 /// The name under which a source may give row ids.
 pub(super) const ROW_ID: &str = "_id";
@@ -58,14 +61,33 @@ impl Keys {
         &self.name
     }
 
-    /// The rows with this key. It is an error if there are none, or if the key came before.
-    pub(super) fn claim(&mut self, key: &Value) -> Result<Vec<RowId>> {
+    /// The rows with these keys, each with the place of its key. It is an error if a key has none,
+    /// or came before, and then none is claimed.
+    pub(super) fn claim(&mut self, keys: Cells) -> Result<(Vec<RowId>, Vec<usize>)> {
+        let mut claimed: Vec<Range<usize>> = Vec::with_capacity(keys.len());
+        for key in keys.into_values()? {
+            match self.claim_one(&key) {
+                Ok(rows) => claimed.push(rows),
+                Err(error) => {
+                    claimed.into_iter().for_each(|rows| self.is_matched[rows].fill(false));
+                    return Err(error);
+                }
+            }
+        }
+        let matches = claimed.into_iter().enumerate();
+        Ok(matches
+            .flat_map(|(at, rows)| self.rows[rows].iter().map(move |(_, id)| (*id, at)))
+            .unzip())
+    }
+
+    fn claim_one(&mut self, key: &Value) -> Result<Range<usize>> {
         let name = &self.name;
         let text =
             text(key, None).ok_or_else(|| Error::invalid(format!("it has no key {name:?}")))?;
         let digest = self.digest(&text);
-        let start = self.rows.partition_point(|(own, _)| *own < digest);
-        let found = start..self.rows.partition_point(|(own, _)| *own <= digest);
+        let start = self.rows.partition_point(|(other, _)| *other < digest);
+        let equal = self.rows[start..].iter().take_while(|(other, _)| *other == digest);
+        let found = start..start + equal.count();
         if found.is_empty() {
             return Err(Error::invalid(format!("no row of the dataset has the {name} {text:?}")));
         }
@@ -73,7 +95,7 @@ impl Keys {
             return Err(Error::invalid(format!("the {name} {text:?} is in the source twice")));
         }
         self.is_matched[found.clone()].fill(true);
-        Ok(self.rows[found].iter().map(|(_, id)| *id).collect())
+        Ok(found)
     }
 
     /// The dataset's rows that nothing has claimed.
@@ -91,11 +113,9 @@ pub(super) fn check(column: &Column) -> Result<()> {
     if column.is_scalar() || (column.kind() == Kind::Text && column.nesting() == 0) {
         return Ok(());
     }
-    Err(Error::invalid(format!(
-        "the key {:?} is {}; --on takes a column of text, numbers or classes",
-        column.name(),
-        column.type_name()
-    )))
+    Err(Error::invalid(format!("the key {:?} is {}; ", column.name(), column.type_name()))
+        .and_setting(Setting::new("on"))
+        .and_text(" takes a column of text, numbers or classes"))
 }
 
 /// A key as text, so that the number 7 in one file matches the text `7` in another.

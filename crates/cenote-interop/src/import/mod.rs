@@ -1,7 +1,8 @@
 //! Files to rows. One driver does all that is the same for every format.
 //!
 //! An importer is a plain blocking function on a thread of its own. It declares its columns to a
-//! [`Sink`], then pushes one job for each row, in an order that depends only on the files:
+//! [`Sink`], then pushes jobs in an order that depends only on the files. A job makes a [`Batch`] of
+//! columns, or one row:
 //!
 //! ```text
 //! fn import(input: &Input, sink: &mut Sink) -> Result<()> {
@@ -23,6 +24,7 @@
 //! and the commit or rollback. An error of a job concerns its row; an error of the importer ends
 //! the import, and must name its file.
 
+mod batch;
 mod binding;
 mod destination;
 mod driver;
@@ -39,6 +41,7 @@ use cenote_format::{Context, Result};
 use cenote_store::Store;
 use cenote_version::Dataset;
 
+pub(crate) use batch::Batch;
 pub(crate) use input::Input;
 pub use options::{ImportOptions, OnError};
 pub use report::{ImportReport, Skipped, UrlReport};
@@ -113,7 +116,7 @@ async fn run(
     };
     let (is_remote, root) = (input.is_remote(), input.source.location().to_owned());
     let is_linked = options.link;
-    let (events, notes) = sink::start(support.import, input, None)?;
+    let (events, notes) = sink::start(support.import, input)?;
     let mut driver = Driver::new(destination, support.format, options, is_remote, keys);
     if let Err(error) = driver.run(events).await {
         driver.destination.roll_back().await;

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, fmt, sync::Arc};
 
-use cenote_format::{Content, Kind, Result, Value};
+use cenote_format::{Error, ErrorPlace, Kind, Value};
 
 /// A column that an importer has declared, from [`Sink::column`](super::Sink::column).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,7 +11,7 @@ pub(crate) struct Slot {
     pub(super) kind: Kind,
 }
 
-/// One row's cells. A column that it leaves out is NULL, or with `--on` stays as it was.
+/// One row's cells. A column that it leaves out is NULL, or with a key stays as it was.
 ///
 /// - A media cell may be `Value::Bytes`: a worker inspects it. For a file of its own, use
 ///   `Source::read_media`, which follows `--link`.
@@ -43,23 +43,9 @@ impl Row {
         }
     }
 
-    pub(super) fn inspected(mut self) -> Result<Self> {
-        for (slot, value) in &mut self.cells {
-            if slot.kind.content() == Content::Media {
-                inspect(slot.kind, value)?;
-            }
-        }
-        Ok(self)
+    pub(super) fn slots(&self) -> impl Iterator<Item = Slot> {
+        self.cells.iter().map(|(slot, _)| *slot)
     }
-}
-
-pub(super) fn inspect(kind: Kind, value: &mut Value) -> Result<()> {
-    match value {
-        Value::Bytes(bytes) => *value = cenote_media::inspect(kind, std::mem::take(bytes))?.into(),
-        Value::Sequence(items) => items.iter_mut().try_for_each(|item| inspect(kind, item))?,
-        _ => {}
-    }
-    Ok(())
 }
 
 /// Where a row comes from, as in `train.csv, line 7`. It is cheap to make for every row.
@@ -78,6 +64,19 @@ impl Place {
     /// A numbered `unit` of the same file: a line, a row, a record.
     pub(crate) fn at(&self, unit: &'static str, number: u64) -> Self {
         Self { file: self.file.clone(), within: Some((unit, number)) }
+    }
+
+    pub(super) fn renumbered(&self, change: impl FnOnce(u64) -> u64) -> Self {
+        let within = self.within.map(|(unit, number)| (unit, change(number)));
+        Self { file: self.file.clone(), within }
+    }
+
+    /// Puts it before an error's message.
+    pub(super) fn locate(&self, error: Error) -> Error {
+        match self.within {
+            None => error.at(ErrorPlace::Object(self.file.to_string())),
+            Some(_) => error.within(self),
+        }
     }
 }
 

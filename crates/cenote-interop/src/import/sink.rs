@@ -2,7 +2,6 @@
 
 use std::{
     fmt::Display,
-    iter::Peekable,
     sync::{Arc, Mutex, mpsc},
 };
 
@@ -10,7 +9,7 @@ use cenote_format::{Column, Error, Result};
 use futures::executor::block_on;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc as ordered, oneshot};
 
-use super::{Input, Place, Row, Slot};
+use super::{Batch, Input, Place, Row, Slot};
 use crate::{
     OnError,
     formats::Importer,
@@ -27,12 +26,12 @@ const BATCH_BYTES: u64 = 1 << 20;
 const ROW_OVERHEAD: u64 = 1 << 10;
 const QUEUE_LENGTH: usize = 256;
 
-type Job = Box<dyn FnOnce() -> Result<Row> + Send>;
-type Rows = Vec<(Place, Result<Row>)>;
-type Batch = (Vec<(Place, Job)>, oneshot::Sender<Rows>);
+type RowJob = Box<dyn FnOnce() -> Result<Row> + Send>;
+type Job = Box<dyn FnOnce() -> Vec<Part> + Send>;
+type Task = (Job, oneshot::Sender<Vec<Part>>);
 
-/// The only rows to make, by their ascending numbers from 0.
-pub(super) type Selection = Box<dyn Iterator<Item = u64> + Send>;
+/// Some rows, or why an unknown number of them cannot be read.
+pub(super) type Part = Result<Batch, (Place, Error)>;
 
 /// What the importer tells the driver, in order.
 pub(super) enum Event {
@@ -40,7 +39,7 @@ pub(super) enum Event {
     Metadata(String, serde_json::Value),
     Total(u64),
     /// Rows that a worker will deliver, and their share of the budget.
-    Rows(oneshot::Receiver<Rows>, OwnedSemaphorePermit),
+    Rows(oneshot::Receiver<Vec<Part>>, OwnedSemaphorePermit),
     Done(Result<()>),
 }
 
@@ -57,18 +56,16 @@ pub(super) struct Notes {
 /// an error or at `--limit`: pass that error on with `?`, and the driver drops it.
 pub(crate) struct Sink {
     events: ordered::Sender<Event>,
-    workers: mpsc::Sender<Batch>,
+    workers: mpsc::Sender<Task>,
     budget: Arc<Semaphore>,
     notes: Arc<Mutex<Notes>>,
-    batch: Vec<(Place, Job)>,
-    batch_bytes: u64,
+    /// Single rows that will go to a worker together.
+    waiting: Vec<(Place, RowJob)>,
+    waiting_bytes: u64,
     columns: usize,
     is_remote: bool,
     /// Rows that can still be used, where that is known without waiting for the workers.
     room: Option<u64>,
-    selection: Option<Peekable<Selection>>,
-    /// Rows so far, with those that the selection passed over.
-    rows: u64,
 }
 
 impl Sink {
@@ -92,7 +89,45 @@ impl Sink {
         self.send(Event::Total(rows))
     }
 
-    /// Adds a row that `job` will make on a worker, from bytes that it holds or parses.
+    /// Adds rows that `job` will make on a worker, as columns.
+    ///
+    /// - `place` is that of the first row, as in `file.at("row", 4096)`. The others are numbered on
+    ///   from it, unless the job calls [`Batch::set_numbers`].
+    /// - `rows` is how many the batch has at least, with the bad ones: 0 if only the job can tell.
+    ///   It lets a limit stop the importer early.
+    /// - `size` is about the most memory that the job and its batch hold. A few megabytes keep all
+    ///   cores busy.
+    /// - The job marks a bad row with [`Batch::fail`]. An error of the job itself loses all its
+    ///   rows, and counts as one [`reject`](Self::reject) at `place`.
+    ///
+    /// ```text
+    /// sink.push_columns(file.at("row", first), scores.len(), size, move || {
+    ///     let mut batch = Batch::new(scores.len());
+    ///     if let Some(row) = scores.iter().position(|score| score.is_nan()) {
+    ///         batch.fail(row, Error::invalid("it has no score").in_column("score"));
+    ///     }
+    ///     batch.set(score, Cells::stacked(&Tensor::vector(scores))?);
+    ///     Ok(batch)
+    /// })?;
+    /// ```
+    pub(crate) fn push_columns(
+        &mut self,
+        place: Place,
+        rows: usize,
+        size: u64,
+        job: impl FnOnce() -> Result<Batch> + Send + 'static,
+    ) -> Result<()> {
+        let job = move || match job().and_then(Batch::inspected) {
+            Ok(batch) => vec![Ok(batch.placed(place))],
+            Err(error) => vec![Err((place, error))],
+        };
+        self.flush()?;
+        self.dispatch(size, Box::new(job))?;
+        self.count(rows as u64)
+    }
+
+    /// Adds a row that `job` will make on a worker, from bytes that it holds or parses. The worker
+    /// makes a batch of it and its neighbours.
     ///
     /// `size` is about the most memory that the job and its row hold. An error of the job concerns
     /// this row alone, and follows `--on-error`; the driver puts `place` before it.
@@ -102,20 +137,10 @@ impl Sink {
         size: u64,
         job: impl FnOnce() -> Result<Row> + Send + 'static,
     ) -> Result<()> {
-        self.rows += 1;
-        if let Some(selection) = &mut self.selection {
-            if selection.next_if_eq(&(self.rows - 1)).is_none() {
-                return if self.events.is_closed() { Err(stopped()) } else { Ok(()) };
-            }
-            self.room = selection.peek().is_none().then_some(1);
-        }
-        self.batch.push((place, Box::new(job)));
-        self.batch_bytes = self.batch_bytes.saturating_add(size).saturating_add(ROW_OVERHEAD);
-        self.room = self.room.map(|room| room.saturating_sub(1));
-        if self.room == Some(0) {
-            return self.flush().and(Err(stopped()));
-        }
-        if self.batch_bytes >= BATCH_BYTES { self.flush() } else { Ok(()) }
+        self.waiting.push((place, Box::new(job)));
+        self.waiting_bytes = self.waiting_bytes.saturating_add(size).saturating_add(ROW_OVERHEAD);
+        self.count(1)?;
+        if self.waiting_bytes >= BATCH_BYTES { self.flush() } else { Ok(()) }
     }
 
     /// Like [`push`](Self::push), for a job that reads from the source: requests then overlap.
@@ -131,11 +156,7 @@ impl Sink {
 
     /// Reports a row, or a whole file, that cannot be imported. It follows `--on-error`.
     pub(crate) fn reject(&mut self, place: Place, error: Error) -> Result<()> {
-        // A file that is left out would change the numbers of all rows after it.
-        if self.selection.is_some() {
-            return Err(error.within(place));
-        }
-        self.push(place, 0, || Err(error))
+        self.push_columns(place, 1, ROW_OVERHEAD, || Err(error))
     }
 
     /// Counts a file that is no data. Junk such as `.DS_Store` is counted already.
@@ -158,15 +179,26 @@ impl Sink {
         self.events.blocking_send(event).map_err(|_| stopped())
     }
 
+    /// Stops the importer once it has given all the rows that can be used.
+    fn count(&mut self, rows: u64) -> Result<()> {
+        self.room = self.room.map(|room| room.saturating_sub(rows));
+        if self.room == Some(0) { self.flush().and(Err(stopped())) } else { Ok(()) }
+    }
+
     fn flush(&mut self) -> Result<()> {
-        if self.batch.is_empty() {
+        if self.waiting.is_empty() {
             return Ok(());
         }
-        let bytes = std::mem::take(&mut self.batch_bytes).min(BUDGET) as u32;
-        let share =
-            block_on(self.budget.clone().acquire_many_owned(bytes)).map_err(|_| stopped())?;
+        let jobs = std::mem::take(&mut self.waiting);
+        let size = std::mem::take(&mut self.waiting_bytes);
+        self.dispatch(size, Box::new(move || run_rows(jobs)))
+    }
+
+    fn dispatch(&mut self, size: u64, job: Job) -> Result<()> {
+        let share = self.budget.clone().acquire_many_owned(size.min(BUDGET) as u32);
+        let share = block_on(share).map_err(|_| stopped())?;
         let (sender, receiver) = oneshot::channel();
-        self.workers.send((std::mem::take(&mut self.batch), sender)).map_err(|_| stopped())?;
+        self.workers.send((job, sender)).map_err(|_| stopped())?;
         self.events.blocking_send(Event::Rows(receiver, share)).map_err(|_| stopped())
     }
 
@@ -191,15 +223,14 @@ fn stopped() -> Error {
 pub(super) fn start(
     importer: Importer,
     input: Input,
-    selection: Option<Selection>,
 ) -> Result<(ordered::Receiver<Event>, Arc<Mutex<Notes>>)> {
     let (events, receiver) = ordered::channel(QUEUE_LENGTH);
-    let (workers, batches) = mpsc::channel();
-    let batches = Arc::new(Mutex::new(batches));
+    let (workers, tasks) = mpsc::channel();
+    let tasks = Arc::new(Mutex::new(tasks));
     let is_remote = input.is_remote();
     for _ in 0..thread::workers(is_remote) {
-        let batches = batches.clone();
-        thread::spawn(move || work(&batches))?;
+        let tasks = tasks.clone();
+        thread::spawn(move || work(&tasks))?;
     }
     let ignored = input.source.files().junk.clone();
     let notes = Arc::new(Mutex::new(Notes { ignored, warnings: Warnings::default() }));
@@ -208,13 +239,11 @@ pub(super) fn start(
         workers,
         budget: Arc::new(Semaphore::new(BUDGET as usize)),
         notes: notes.clone(),
-        batch: Vec::new(),
-        batch_bytes: 0,
+        waiting: Vec::new(),
+        waiting_bytes: 0,
         columns: 0,
         is_remote,
         room: input.options.limit.filter(|_| input.options.on_error == OnError::Fail),
-        selection: selection.map(Iterator::peekable),
-        rows: 0,
     };
     thread::spawn(move || {
         let result = sink.run(importer, &input);
@@ -224,12 +253,31 @@ pub(super) fn start(
     Ok((receiver, notes))
 }
 
-fn work(batches: &Mutex<mpsc::Receiver<Batch>>) {
-    let next = || lock(batches).recv().ok();
-    while let Some((jobs, sender)) = next() {
+fn work(tasks: &Mutex<mpsc::Receiver<Task>>) {
+    let next = || lock(tasks).recv().ok();
+    while let Some((job, sender)) = next() {
         if !sender.is_closed() {
-            let run = |(place, job): (Place, Job)| (place, job().and_then(Row::inspected));
-            let _ = sender.send(jobs.into_iter().map(run).collect());
+            let _ = sender.send(job());
         }
     }
+}
+
+/// Makes a batch of each run of rows that have the same columns.
+fn run_rows(jobs: Vec<(Place, RowJob)>) -> Vec<Part> {
+    let mut runs: Vec<Vec<_>> = Vec::new();
+    let mut slots = Vec::new();
+    for (place, job) in jobs {
+        let row = job();
+        let unlike = row.as_ref().ok().filter(|row| !row.slots().eq(slots.iter().copied()));
+        let starts_run = unlike.map(|row| slots = row.slots().collect()).is_some();
+        match runs.last_mut() {
+            Some(run) if !starts_run => run.push((place, row)),
+            _ => runs.push(vec![(place, row)]),
+        }
+    }
+    let part = |run: Vec<(Place, _)>| {
+        let first = run[0].0.clone();
+        Batch::of_rows(run).inspected().map_err(|error| (first, error))
+    };
+    runs.into_iter().map(part).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cenote_format::{Kind, Schema, Value};
+use cenote_format::{Cells, Content, DType, Kind, Result, Schema, Value};
 
 use super::binding::Binding;
 
@@ -14,14 +14,9 @@ const MAX_SPLITS: usize = 100;
 pub(super) struct Tally {
     /// The first column of classes that the source declares.
     labels: Option<String>,
-    classes: BTreeMap<i64, u64>,
+    /// By class number. A class that the source does not have has no count.
+    classes: Vec<Option<u64>>,
     splits: BTreeMap<String, u64>,
-}
-
-/// What one row adds, which counts only once the row is written.
-pub(super) struct Marks {
-    classes: Value,
-    split: Value,
 }
 
 impl Tally {
@@ -31,54 +26,74 @@ impl Tally {
             && self.labels.get_or_insert_with(|| name.to_owned()) == name
         {
             for &number in numbers {
-                self.classes.entry(number.into()).or_default();
+                add_to(&mut self.classes, number, 0);
             }
         }
     }
 
-    pub(super) fn marks(&self, row: &[(&str, Value)]) -> Marks {
-        let cell = |name: Option<&str>| {
-            let found = row.iter().find(|(own, _)| Some(*own) == name);
-            found.map_or(Value::Null, |(_, value)| value.clone())
-        };
-        Marks { classes: cell(self.labels.as_deref()), split: cell(Some(SPLIT)) }
+    /// Counts cells that were written to a column.
+    pub(super) fn add(&mut self, name: &str, cells: &Cells, schema: &Schema) -> Result<()> {
+        if self.labels.as_deref() == Some(name) {
+            return count_classes(cells, &mut self.classes);
+        }
+        let Some(column) = schema.get(name).filter(|_| name == SPLIT) else { return Ok(()) };
+        if column.kind() == Kind::Label && column.is_scalar() {
+            let mut counts = Vec::new();
+            count_classes(cells, &mut counts)?;
+            for (name, count) in column.classes().names().zip(counts) {
+                count.into_iter().for_each(|count| self.add_split(name, count));
+            }
+        } else if let Some(names) = cells.to_buffer().filter(|all| all.content() == Content::Text) {
+            for (_, name) in names.iter().flatten() {
+                self.add_split(&String::from_utf8_lossy(name), 1);
+            }
+        }
+        Ok(())
     }
 
-    pub(super) fn add(&mut self, marks: Marks, schema: &Schema) {
-        self.add_classes(&marks.classes);
-        let name = marks.split.as_str().or_else(|| {
-            let column = schema.get(SPLIT).filter(|column| column.kind() == Kind::Label)?;
-            column.classes().name(marks.split.as_i64()? as usize)
-        });
-        let Some(name) = name else { return };
+    fn add_split(&mut self, name: &str, rows: u64) {
         if let Some(count) = self.splits.get_mut(name) {
-            *count += 1;
+            *count += rows;
         } else if self.splits.len() <= MAX_SPLITS {
-            self.splits.insert(name.to_owned(), 1);
-        }
-    }
-
-    fn add_classes(&mut self, value: &Value) {
-        match value {
-            Value::Sequence(items) => items.iter().for_each(|item| self.add_classes(item)),
-            Value::Tensor(tensor) => {
-                for number in tensor.numbers().filter_map(|number| number.as_int()) {
-                    *self.classes.entry(number as i64).or_default() += 1;
-                }
-            }
-            _ => {}
+            self.splits.insert(name.to_owned(), rows);
         }
     }
 
     pub(super) fn classes(&self, schema: &Schema) -> Vec<(String, u64)> {
         let column = self.labels.as_ref().and_then(|name| schema.get(name));
-        let named = |(&number, &count): (&i64, &u64)| {
-            Some((column?.classes().name(number as usize)?.to_owned(), count))
-        };
-        self.classes.iter().filter_map(named).collect()
+        let counts =
+            column.into_iter().flat_map(|column| column.classes().names()).zip(&self.classes);
+        counts.filter_map(|(name, count)| Some((name.to_owned(), (*count)?))).collect()
     }
 
     pub(super) fn splits(self) -> Vec<(String, u64)> {
         if self.splits.len() > MAX_SPLITS { Vec::new() } else { self.splits.into_iter().collect() }
     }
+}
+
+fn count_classes(cells: &Cells, counts: &mut Vec<Option<u64>>) -> Result<()> {
+    if let Some(buffer) = cells.as_buffer().filter(|all| all.dtype() == Some(DType::I32)) {
+        let numbers = buffer.data().as_chunks().0.iter();
+        numbers.for_each(|number| add_to(counts, i32::from_le_bytes(*number), 1));
+        return Ok(());
+    }
+    for value in cells.clone().into_values()? {
+        match value {
+            Value::Sequence(items) => count_classes(&items.into(), counts)?,
+            Value::Tensor(tensor) => {
+                let numbers = tensor.numbers().filter_map(|number| number.as_int());
+                numbers.for_each(|number| add_to(counts, number as i32, 1));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn add_to(counts: &mut Vec<Option<u64>>, class: i32, more: u64) {
+    let class = class as usize;
+    if class >= counts.len() {
+        counts.resize(class + 1, None);
+    }
+    *counts[class].get_or_insert(0) += more;
 }

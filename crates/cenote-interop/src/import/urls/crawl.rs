@@ -110,6 +110,8 @@ struct Crawl<N: Iterator> {
     out: mpsc::Sender<Message>,
     /// The numbers of the rows that are still to come.
     numbers: std::iter::Peekable<N>,
+    /// The rows of the table so far, with those that are not to be done.
+    seen: u64,
     /// By slot.
     columns: Vec<Column>,
     hosts: Hosts<Task>,
@@ -137,7 +139,7 @@ pub(super) fn start(
     let tools = Arc::new(Tools { fetcher: Fetcher::new(&options)?, options, budget, cores });
     let (columns, resting, running, open) = Default::default();
     let numbers = numbers.peekable();
-    let mut crawl = Crawl { tools, out, numbers, columns, hosts, resting, running, open };
+    let mut crawl = Crawl { tools, out, numbers, seen: 0, columns, hosts, resting, running, open };
     thread::spawn(move || {
         let result = builder.enable_all().build().within(|| "cannot start threads");
         let result = result.and_then(|runtime| {
@@ -188,10 +190,17 @@ impl<N: Iterator<Item = u64>> Crawl<N> {
             }
             Event::Metadata(key, value) => self.tell(Message::Metadata(key, value)).await?,
             Event::Total(rows) => self.tell(Message::Total(rows)).await?,
-            Event::Rows(rows, _share) => {
-                self.check_column()?;
-                for (place, row) in rows.await.map_err(|_| thread::panicked())? {
-                    self.admit(place, row).await?;
+            Event::Rows(parts, _share) => {
+                for part in parts.await.map_err(|_| thread::panicked())? {
+                    // Rows that are left out would change the numbers of all after them.
+                    let batch = part.map_err(|(place, error)| place.locate(error))?;
+                    self.check_column()?;
+                    let first = self.seen;
+                    self.seen += batch.len() as u64;
+                    while let Some(number) = self.numbers.next_if(|number| *number < self.seen) {
+                        let at = (number - first) as usize;
+                        self.admit(number, batch.place(at), batch.row(at)).await?;
+                    }
                 }
             }
             Event::Done(result) => {
@@ -218,8 +227,7 @@ impl<N: Iterator<Item = u64>> Crawl<N> {
         Err(Error::invalid(format!("--urls: {fault}")))
     }
 
-    async fn admit(&mut self, place: Place, row: Result<Row>) -> Result<()> {
-        let number = self.numbers.next().ok_or_else(thread::panicked)?;
+    async fn admit(&mut self, number: u64, place: Place, row: Result<Row>) -> Result<()> {
         let mut subject =
             Box::new(Subject { number, place, url: None, had_credentials: false, row: Row::new() });
         let url = match row {

@@ -54,7 +54,7 @@ pub(super) async fn run(
     _ = input.schema.remove(&urls.media_name());
 
     let mut writer = Writer::new(own, job, (name, format), options, urls.clone()).await?;
-    let (events, notes) = sink::start(support.import, input, Some(Box::new(writer.rows_left())))?;
+    let (events, notes) = sink::start(support.import, input)?;
     let messages = crawl::start(events, writer.rows_left(), urls)?;
     let result = writer.run(messages).await;
     // The commits stand even if the handle cannot follow them.

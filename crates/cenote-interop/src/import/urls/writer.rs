@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use cenote_format::{Column, Error, ErrorKind, Media, Result};
+use cenote_format::{Cells, Column, Error, ErrorKind, Media, Result};
 use cenote_version::Dataset;
 use serde_json::json;
 use tokio::sync::mpsc::Receiver;
@@ -17,7 +17,7 @@ use super::{
 use crate::{
     Format, ImportOptions, ImportReport, UrlReport,
     import::{
-        Row,
+        Row, Slot,
         binding::{Binding, add_metadata},
         destination::Destination,
         keys::ROW_ID,
@@ -354,16 +354,18 @@ impl Writer {
 
 impl Batch {
     /// Adds a row, and gives its bytes.
-    async fn append(&mut self, mut row: Row, name: &str, media: Media) -> Result<u64> {
-        for (slot, value) in &mut row.cells {
-            *value =
-                self.bindings[slot.index].convert(std::mem::take(value), &mut self.destination)?;
+    async fn append(&mut self, row: Row, name: &str, media: Media) -> Result<u64> {
+        let mut converted = Vec::new();
+        for (slot, value) in row.cells {
+            let cells =
+                self.bindings[slot.index].convert(vec![value].into(), &mut self.destination)?;
+            converted.push((slot, cells));
         }
-        let cells = row.cells.into_iter();
-        let cells = cells.map(|(slot, value)| (self.bindings[slot.index].declared.name(), value));
-        let cells: Vec<_> =
-            cells.filter(|(name, _)| *name != ROW_ID).chain([(name, media.into())]).collect();
-        let bytes = cells.iter().map(|(_, value)| value.size() as u64).sum();
-        self.destination.append(cells).await.map(|()| bytes)
+        let named = |(slot, cells): (Slot, _)| (self.bindings[slot.index].declared.name(), cells);
+        let mut columns: Vec<_> = converted.into_iter().map(named).collect();
+        columns.retain(|(name, _)| *name != ROW_ID);
+        columns.push((name, Cells::from_iter([media])));
+        self.destination.append(self.destination.admit(1, &columns)?).await?;
+        Ok(columns.iter().map(|(_, cells)| cells.size()).sum())
     }
 }
