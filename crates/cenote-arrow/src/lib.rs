@@ -1,7 +1,8 @@
 //! The one mapping between Cenote's columns and Apache Arrow's arrays.
 //!
 //! [`Batches`] reads a dataset or a view as record batches. [`to_array`] and [`to_cells`] convert one
-//! column, and share its memory where the layouts agree.
+//! column, and share its memory where the layouts agree. [`to_columns`] makes a record batch ready for
+//! a transaction, and a [`Mapping`] finds the columns of any table.
 //!
 //! ```
 //! use cenote_arrow::{Batches, arrow::array::AsArray};
@@ -23,6 +24,7 @@ mod batches;
 mod cells;
 mod encode;
 mod fields;
+mod inbound;
 mod numbers;
 
 pub use arrow;
@@ -30,6 +32,9 @@ pub use batches::Batches;
 pub use cells::to_cells;
 pub use encode::to_array;
 pub use fields::{SAMPLE_MEMBERS, file_type};
+pub use inbound::{ColumnCells, MappedColumn, Mapping, Warning, to_columns};
+#[doc(hidden)]
+pub use inbound::{column_name, distinct};
 pub use numbers::{dtype_of, number_type};
 
 /// Arrow's refusal as our error.

@@ -11,15 +11,17 @@ macro_rules! formats {
         #[non_exhaustive]
         pub enum Format {
             $($(#[$doc])* $variant,)*
+            /// Arrow's record batches in memory, from [`import_batches`](crate::import_batches).
+            Arrow,
         }
 
         impl Format {
-            /// Every format.
+            /// Every format of files.
             pub const ALL: &[Self] = &[$(Self::$variant),*];
 
             /// Its name in lower case.
             pub fn name(self) -> &'static str {
-                match self { $(Self::$variant => $name,)* }
+                match self { $(Self::$variant => $name,)* Self::Arrow => "arrow" }
             }
         }
     };

@@ -2,7 +2,8 @@
 //!
 //! [`import`] adds a folder, a file or a bucket's objects to a dataset as one commit, and
 //! [`export`] writes a dataset or a query's result out again. Both stream in bounded memory, and
-//! keep media files byte for byte. [`Format`] lists what they read and write.
+//! keep media files byte for byte. [`Format`] lists what they read and write. [`import_batches`] takes
+//! Arrow's record batches.
 //!
 //! ```
 //! use cenote_format::{Codec, Tensor};
@@ -31,6 +32,7 @@ mod export;
 mod format;
 mod formats;
 mod import;
+mod importing;
 mod location;
 mod paths;
 mod progress;
@@ -42,6 +44,22 @@ mod warnings;
 
 pub use export::{ExportOptions, ExportReport, export};
 pub use format::Format;
-pub use import::{ImportOptions, ImportReport, OnError, Skipped, UrlReport, import};
+pub use formats::BatchSource;
+pub use import::{ImportOptions, ImportReport, OnError, Skipped, UrlReport};
+pub use importing::{import, import_batches};
 pub use progress::Progress;
 pub use table::TableWriter;
+
+/// What `cenote-crawl` builds its imports of. It may change in any release.
+#[doc(hidden)]
+pub mod engine {
+    pub use crate::{
+        import::{
+            Batch, Binding, Destination, Event, JobOptions, Notes, Place, ROW_ID, Row, Slot,
+            Updates, UrlOptions, add_metadata,
+        },
+        importing::{Opened, Origin},
+        thread::{panicked, spawn},
+        warnings::Warnings,
+    };
+}

@@ -3,6 +3,7 @@
 use std::{
     num::NonZero,
     sync::{Mutex, MutexGuard, PoisonError},
+    thread::Scope,
 };
 
 use cenote_format::{Context, Error, Result};
@@ -12,9 +13,18 @@ use tokio::sync::oneshot;
 const STACK_BYTES: usize = 8 << 20;
 
 /// Starts a thread that nobody waits for. It must end when its channels close.
-pub(crate) fn spawn(work: impl FnOnce() + Send + 'static) -> Result<()> {
+pub fn spawn(work: impl FnOnce() + Send + 'static) -> Result<()> {
     let builder = std::thread::Builder::new().name("cenote-interop".into()).stack_size(STACK_BYTES);
     builder.spawn(work).map(drop).within(|| "cannot start a thread")
+}
+
+/// Starts a thread that `scope` waits for.
+pub(crate) fn spawn_in<'s>(
+    scope: &'s Scope<'s, '_>,
+    work: impl FnOnce() + Send + 's,
+) -> Result<()> {
+    let builder = std::thread::Builder::new().name("cenote-interop".into()).stack_size(STACK_BYTES);
+    builder.spawn_scoped(scope, work).map(drop).within(|| "cannot start a thread")
 }
 
 /// Runs blocking work on a thread of its own, and waits for it on any executor.
@@ -43,14 +53,14 @@ pub(crate) fn for_each<T: Send>(
     std::thread::scope(|scope| {
         for _ in 1..workers(is_remote) {
             // With fewer threads the work is still done.
-            let _ = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+            let _ = spawn_in(scope, work);
         }
         work();
     });
 }
 
 /// The error for a thread that ended without its result.
-pub(crate) fn panicked() -> Error {
+pub fn panicked() -> Error {
     Error::unavailable("a thread panicked, which is a bug in Cenote")
 }
 

@@ -7,7 +7,7 @@ const MAX_LINES: usize = 100;
 
 /// Warnings in the order of their first occurrence.
 #[derive(Default)]
-pub(crate) struct Warnings {
+pub struct Warnings {
     lines: Vec<Line>,
     by_text: HashMap<String, usize>,
     left_out: u64,
@@ -21,12 +21,12 @@ struct Line {
 
 impl Warnings {
     /// A warning about the whole job.
-    pub(crate) fn add(&mut self, text: &str) {
+    pub fn add(&mut self, text: &str) {
         self.note(text, 1, || None);
     }
 
     /// A warning about one place. `text` must not name the place, so that repeats fold.
-    pub(crate) fn add_at(&mut self, text: &str, place: impl Display) {
+    pub fn add_at(&mut self, text: &str, place: impl Display) {
         self.add_many(text, 1, place);
     }
 
@@ -46,7 +46,8 @@ impl Warnings {
         }
     }
 
-    pub(crate) fn lines(&self) -> Vec<String> {
+    /// One line for each text.
+    pub fn lines(&self) -> Vec<String> {
         let word = |Line { text, first, count }: &Line| match (first, count) {
             (None, _) => text.clone(),
             (Some(first), 1) => format!("{text} ({first})"),

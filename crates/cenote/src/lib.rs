@@ -46,7 +46,6 @@ pub use cenote_format::{
     Error, ErrorKind, ErrorPlace, Form, IdSet, Kind, Link, Media, Metadata, Number, Rate, Result,
     RowId, Schema, Setting, Shape, Tensor, Value, bf16, f16,
 };
-pub use cenote_interop as interop;
 pub use cenote_loader::*;
 pub use cenote_media as media;
 pub use cenote_store::{Stats, Store, block_on, object_store};
@@ -57,6 +56,12 @@ pub use cenote_tql::{self as tql, Query, Session, TensorFunction, View};
 pub use cenote_version::*;
 #[cfg(feature = "viewer")]
 pub use cenote_viewer as viewer;
+
+/// Imports and exports: all of [`cenote_interop`], with imports that can download too.
+pub mod interop {
+    pub use cenote_crawl::{import, import_batches};
+    pub use cenote_interop::*;
+}
 
 /// The names that most programs need. It leaves out [`Tensor`] and [`Kind`], which `tch` has too.
 pub mod prelude {

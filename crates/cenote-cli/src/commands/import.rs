@@ -47,6 +47,9 @@ pub(crate) struct Import {
     /// Add no rows: add or update columns of the rows that match on this column
     #[arg(long, value_name = "KEY")]
     on: Option<String>,
+    /// Replace the dataset's rows and columns; earlier commits keep theirs
+    #[arg(long, conflicts_with_all = ["on", "stage", "urls"])]
+    overwrite: bool,
     /// Let paths in the source's files lead into this folder or URL too; may be repeated
     #[arg(long, value_name = "PLACE")]
     allow: Vec<String>,
@@ -117,7 +120,7 @@ impl Import {
     fn options(&self) -> ImportOptions {
         let mut options =
             ImportOptions::new().on_error(self.on_error).link(self.link).dry_run(self.dry_run);
-        options = options.stage(self.stage.is_some());
+        options = options.stage(self.stage.is_some()).overwrite(self.overwrite);
         options = self.format.into_iter().fold(options, ImportOptions::format);
         options = self.annotations.iter().fold(options, ImportOptions::annotations);
         options = self.include.iter().fold(options, ImportOptions::include);

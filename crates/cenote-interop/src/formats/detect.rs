@@ -1,6 +1,6 @@
 //! Tells a source's format from its files.
 
-use cenote_format::{Error, Result};
+use cenote_format::{Error, Result, Setting};
 
 use super::{FORMATS, Sign, Support, support, tables::description::format_of};
 use crate::{Format, import::Input};
@@ -41,7 +41,10 @@ fn by_files(input: &Input) -> Result<(&'static Support, Option<String>)> {
     let Some((largest, others)) = claims.split_first() else {
         let names: Vec<_> = FORMATS.iter().map(|support| support.format.name()).collect();
         let none = input.none_found("files of a known format");
-        return Err(Error::invalid(format!("{none}; --format takes {}", names.join(", "))));
+        return Err(none
+            .and_text("; ")
+            .and_setting(Setting::new("format"))
+            .and_text(format!(" takes {}", names.join(", "))));
     };
     let (files, bytes) = others.iter().fold((0, 0), |sum, c| (sum.0 + c.files, sum.1 + c.bytes));
     let describe = |claim: &Claim| format!("{} ({})", claim.support.format, claim.first);
@@ -56,12 +59,13 @@ fn by_files(input: &Input) -> Result<(&'static Support, Option<String>)> {
     let remark = (!others.is_empty()).then(|| {
         let others: Vec<_> = others.iter().map(describe).collect();
         let (format, others) = (largest.support.format, others.join(" or "));
-        format!("the source was read as {format}; to read it as {others}, give --format")
+        format!("the source was read as {format}; to read it as {others}, name that format")
     });
     Ok((largest.support, remark))
 }
 
 fn ambiguous(candidates: impl Iterator<Item = String>) -> Error {
     let candidates = candidates.collect::<Vec<_>>().join(" or ");
-    Error::invalid(format!("it could be read as {candidates}; choose one with --format"))
+    Error::invalid(format!("it could be read as {candidates}; choose one with "))
+        .and_setting(Setting::new("format"))
 }

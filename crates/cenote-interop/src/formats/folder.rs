@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cenote_format::{Column, Context, Error, Kind, Result};
+use cenote_format::{Column, Context, Error, Kind, Result, Setting};
 use cenote_media::kind_of_name;
 
 use super::splits::split_of_name;
@@ -28,7 +28,9 @@ pub(super) fn is_media(path: &str) -> bool {
 
 pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
     if input.annotations.is_some() {
-        return Err(Error::invalid("the format folder takes no --annotations"));
+        return Err(
+            Error::invalid("the format folder takes no ").and_setting(Setting::new("annotations"))
+        );
     }
     let source = &input.source;
     let is_wanted = |path: &str| is_media(path) && input.includes(path);
@@ -53,7 +55,7 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
         media.push((kind, sink.column(Column::new(kind.name(), kind))?));
     }
     if media.len() > 1 {
-        sink.warn("the media are of several kinds, so each row fills one column; see --include");
+        sink.warn("the media are of several kinds, so each row fills one column; include fewer files to avoid that");
     }
     let path = sink.column(Column::text("path"))?;
     let label = Column::label("label", &layout.classes);
@@ -161,12 +163,12 @@ impl Layout {
             );
         } else if !has_splits && folders.keys().any(|name| name.eq_ignore_ascii_case("images")) {
             sink.warn(
-                "the folder \"images\" was taken as a class; if it has annotations, give --format",
+                "the folder \"images\" was taken as a class; if it has annotations, name their format",
             );
         }
         for (split, class) in has_splits.then(|| survey.lone_classes()).into_iter().flatten() {
             sink.warn_at(
-                "a split's only folder was taken as a class; if it is none, see --include",
+                "a split's only folder was taken as a class; if it is none, import that folder alone",
                 paths::join(split, class),
             );
         }

@@ -1,5 +1,6 @@
 //! The formats, one module each, and the table of them.
 
+mod arrow;
 mod coco;
 mod csv;
 mod deeplake;
@@ -18,8 +19,8 @@ mod yolo;
 
 use cenote_format::{Error, Result};
 
+pub use self::arrow::BatchSource;
 pub(crate) use detect::choose;
-pub(crate) use tables::TableOptions;
 
 use crate::{
     Format,

@@ -2,7 +2,10 @@
 
 use std::{borrow::Cow, collections::BTreeMap, ops::Range};
 
-use cenote_format::{Cells, Content, Error, Kind, Result, Value};
+use cenote_format::{
+    Cells, Content, Error, Kind, Result, Value,
+    layout::{CellBuffer, RowTable},
+};
 
 use super::row::{Place, Row, Slot};
 
@@ -14,7 +17,7 @@ const MAX_PACKED: u64 = 4 << 10;
 ///
 /// Cells that share a buffer are converted, checked and written with no work for each.
 #[derive(Debug)]
-pub(crate) struct Batch {
+pub struct Batch {
     len: usize,
     columns: Vec<(Slot, Cells)>,
     failures: BTreeMap<usize, Error>,
@@ -43,6 +46,18 @@ impl Batch {
         }
     }
 
+    /// Sets a column to the same text in every row.
+    pub(crate) fn set_constant(
+        &mut self,
+        slot: impl Into<Option<Slot>>,
+        text: Option<&str>,
+    ) -> Result<()> {
+        let (form, text) = (Value::from(text).form(), text.unwrap_or_default());
+        let table = RowTable::repeat(form.as_ref(), text.len() as u64, self.len);
+        self.set(slot, CellBuffer::new(Content::Text, table, text.repeat(self.len).into())?);
+        Ok(())
+    }
+
     /// Marks a row, counted from 0, as bad. Its cells may be anything, and its first error counts.
     pub(crate) fn fail(&mut self, row: usize, error: Error) {
         self.failures.entry(row).or_insert(error);
@@ -65,11 +80,14 @@ impl Batch {
         self.numbers = numbers;
     }
 
-    pub(super) fn len(&self) -> usize {
+    /// How many rows it has, with the bad ones.
+    #[allow(clippy::len_without_is_empty)]
+    pub fn len(&self) -> usize {
         self.len
     }
 
-    pub(super) fn place(&self, row: usize) -> Place {
+    /// Where a row is from.
+    pub fn place(&self, row: usize) -> Place {
         match (&self.places[..], self.numbers.get(row)) {
             ([first], Some(number)) => first.renumbered(|_| *number),
             ([first], None) => first.renumbered(|number| number + row as u64),
@@ -102,7 +120,7 @@ impl Batch {
     }
 
     /// One of its rows, or why that is bad.
-    pub(super) fn row(&self, at: usize) -> Result<Row> {
+    pub fn row(&self, at: usize) -> Result<Row> {
         if let Some(error) = self.failures.get(&at) {
             return Err(error.clone());
         }
@@ -138,7 +156,7 @@ impl Batch {
             row.warnings.into_iter().for_each(|text| batch.warn(at, text));
         }
         for (slot, values) in columns {
-            batch.set(slot, packed(values.into()));
+            batch.set(slot, values);
         }
         batch
     }
@@ -153,11 +171,12 @@ impl Batch {
         self
     }
 
-    /// The same batch with media in place of the bytes of files.
+    /// The same batch with media in place of the bytes of files, and small values in buffers.
     pub(super) fn inspected(mut self) -> Result<Self> {
         for (slot, cells) in &mut self.columns {
             let has_no_bytes = cells.as_buffer().is_some_and(|all| all.content() != Content::Bytes);
             if slot.kind.content() != Content::Media || has_no_bytes {
+                *cells = packed(std::mem::take(cells));
                 continue;
             }
             let mut values = std::mem::take(cells).into_values()?;
@@ -173,7 +192,10 @@ impl Batch {
 }
 
 fn packed(cells: Cells) -> Cells {
-    if cells.len() < 2 || cells.size() > MAX_PACKED * cells.len() as u64 {
+    if cells.as_buffer().is_some()
+        || cells.len() < 2
+        || cells.size() > MAX_PACKED * cells.len() as u64
+    {
         return cells;
     }
     let buffer = cells.to_buffer().map(Cow::into_owned);

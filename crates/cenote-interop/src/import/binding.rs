@@ -11,8 +11,9 @@ use cenote_format::{
 use super::{batch::inspect, destination::Destination};
 
 /// How the cells of one declared column become cells of the dataset's.
-pub(super) struct Binding {
-    pub(super) declared: Column,
+pub struct Binding {
+    /// The column as the source has it.
+    pub declared: Column,
     conversion: Conversion,
 }
 
@@ -35,13 +36,13 @@ struct ClassNumbers {
 
 impl Binding {
     /// A column that is read and not written.
-    pub(super) fn unwritten(declared: Column) -> Self {
+    pub fn unwritten(declared: Column) -> Self {
         let is_label = declared.kind() == Kind::Label;
         Self { declared, conversion: if is_label { Conversion::Name } else { Conversion::None } }
     }
 
     /// Finds the dataset's column of this name, or adds one.
-    pub(super) fn new(declared: Column, destination: &mut Destination) -> Result<Self> {
+    pub fn new(declared: Column, destination: &mut Destination) -> Result<Self> {
         let name = declared.name();
         let Some(existing) = destination.schema().get(name).cloned() else {
             destination.add_column(declared.clone())?;
@@ -85,7 +86,8 @@ impl Binding {
         }
     }
 
-    pub(super) fn convert(&mut self, cells: Cells, destination: &mut Destination) -> Result<Cells> {
+    /// Converts cells, and adds the classes that they name.
+    pub fn convert(&mut self, cells: Cells, destination: &mut Destination) -> Result<Cells> {
         let converted = match (&mut self.conversion, cells.as_buffer()) {
             (Conversion::None, _) => return Ok(cells),
             (_, Some(buffer)) if buffer.is_all_null() => return Ok(cells),
@@ -124,7 +126,7 @@ impl Binding {
 }
 
 /// Adds an item of metadata, or to an object the members that it lacks. Nothing is replaced.
-pub(super) fn add_metadata(
+pub fn add_metadata(
     destination: &mut Destination,
     column: Option<&str>,
     key: &str,

@@ -13,22 +13,25 @@ use cenote_version::{Commit, Dataset, Staged, Transaction};
 const MAX_HELD: u64 = 64 << 20;
 
 /// A transaction, or a stand-in that makes the same checks and writes nothing.
-pub(super) enum Destination {
+pub enum Destination {
+    /// A transaction, with the updates that wait for it.
     Live(Box<Transaction>, Updates),
+    /// The columns that the dataset would have.
     Dry(Schema),
 }
 
 /// Checked cells that wait to be written in the order of their rows. A file of predictions is
 /// often shuffled, and each break in the order would cost an entry in a manifest.
 #[derive(Default)]
-pub(super) struct Updates {
+pub struct Updates {
     /// For each column, the ids of its cells and those cells in pieces.
     columns: BTreeMap<String, (Vec<RowId>, Vec<Cells>)>,
     bytes: u64,
 }
 
 impl Destination {
-    pub(super) async fn open(dataset: &Dataset, message: String, dry_run: bool) -> Result<Self> {
+    /// Starts a transaction, unless it is a dry run.
+    pub async fn open(dataset: &Dataset, message: String, dry_run: bool) -> Result<Self> {
         if dry_run {
             return Ok(Self::Dry(dataset.snapshot().schema().clone()));
         }
@@ -40,6 +43,23 @@ impl Destination {
             Self::Live(transaction, _) => transaction.schema(),
             Self::Dry(schema) => schema,
         }
+    }
+
+    /// Removes all rows, columns and metadata.
+    pub(super) async fn clear(&mut self) -> Result<()> {
+        let Self::Live(transaction, _) = self else {
+            *self = Self::Dry(Schema::default());
+            return Ok(());
+        };
+        let snapshot = transaction.snapshot().await?;
+        transaction.delete(snapshot.row_ids().await?.iter()).await?;
+        for column in snapshot.schema().columns() {
+            transaction.drop_column(column.name()).await?;
+        }
+        transaction.metadata_mut(None)?.clear();
+        // A row that another writer adds meanwhile would stay, with none of its columns.
+        transaction.depend_on_rows();
+        Ok(())
     }
 
     pub(super) fn add_column(&mut self, column: Column) -> Result<()> {
@@ -60,7 +80,8 @@ impl Destination {
         }
     }
 
-    pub(super) fn metadata_mut(&mut self, column: Option<&str>) -> Result<&mut Metadata> {
+    /// A column's metadata, or with `None` the dataset's.
+    pub fn metadata_mut(&mut self, column: Option<&str>) -> Result<&mut Metadata> {
         match self {
             Self::Live(transaction, _) => transaction.metadata_mut(column),
             Self::Dry(schema) => schema.metadata_mut(column),
@@ -68,12 +89,13 @@ impl Destination {
     }
 
     /// Checks so many rows. The caller knows where they are from, so the error names none.
-    pub(super) fn admit(&self, rows: usize, columns: &[(&str, Cells)]) -> Result<Admitted> {
+    pub fn admit(&self, rows: usize, columns: &[(&str, Cells)]) -> Result<Admitted> {
         let admitted = Admitted::new(self.schema(), rows, columns.iter().cloned());
         admitted.map_err(|error| error.map_row(|_| None))
     }
 
-    pub(super) async fn append(&mut self, rows: Admitted) -> Result<()> {
+    /// Adds rows.
+    pub async fn append(&mut self, rows: Admitted) -> Result<()> {
         match self {
             Self::Live(transaction, _) => transaction.append_admitted(rows).await.map(drop),
             Self::Dry(_) => Ok(()),
@@ -102,7 +124,8 @@ impl Destination {
         Ok(())
     }
 
-    pub(super) async fn commit(self) -> Result<Option<Commit>> {
+    /// Commits, unless nothing has changed.
+    pub async fn commit(self) -> Result<Option<Commit>> {
         match self {
             Self::Live(transaction, _) => Ok(transaction.commit().await?.commit),
             Self::Dry(_) => Ok(None),
@@ -116,7 +139,8 @@ impl Destination {
         }
     }
 
-    pub(super) async fn roll_back(self) {
+    /// Deletes what it has written.
+    pub async fn roll_back(self) {
         if let Self::Live(transaction, _) = self {
             transaction.rollback().await;
         }

@@ -3,14 +3,15 @@
 use std::ops::Range;
 
 use cenote_format::{Cells, Column, Error, ErrorKind, Result, Setting};
+use cenote_version::Dataset;
 use tokio::sync::mpsc::Receiver;
 
 use super::{
-    Batch, Place,
+    Batch, Input, Place,
     binding::{Binding, add_metadata},
     destination::Destination,
     keys::{self, Keys, ROW_ID},
-    sink::{Event, Notes},
+    sink::Event,
     tally::Tally,
 };
 use crate::{
@@ -19,8 +20,8 @@ use crate::{
 
 const MAX_SKIPPED: usize = 100_000;
 
-pub(super) struct Driver {
-    pub(super) destination: Destination,
+pub(crate) struct Driver {
+    destination: Destination,
     options: ImportOptions,
     is_remote: bool,
     keys: Option<Keys>,
@@ -33,21 +34,47 @@ pub(super) struct Driver {
 }
 
 impl Driver {
-    pub(super) fn new(
-        destination: Destination,
+    /// Starts the transaction for a source of this name.
+    pub(crate) async fn new(
+        dataset: &Dataset,
+        name: &str,
         format: Format,
-        options: ImportOptions,
-        is_remote: bool,
-        keys: Option<Keys>,
-    ) -> Self {
+        input: &Input,
+    ) -> Result<Self> {
+        let options = input.options.clone();
+        let message = options.message.clone().unwrap_or_else(|| format!("Import {name}"));
+        let mut destination = Destination::open(dataset, message, options.dry_run).await?;
+        if options.overwrite {
+            destination.clear().await?;
+        }
+        if let Destination::Live(transaction, _) = &mut destination {
+            for source in [name].into_iter().chain(options.annotations.as_deref()) {
+                transaction.record_import(source, Some(format.name()))?;
+            }
+        }
+        let mut keys = None;
+        if let Some(key) = &options.key {
+            keys = Some(read_keys(key, dataset, &mut destination).await?);
+        }
+        let is_remote = input.is_remote();
         let report = ImportReport::new(format);
         let (tally, warnings, progress) = Default::default();
         let bindings = Vec::new();
-        Self { destination, options, is_remote, keys, bindings, tally, warnings, progress, report }
+        Ok(Self {
+            destination,
+            options,
+            is_remote,
+            keys,
+            bindings,
+            tally,
+            warnings,
+            progress,
+            report,
+        })
     }
 
     /// Takes events until the importer is done, the limit is reached or something fails.
-    pub(super) async fn run(&mut self, events: Receiver<Event>) -> Result<()> {
+    pub(crate) async fn run(&mut self, events: Receiver<Event>) -> Result<()> {
         self.take_events(events).await?;
         self.destination.settle(true).await
     }
@@ -204,8 +231,9 @@ impl Driver {
                 self.warnings.add_at("several rows have one key, and all were updated", place);
             }
             for (name, cells) in &columns {
-                let is_one_each = ids.len() == rows.len();
-                let cells = if is_one_each { cells.clone() } else { cells.take(&sources) };
+                // Part of a batch is copied, or it would keep all of that in memory.
+                let is_whole = ids.len() == batch.len() && rows.len() == batch.len();
+                let cells = if is_whole { cells.clone() } else { cells.take(&sources) };
                 self.destination.update(&ids, name, cells);
             }
             self.report.rows_updated += ids.len() as u64;
@@ -224,13 +252,16 @@ impl Driver {
         Ok(())
     }
 
+    pub(crate) async fn roll_back(self) {
+        self.destination.roll_back().await;
+    }
+
     /// Commits, unless there were rows and none of them was written.
-    pub(super) async fn finish(mut self, notes: Notes) -> Result<ImportReport> {
+    pub(crate) async fn finish(mut self) -> Result<ImportReport> {
         let mut report = self.report;
         report.bytes = self.progress.bytes;
         report.classes = self.tally.classes(self.destination.schema());
         report.splits = self.tally.splits();
-        (report.ignored, report.ignored_examples) = (notes.ignored.count, notes.ignored.examples);
         if let Some(count) = self.keys.map(|keys| keys.unmatched()).filter(|count| *count > 0) {
             let text = format!("rows of the dataset that the source has no key for: {count}");
             self.warnings.add(&text);
@@ -243,7 +274,18 @@ impl Driver {
         } else {
             report.commit = self.destination.commit().await?;
         }
-        report.warnings = [notes.warnings.lines(), self.warnings.lines()].concat();
+        report.warnings = self.warnings.lines();
         Ok(report)
     }
+}
+
+async fn read_keys(key: &str, dataset: &Dataset, destination: &mut Destination) -> Result<Keys> {
+    let Destination::Live(transaction, _) = destination else {
+        return Keys::read(&dataset.snapshot(), key).await;
+    };
+    let keys = Keys::read(&transaction.snapshot().await?, key).await?;
+    if key != ROW_ID {
+        transaction.depend_on_column(key)?;
+    }
+    Ok(keys)
 }

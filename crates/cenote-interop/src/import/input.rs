@@ -1,6 +1,6 @@
 //! What an importer is given.
 
-use cenote_format::{Error, Result, Schema};
+use cenote_format::{Error, Result, Schema, Setting};
 use cenote_store::Store;
 use globset::{Glob, GlobSet, GlobSetBuilder};
 
@@ -23,7 +23,7 @@ pub(crate) struct Input {
 }
 
 impl Input {
-    pub(super) fn open(
+    pub(crate) fn open(
         source: &str,
         dataset: Store,
         schema: Schema,
@@ -70,8 +70,11 @@ impl Input {
 
     /// The error for a source with nothing to import.
     pub(crate) fn none_found(&self, what: &str) -> Error {
-        let filter = if self.include.is_some() { " that match --include" } else { "" };
-        Error::invalid(format!("it has no {what}{filter}"))
+        let error = Error::invalid(format!("it has no {what}"));
+        if self.include.is_none() {
+            return error;
+        }
+        error.and_text(" that match ").and_setting(Setting::new("include"))
     }
 
     /// How many bytes one row may unpack to.
@@ -93,7 +96,9 @@ impl Input {
 }
 
 fn globs(patterns: &[String]) -> Result<GlobSet> {
-    let refuse = |error: globset::Error| Error::invalid(format!("--include: {error}"));
+    let refuse = |error: globset::Error| {
+        Error::invalid("").and_setting(Setting::new("include")).and_text(format!(": {error}"))
+    };
     let mut set = GlobSetBuilder::new();
     for pattern in patterns {
         let pattern = pattern.trim_start_matches("./").trim_end_matches('/');

@@ -1,4 +1,4 @@
-//! Finds the dataset's rows by the value of a key column, for `--on`.
+//! Finds the dataset's rows by the value of a key column.
 
 use std::{
     hash::{BuildHasher, RandomState},
@@ -9,7 +9,7 @@ use cenote_dataset::Snapshot;
 use cenote_format::{Cells, Column, Error, Kind, Number, Result, RowId, Setting, Value};
 
 /// The name under which a source may give row ids.
-pub(super) const ROW_ID: &str = "_id";
+pub const ROW_ID: &str = "_id";
 const ROWS_AT_ONCE: u64 = 1 << 16;
 
 /// 128 bits of a key's text under secret hash keys, which no two keys share in practice. So a row
@@ -35,7 +35,10 @@ impl Keys {
             is_matched: Vec::new(),
             keyless: 0,
         };
-        let column = (name != ROW_ID).then(|| snapshot.schema().column(name)).transpose()?;
+        let column = (name != ROW_ID).then(|| snapshot.schema().column(name)).transpose();
+        let column = column.map_err(|error| {
+            error.and_text(" (for ").and_setting(Setting::new("on")).and_text(")")
+        })?;
         column.map(check).transpose()?;
         for segment in snapshot.segments().await? {
             for start in (0..segment.len()).step_by(ROWS_AT_ONCE as usize) {

@@ -3,10 +3,11 @@
 use std::fmt;
 
 pub use cenote_format::OnError;
+use cenote_format::{Error, Result, Setting};
 use cenote_store::secrets::bare_location;
 
-use super::urls::UrlOptions;
-use crate::{Format, Progress, formats::TableOptions, progress::Observer};
+use super::{table_options::TableOptions, url_options::UrlOptions};
+use crate::{Format, Progress, progress::Observer};
 
 /// The settings of an [`import`](crate::import).
 ///
@@ -25,6 +26,7 @@ pub struct ImportOptions {
     pub(crate) include: Vec<String>,
     pub(crate) limit: Option<u64>,
     pub(crate) key: Option<String>,
+    pub(crate) overwrite: bool,
     pub(crate) link: bool,
     pub(crate) stage: bool,
     pub(crate) allowed: Vec<String>,
@@ -32,7 +34,7 @@ pub struct ImportOptions {
     pub(crate) alias: Option<String>,
     pub(crate) observer: Observer,
     pub(crate) table: TableOptions,
-    pub(super) urls: UrlOptions,
+    pub(crate) urls: UrlOptions,
 }
 
 impl ImportOptions {
@@ -77,6 +79,11 @@ impl ImportOptions {
         Self { key: Some(key.into()), ..self }
     }
 
+    /// Replaces the dataset's rows, columns and metadata with the source's. Earlier commits keep theirs.
+    pub fn overwrite(self, overwrite: bool) -> Self {
+        Self { overwrite, ..self }
+    }
+
     /// Stores links to the media files, and not their bytes.
     pub fn link(self, link: bool) -> Self {
         Self { link, ..self }
@@ -108,6 +115,26 @@ impl ImportOptions {
     pub fn progress(self, callback: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         Self { observer: Observer::new(callback), ..self }
     }
+
+    /// Refuses options that an import of one commit cannot heed.
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.urls != UrlOptions::default() {
+            return Err(Error::unsupported(
+                "downloads need the import of `cenote` or `cenote-crawl`",
+            ));
+        }
+        if !self.overwrite {
+            return Ok(());
+        }
+        refuse_together("overwrite", &[("on", self.key.is_some()), ("stage", self.stage)])
+    }
+}
+
+/// Refuses the first of the other options that is given.
+pub(super) fn refuse_together(option: &str, others: &[(&str, bool)]) -> Result<()> {
+    let Some((other, _)) = others.iter().find(|(_, is_given)| *is_given) else { return Ok(()) };
+    let error = Error::invalid("").and_setting(Setting::new(option));
+    Err(error.and_text(" does not go with ").and_setting(Setting::new(*other)))
 }
 
 // Its locations may hold secrets.

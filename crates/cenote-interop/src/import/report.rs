@@ -45,7 +45,9 @@ pub struct ImportReport {
 }
 
 impl ImportReport {
-    pub(super) fn new(format: Format) -> Self {
+    /// The report of an import that has done nothing.
+    #[doc(hidden)]
+    pub fn new(format: Format) -> Self {
         Self {
             format,
             rows_added: 0,

@@ -4,10 +4,11 @@ use std::{borrow::Cow, fmt, sync::Arc};
 
 use cenote_format::{Error, ErrorPlace, Kind, Value};
 
-/// A column that an importer has declared, from [`Sink::column`](super::Sink::column).
+/// A column that an importer has declared, from `Sink::column`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Slot {
-    pub(super) index: usize,
+pub struct Slot {
+    /// How many were declared before it.
+    pub index: usize,
     pub(super) kind: Kind,
 }
 
@@ -18,13 +19,16 @@ pub(crate) struct Slot {
 /// - A label cell is a name (`Value::Text`), a `Value::Sequence` of names, or numbers that count
 ///   the *declared* column's classes. A name that is new becomes a class.
 #[derive(Debug, Default)]
-pub(crate) struct Row {
-    pub(super) cells: Vec<(Slot, Value)>,
-    pub(super) warnings: Vec<Cow<'static, str>>,
+pub struct Row {
+    /// Its cells.
+    pub cells: Vec<(Slot, Value)>,
+    /// What looks wrong in it.
+    pub warnings: Vec<Cow<'static, str>>,
 }
 
 impl Row {
-    pub(crate) fn new() -> Self {
+    /// A row with no cells.
+    pub fn new() -> Self {
         Self::default()
     }
 
@@ -50,7 +54,7 @@ impl Row {
 
 /// Where a row comes from, as in `train.csv, line 7`. It is cheap to make for every row.
 #[derive(Clone, Debug)]
-pub(crate) struct Place {
+pub struct Place {
     file: Arc<str>,
     within: Option<(&'static str, u64)>,
 }
@@ -72,9 +76,10 @@ impl Place {
     }
 
     /// Puts it before an error's message.
-    pub(super) fn locate(&self, error: Error) -> Error {
+    pub fn locate(&self, error: Error) -> Error {
         match self.within {
             None => error.at(ErrorPlace::Object(self.file.to_string())),
+            Some(("row", number)) if self.file.is_empty() => error.at(ErrorPlace::Row(number)),
             Some(_) => error.within(self),
         }
     }
@@ -82,7 +87,10 @@ impl Place {
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.file)?;
-        self.within.map_or(Ok(()), |(unit, number)| write!(f, ", {unit} {number}"))
+        match self.within {
+            None => f.write_str(&self.file),
+            Some((unit, number)) if self.file.is_empty() => write!(f, "{unit} {number}"),
+            Some((unit, number)) => write!(f, "{}, {unit} {number}", self.file),
+        }
     }
 }

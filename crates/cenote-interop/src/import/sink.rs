@@ -11,8 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc as ordered, oneshot};
 
 use super::{Batch, Input, Place, Row, Slot};
 use crate::{
-    OnError,
-    formats::Importer,
+    ImportReport, OnError,
     source::Ignored,
     thread::{self, lock},
     warnings::Warnings,
@@ -34,26 +33,39 @@ type Task = (Job, oneshot::Sender<Vec<Part>>);
 pub(super) type Part = Result<Batch, (Place, Error)>;
 
 /// What the importer tells the driver, in order.
-pub(super) enum Event {
+pub enum Event {
+    /// The column of the next slot.
     Column(Column),
+    /// An item of the dataset's metadata.
     Metadata(String, serde_json::Value),
+    /// How many rows will come.
     Total(u64),
     /// Rows that a worker will deliver, and their share of the budget.
     Rows(oneshot::Receiver<Vec<Part>>, OwnedSemaphorePermit),
+    /// The end.
     Done(Result<()>),
 }
 
 /// What the importer noticed beside its rows.
 #[derive(Default)]
-pub(super) struct Notes {
-    pub(super) ignored: Ignored,
-    pub(super) warnings: Warnings,
+pub struct Notes {
+    ignored: Ignored,
+    warnings: Warnings,
+}
+
+impl Notes {
+    /// Moves them to a report, before its warnings.
+    pub fn add_to(notes: &Mutex<Self>, report: &mut ImportReport) {
+        let Self { ignored, warnings } = std::mem::take(&mut *lock(notes));
+        (report.ignored, report.ignored_examples) = (ignored.count, ignored.examples);
+        report.warnings.splice(..0, warnings.lines());
+    }
 }
 
 /// Takes an importer's columns and rows.
 ///
 /// A call blocks while too many bytes are under way. It fails once the driver wants no more, after
-/// an error or at `--limit`: pass that error on with `?`, and the driver drops it.
+/// an error or at the limit: pass that error on with `?`, and the driver drops it.
 pub(crate) struct Sink {
     events: ordered::Sender<Event>,
     workers: mpsc::Sender<Task>,
@@ -130,7 +142,7 @@ impl Sink {
     /// makes a batch of it and its neighbours.
     ///
     /// `size` is about the most memory that the job and its row hold. An error of the job concerns
-    /// this row alone, and follows `--on-error`; the driver puts `place` before it.
+    /// this row alone, and follows `on_error`; the driver puts `place` before it.
     pub(crate) fn push(
         &mut self,
         place: Place,
@@ -154,7 +166,7 @@ impl Sink {
         if self.is_remote { self.flush() } else { Ok(()) }
     }
 
-    /// Reports a row, or a whole file, that cannot be imported. It follows `--on-error`.
+    /// Reports a row, or a whole file, that cannot be imported. It follows `on_error`.
     pub(crate) fn reject(&mut self, place: Place, error: Error) -> Result<()> {
         self.push_columns(place, 1, ROW_OVERHEAD, || Err(error))
     }
@@ -202,7 +214,7 @@ impl Sink {
         self.events.blocking_send(Event::Rows(receiver, share)).map_err(|_| stopped())
     }
 
-    fn run(&mut self, importer: Importer, input: &Input) -> Result<()> {
+    fn report_faults(&mut self, input: &Input) -> Result<()> {
         for source in std::iter::once(&input.source).chain(&input.annotations) {
             for path in &source.files().loops {
                 self.warn_at("a link to a folder above itself was not followed", path);
@@ -211,7 +223,7 @@ impl Sink {
                 self.reject(Place::new(path.as_str()), error.clone())?;
             }
         }
-        importer(input, self)
+        Ok(())
     }
 }
 
@@ -220,9 +232,9 @@ fn stopped() -> Error {
 }
 
 /// Starts an importer and its workers. They end soon after the events are dropped.
-pub(super) fn start(
-    importer: Importer,
+pub(crate) fn start(
     input: Input,
+    importer: impl FnOnce(&Input, &mut Sink) -> Result<()> + Send + 'static,
 ) -> Result<(ordered::Receiver<Event>, Arc<Mutex<Notes>>)> {
     let (events, receiver) = ordered::channel(QUEUE_LENGTH);
     let (workers, tasks) = mpsc::channel();
@@ -246,7 +258,7 @@ pub(super) fn start(
         room: input.options.limit.filter(|_| input.options.on_error == OnError::Fail),
     };
     thread::spawn(move || {
-        let result = sink.run(importer, &input);
+        let result = sink.report_faults(&input).and_then(|()| importer(&input, &mut sink));
         // If nobody listens, the driver has its own error or enough rows.
         let _ = sink.send(Event::Done(result));
     })?;

@@ -15,7 +15,7 @@ pub(crate) use cenote_media::file;
 
 pub(crate) use self::{
     csv::{anchor, needs_quotes, unescape_formula},
-    parquet::{HIDDEN_AXES, METADATA_KEY, hides_axes},
+    parquet::{HIDDEN_AXES, hides_axes},
 };
 use crate::{Format, warnings::Warnings};
 

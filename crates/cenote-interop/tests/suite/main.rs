@@ -2,11 +2,13 @@
 
 #![cfg(test)]
 
+mod batches;
 mod coco;
 mod driver;
 mod folder;
 mod scratch;
 mod tables;
-mod urls;
 mod voc;
 mod yolo;
+
+use cenote_interop::import;

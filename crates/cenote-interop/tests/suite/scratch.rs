@@ -8,13 +8,13 @@ use std::{
 };
 
 use cenote_format::{Codec, Kind, Tensor, Value};
-use cenote_interop::{
-    ExportOptions, ExportReport, Format, ImportOptions, ImportReport, export, import,
-};
+use cenote_interop::{ExportOptions, ExportReport, Format, ImportOptions, ImportReport, export};
 use cenote_store::block_on;
 use cenote_version::Dataset;
 use serde_json::Value as Json;
 use tempfile::TempDir;
+
+use crate::import;
 
 pub(crate) struct Scratch(TempDir);
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use cenote_format::{Error, Result};
+use cenote_format::{Error, Result, Setting};
 use cenote_media::is_image_name;
 
 use super::document::Document;
@@ -98,9 +98,10 @@ pub(super) fn base_folder(
         [(a, first), (b, second), ..] if a == b && !paths(first).eq(paths(second)) => {
             Err(Error::invalid(format!(
                 "{}: its images could be those in {first} or in {second}; give the right folder \
-                 as the source, and this file with --annotations",
+                 as the source, and this file with ",
                 document.path
-            )))
+            ))
+            .and_setting(Setting::new("annotations")))
         }
         [(rank, folder), ..] => {
             if rank.0 < 0 {

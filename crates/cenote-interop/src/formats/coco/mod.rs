@@ -17,7 +17,7 @@ use std::{
     sync::Arc,
 };
 
-use cenote_format::{Context, Error, Result};
+use cenote_format::{Context, Error, Result, Setting};
 use cenote_media::is_image_name;
 
 pub(super) use self::export::export;
@@ -90,8 +90,9 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
         let fault =
             format!("{path}: its images, such as {:?}, are not in the source", images[0].file_name);
         if found.is_empty() {
-            let hint = "give their folder as the source, and this file with --annotations";
-            return Err(Error::not_found(format!("{fault}; {hint}")));
+            let hint = "give their folder as the source, and this file with ";
+            return Err(Error::not_found(format!("{fault}; {hint}"))
+                .and_setting(Setting::new("annotations")));
         }
         sink.warn(&format!("{fault}, so it was ignored"));
     }
@@ -169,9 +170,8 @@ fn read_documents(input: &Input, spool: &mut Spool, sink: &mut Sink) -> Result<V
         }
     }
     if documents.is_empty() {
-        return Err(Error::invalid(
-            "it has no JSON file in COCO's format; name one with --annotations",
-        ));
+        return Err(Error::invalid("it has no JSON file in COCO's format; name one with ")
+            .and_setting(Setting::new("annotations")));
     }
     documents.sort_by_key(|document| (!document.contents.objects, document.contents.keypoints > 0));
     Ok(documents)

@@ -1,4 +1,4 @@
-//! One array in an NPY file or an NPZ archive, row by row.
+//! One array in an NPY file or an NPZ archive, some rows at a time.
 
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 
@@ -12,9 +12,6 @@ use crate::{
     paths,
     source::{Entry, Source, is_junk},
 };
-
-/// Rows are read about this many bytes at a time.
-const BLOCK_BYTES: usize = 256 << 10;
 
 /// Where an array's bytes are in an archive.
 #[derive(Clone, Copy)]
@@ -90,25 +87,23 @@ impl Array {
         self.header.is_fortran && self.header.shape.len() > 1
     }
 
-    /// Starts to read. Scattered rows are gathered about `budget` bytes at a time.
-    pub(super) fn cursor(&self, source: &Source, budget: usize) -> Result<Cursor> {
+    /// Starts to read `step` rows at a time. Scattered rows are gathered about `budget` bytes at a time.
+    pub(super) fn cursor(&self, source: &Source, step: usize, budget: usize) -> Result<Cursor> {
         let (item, rows) = (self.header.item_size, self.rows().unwrap_or(1));
         let elements = self.row_shape().iter().product::<usize>();
         let mut stream = open(source, &self.path, self.member)?;
         io::copy(&mut stream.by_ref().take(self.header.size), &mut io::sink())?;
         let checksum = self.member.map(|member| member.checksum);
-        let (supply, block_bytes) = match self.is_scattered() {
-            false => (Supply::Stream(stream, checksum), BLOCK_BYTES),
+        let (supply, block_rows) = if self.is_scattered() {
             // Each block takes a piece from all over the array, which a stream cannot give.
-            true => {
-                let mut file = tempfile::tempfile()?;
-                let size = (rows * elements * item) as u64;
-                io::copy(&mut stream.by_ref().take(size), &mut file).map_err(cut_short)?;
-                verify(&stream, checksum)?;
-                (Supply::Scattered(file), budget)
-            }
+            let mut file = tempfile::tempfile()?;
+            let size = (rows * elements * item) as u64;
+            io::copy(&mut stream.by_ref().take(size), &mut file).map_err(cut_short)?;
+            verify(&stream, checksum)?;
+            (Supply::Scattered(file), (budget / (elements * item).max(1) / step).max(1) * step)
+        } else {
+            (Supply::Stream(stream, checksum), step)
         };
-        let block_rows = (block_bytes / (elements * item).max(1)).max(1);
         Ok(Cursor { supply, rows, elements, item, block_rows, next: 0, block: Bytes::new() })
     }
 }
@@ -164,8 +159,8 @@ pub(super) struct Cursor {
 }
 
 impl Cursor {
-    /// The bytes of the next row.
-    pub(super) fn next(&mut self) -> Result<Bytes> {
+    /// The bytes of the next rows: a step of them, or all that are left.
+    pub(super) fn next(&mut self, rows: usize) -> Result<Bytes> {
         let (elements, item) = (self.elements, self.item);
         if self.block.is_empty() && elements * item > 0 {
             let count = self.block_rows.min(self.rows - self.next);
@@ -185,6 +180,6 @@ impl Cursor {
             }
             (self.next, self.block) = (self.next + count, block.into());
         }
-        Ok(self.block.split_to(elements * item))
+        Ok(self.block.split_to(rows * elements * item))
     }
 }

@@ -6,7 +6,8 @@ mod export;
 use std::{collections::BTreeSet, sync::Arc};
 
 use bytes::Bytes;
-use cenote_format::{Column, Content, Context, Error, Result};
+use cenote_format::{Cells, Column, Content, Context, Error, Result, Value};
+use cenote_media::npy::Field;
 
 use self::array::Array;
 pub(super) use self::export::export;
@@ -18,12 +19,14 @@ use super::{
 };
 use crate::{
     Format,
-    import::{Input, Place, Row, Sink, Slot},
+    import::{Batch, Input, Place, Sink, Slot},
     paths,
 };
 
 /// Memory for gathering the rows of all arrays that are in Fortran's order.
 const GATHER_BYTES: usize = 48 << 20;
+/// About the bytes of one job.
+const JOB_BYTES: u64 = 4 << 20;
 /// More rows than this, all of no bytes, are a header's claim and no data.
 const MAX_EMPTY_ROWS: usize = 1 << 20;
 
@@ -162,41 +165,72 @@ impl Table {
         let split = columns.split(self.split, names.iter().map(String::as_str), sink)?;
         let budget =
             GATHER_BYTES / self.arrays.iter().filter(|own| own.is_scattered()).count().max(1);
+        let step = (JOB_BYTES / size.max(CELL_BYTES)).max(1) as usize;
         let cursor =
-            |array: &Array| array.cursor(input.documents(), budget).within(|| &array.place);
+            |array: &Array| array.cursor(input.documents(), step, budget).within(|| &array.place);
         let mut cursors = self.arrays.iter().map(cursor).collect::<Result<Vec<_>>>()?;
         let place =
             Place::new(if self.arrays.len() == 1 { &*self.arrays[0].place } else { &*self.place });
         let (table, mut last) = (Arc::new((self, slots)), vec![Bytes::new(); cursors.len()]);
-        for number in 0..rows {
+        for first in (0..rows).step_by(step) {
+            let count = step.min(rows - first);
             for ((array, cursor), data) in table.0.arrays.iter().zip(&mut cursors).zip(&mut last) {
-                if number == 0 || array.rows().is_some() {
-                    *data = cursor.next().within(|| &array.place)?;
+                if first == 0 || array.rows().is_some() {
+                    *data =
+                        cursor.next(array.rows().map_or(1, |_| count)).within(|| &array.place)?;
                 }
             }
             let (table, data) = (table.clone(), last.clone());
-            sink.push(place.at("row", number as u64), size, move || {
-                let mut row = table.0.row(&table.1, data)?;
-                row.set(split, table.0.split);
-                Ok(row)
-            })?;
+            sink.push_columns(
+                place.at("row", first as u64),
+                count,
+                size * count as u64,
+                move || {
+                    let mut batch = table.0.batch(&table.1, data, count)?;
+                    batch.set_constant(split, table.0.split)?;
+                    Ok(batch)
+                },
+            )?;
         }
         Ok(())
     }
 
-    fn row(&self, slots: &[Vec<Slot>], data: Vec<Bytes>) -> Result<Row> {
-        let mut row = Row::new();
+    fn batch(&self, slots: &[Vec<Slot>], data: Vec<Bytes>, rows: usize) -> Result<Batch> {
+        let mut batch = Batch::new(rows);
         for ((array, slots), mut data) in self.arrays.iter().zip(slots).zip(data) {
             let (header, shape) = (&array.header, array.row_shape());
-            if array.is_scattered() {
-                data = header.reorder(&data, shape).into();
+            if array.rows().is_none() {
+                data = data.repeat(rows).into();
+            } else if array.is_scattered() && shape.len() > 1 && !data.is_empty() {
+                let reordered =
+                    data.chunks(data.len() / rows).map(|row| header.reorder(row, shape));
+                data = reordered.collect::<Vec<_>>().concat().into();
             }
             for (field, slot) in header.fields.iter().zip(slots) {
-                row.set(*slot, header.value(field, &data, shape).within(|| &array.name)?);
+                let cells = cells_of(array, field, &data, &mut batch)?;
+                batch.set(*slot, cells);
             }
         }
-        Ok(row)
+        Ok(batch)
     }
+}
+
+/// One field of a batch's rows, whose bytes are `data`.
+fn cells_of(array: &Array, field: &Field, data: &Bytes, batch: &mut Batch) -> Result<Cells> {
+    let (rows, shape) = (batch.len(), array.row_shape());
+    // A duration that stands alone may be NumPy's "not a time", which a tensor cannot hold.
+    let is_duration = field.element.column("", &[]).metadata().contains_key("unit");
+    match array.header.value(field, data, &[&[rows], shape].concat()) {
+        Ok(Value::Tensor(all)) if !is_duration => return Cells::stacked(&all),
+        Ok(Value::Sequence(values)) => return Ok(values.into()),
+        _ => {}
+    }
+    let size = data.len() / rows;
+    let cell = |row: usize| {
+        let value = array.header.value(field, &data.slice(row * size..(row + 1) * size), shape);
+        value.map_err(|error| batch.fail(row, error.within(&array.name))).unwrap_or_default()
+    };
+    Ok((0..rows).map(cell).collect())
 }
 
 /// An array's columns: itself, or its fields, which are a group unless it is alone.
@@ -206,7 +240,7 @@ fn columns_of(
     description: &Description,
     sink: &mut Sink,
 ) -> Vec<Column> {
-    let column = |(index, field): (usize, &cenote_media::npy::Field)| {
+    let column = |(index, field): (usize, &Field)| {
         if field.element.is_finer_than_timestamps() {
             sink.warn_at(FINE_TIME, &array.place);
         }

@@ -10,7 +10,6 @@ use std::{
 use arrow::{
     array::RecordBatch,
     datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit},
-    error::ArrowError,
 };
 use bytes::Bytes;
 use cenote_format::{Error, Result};
@@ -224,10 +223,6 @@ fn damaged(cause: impl ToString) -> Error {
             Error::invalid(format!("it is damaged: {detail}; get another copy"))
         }
     }
-}
-
-pub(super) fn misfit(error: ArrowError) -> Error {
-    Error::invalid(error.to_string()).with_source(error)
 }
 
 /// A file, with one range of it in memory.

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use cenote_format::{Classes, Column, Content, DType, Error, Kind, Result, suggest};
 
-use super::{nested, options::Type};
+use super::nested;
 use crate::{
-    import::{Input, Sink, Slot},
+    import::{Input, Sink, Slot, Type},
     table::distinct,
 };
 

@@ -10,12 +10,11 @@ use super::{
     description::Description,
     guess::Strings,
     nested,
-    options::Type,
     parse::{self, Parser},
     shown, split_of_file,
 };
 use crate::{
-    import::{Input, Place, Row, Sink, Slot},
+    import::{Input, Place, Row, Sink, Slot, Type},
     paths,
     source::{Entry, Source},
     table::file::{self, holds_files},

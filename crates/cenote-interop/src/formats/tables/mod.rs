@@ -5,7 +5,6 @@ pub(super) mod description;
 pub(super) mod export;
 pub(super) mod fields;
 pub(super) mod guess;
-mod options;
 pub(super) mod parse;
 
 use std::io::{BufRead, BufReader, Read};
@@ -15,7 +14,6 @@ use encoding_rs::WINDOWS_1252;
 use flate2::bufread::MultiGzDecoder;
 
 pub(super) use self::columns::{Columns, check_columns, check_name, classes, column_name};
-pub(crate) use self::options::TableOptions;
 use super::splits::split_of_name;
 use crate::{
     OnError,

@@ -10,7 +10,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use cenote_format::{Column, Content, Context, DType, Error, Kind, Result, Value};
+use cenote_format::{Column, Content, Context, DType, Error, Kind, Result, Setting, Value};
 use cenote_media::kind_of_name;
 use cenote_media::npy;
 
@@ -268,7 +268,8 @@ impl Field {
             (true, _) => Ok(text.into()),
             (false, _) if self.content == Encoding::Text && column.kind() != Kind::Label => {
                 self.parser.text(text.trim(), row).map_err(|error| {
-                    Error::invalid(format!("{error}; --type {}=label takes names", column.name()))
+                    let as_label = Setting::new("type").set_to(format!("{}=label", column.name()));
+                    error.and_text("; ").and_setting(as_label).and_text(" takes names")
                 })
             }
             (false, _) => match self.parser.json(parse::checked(&text)?, row)? {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use cenote_format::{Context, Error, Result};
+use cenote_format::{Context, Error, Result, Setting};
 use yaml_rust2::{
     Yaml, YamlLoader,
     parser::{Event, Parser},
@@ -75,9 +75,10 @@ impl Config {
         match configs.find(|other| other.names != first.names) {
             None => Ok(Some(first)),
             Some(other) => Err(Error::invalid(format!(
-                "{} and {} name different classes; choose one with --annotations",
+                "{} and {} name different classes; choose one with ",
                 first.file, other.file
-            ))),
+            ))
+            .and_setting(Setting::new("annotations"))),
         }
     }
 

@@ -1,7 +1,12 @@
 //! Imports of URLs. Every URL that is asked for leads to a server of the test, on loopback.
 
+#![cfg(test)]
+
 mod downloads;
 mod jobs;
+#[path = "../../../cenote-interop/tests/suite/scratch.rs"]
+#[allow(dead_code)]
+mod scratch;
 mod server;
 
 use std::{
@@ -9,6 +14,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use cenote_crawl::import;
 use cenote_interop::ImportOptions;
 use cenote_store::block_on;
 use cenote_version::Dataset;

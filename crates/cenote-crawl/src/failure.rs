@@ -8,7 +8,7 @@ use cenote_store::secrets::mask_credentials;
 const MAX_DETAIL: usize = 300;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Reason {
+pub(crate) enum Reason {
     BadRow,
     BadUrl,
     Address,
@@ -26,7 +26,7 @@ pub(super) enum Reason {
 }
 
 impl Reason {
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::BadRow => "bad_row",
             Self::BadUrl => "bad_url",
@@ -46,28 +46,28 @@ impl Reason {
     }
 
     /// Whether another try may go better.
-    pub(super) fn may_pass(self) -> bool {
+    pub(crate) fn may_pass(self) -> bool {
         use Reason::*;
         matches!(self, Dns | Connection | Timeout | Truncated | Status(408 | 425 | 429 | 500..=599))
     }
 
     /// Whether it is a server's last word. Any other may come of an outage or a wrong setting here.
-    pub(super) fn is_answer(self) -> bool {
+    pub(crate) fn is_answer(self) -> bool {
         use Reason::*;
         matches!(self, Status(_) | Redirects | TooLarge | Html | Undecodable) && !self.may_pass()
     }
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Failure {
-    pub(super) reason: Reason,
-    pub(super) detail: String,
+pub(crate) struct Failure {
+    pub(crate) reason: Reason,
+    pub(crate) detail: String,
     /// How long the server asks to be left alone.
-    pub(super) retry_after: Option<Duration>,
+    pub(crate) retry_after: Option<Duration>,
 }
 
 impl Failure {
-    pub(super) fn new(reason: Reason, detail: impl fmt::Display) -> Self {
+    pub(crate) fn new(reason: Reason, detail: impl fmt::Display) -> Self {
         let mut detail = mask_credentials(&detail.to_string()).into_owned();
         detail.truncate(detail.floor_char_boundary(MAX_DETAIL));
         Self { reason, detail, retry_after: None }
@@ -84,7 +84,7 @@ impl std::error::Error for Failure {}
 
 /// What ends a download: a fault of its row, or one of this machine, which ends the import.
 #[derive(Debug)]
-pub(super) enum Fault {
+pub(crate) enum Fault {
     Row(Failure),
     Here(cenote_format::Error),
 }

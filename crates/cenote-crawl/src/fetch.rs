@@ -8,7 +8,8 @@ use std::{
 };
 
 use bytes::Bytes;
-use cenote_format::{Context, Error, Result};
+use cenote_format::{Error, Result, Setting};
+use cenote_interop::engine::UrlOptions;
 use reqwest::{Client, Proxy, Response, header, redirect::Policy};
 use tokio::{
     fs::File,
@@ -16,8 +17,7 @@ use tokio::{
 };
 use url::Url;
 
-use super::{
-    UrlOptions,
+use crate::{
     address::Rule,
     failure::{Failure, Fault, Reason},
 };
@@ -28,13 +28,13 @@ const MAX_IDLE: Duration = Duration::from_secs(2);
 /// `ENFILE` and `EMFILE`.
 const OUT_OF_FILES: [i32; 2] = [23, 24];
 
-pub(super) enum Answer {
+pub(crate) enum Answer {
     Body(Body),
     Redirect(Url),
 }
 
 #[derive(Default)]
-pub(super) struct Body {
+pub(crate) struct Body {
     length: u64,
     file: Option<File>,
     /// What follows the file's bytes.
@@ -42,7 +42,7 @@ pub(super) struct Body {
 }
 
 impl Body {
-    pub(super) fn len(&self) -> u64 {
+    pub(crate) fn len(&self) -> u64 {
         self.length
     }
 
@@ -61,7 +61,7 @@ impl Body {
         Ok(())
     }
 
-    pub(super) async fn into_bytes(self) -> Result<Bytes, Fault> {
+    pub(crate) async fn into_bytes(self) -> Result<Bytes, Fault> {
         let Some(mut file) = self.file else { return Ok(self.tail.into_boxed_slice().into()) };
         let mut bytes = Vec::with_capacity(self.length as usize);
         file.rewind().await.map_err(spool_failed)?;
@@ -75,19 +75,19 @@ fn spool_failed(error: io::Error) -> Fault {
     Fault::Here(Error::from(error).within("cannot keep a download in TMPDIR"))
 }
 
-pub(super) struct Fetcher {
+pub(crate) struct Fetcher {
     /// It closes each connection after one request. Most hosts of a web table never come again,
     /// and their idle connections would use up the process's files.
     once: Client,
     pooled: Client,
-    pub(super) rule: Rule,
+    pub(crate) rule: Rule,
     timeout: Duration,
     max_size: u64,
 }
 
 impl Fetcher {
-    pub(super) fn new(options: &UrlOptions) -> Result<Self> {
-        let rule = options.rule()?;
+    pub(crate) fn new(options: &UrlOptions) -> Result<Self> {
+        let rule = Rule::new(options)?;
         let client = |idle: usize| {
             let mut builder = Client::builder()
                 .no_proxy()
@@ -97,28 +97,33 @@ impl Fetcher {
                 .user_agent(&options.user_agent)
                 .pool_max_idle_per_host(idle)
                 .pool_idle_timeout(MAX_IDLE);
-            if let Some(proxy) = &options.proxy {
-                builder = builder.proxy(Proxy::all(&proxy.0)?);
+            if let Some(proxy) = options.proxy() {
+                builder = builder.proxy(Proxy::all(proxy)?);
             }
             builder.build()
         };
         let client = |idle| {
-            let built = client(idle).map_err(|error| Error::invalid(root_of(&error).to_string()));
-            built.within(|| "cannot set up downloads with this --proxy and --user-agent")
+            client(idle).map_err(|error| {
+                Error::invalid("cannot set up downloads with this ")
+                    .and_setting(Setting::new("proxy"))
+                    .and_text(" and ")
+                    .and_setting(Setting::new("user_agent"))
+                    .and_text(format!(": {}", root_of(&error)))
+            })
         };
         let (once, pooled) = (client(0)?, client(options.host_connections)?);
         Ok(Self { once, pooled, rule, timeout: options.timeout, max_size: options.max_size })
     }
 
     /// Asks for a URL that the rule has passed. With `keep_alive`, its connection serves others too.
-    pub(super) async fn get(&self, url: &Url, keep_alive: bool) -> Result<Answer, Fault> {
+    pub(crate) async fn get(&self, url: &Url, keep_alive: bool) -> Result<Answer, Fault> {
         let client = if keep_alive { &self.pooled } else { &self.once };
         let request = async {
             let response = client.get(url.clone()).send().await;
             self.read(url, response.map_err(|error| fault(&error, Reason::Connection))?).await
         };
         tokio::time::timeout(self.timeout, request).await.unwrap_or_else(|_| {
-            let detail = format!("it took over {:?}; --timeout allows longer", self.timeout);
+            let detail = format!("it took longer than the time-out of {:?}", self.timeout);
             Err(Failure::new(Reason::Timeout, detail).into())
         })
     }
@@ -157,7 +162,7 @@ impl Fetcher {
         if bytes <= self.max_size {
             return Ok(());
         }
-        let detail = format!("it has over {} bytes; --max-size allows more", self.max_size);
+        let detail = format!("it is over the limit of {} bytes", self.max_size);
         Err(Failure::new(Reason::TooLarge, detail))
     }
 }
@@ -191,8 +196,8 @@ fn fault(error: &reqwest::Error, mut reason: Reason) -> Fault {
         }
         let Some(cause) = cause.downcast_ref::<io::Error>() else { continue };
         if cause.raw_os_error().is_some_and(|code| OUT_OF_FILES.contains(&code)) {
-            let message = format!("{cause}; lower --connections, or raise `ulimit -n`");
-            return Fault::Here(Error::unavailable(message));
+            let error = Error::unavailable(format!("{cause}; raise `ulimit -n`, or lower "));
+            return Fault::Here(error.and_setting(Setting::new("connections")));
         }
         if error.is_connect() && cause.kind() == io::ErrorKind::InvalidData {
             reason = Reason::Tls;

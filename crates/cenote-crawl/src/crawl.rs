@@ -8,7 +8,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use cenote_format::{Column, Context, Error, ErrorKind, Kind, Media, Result, Value, suggest};
+use cenote_format::{
+    Column, Context, Error, ErrorKind, Kind, Media, Result, Setting, Value, suggest,
+};
+use cenote_interop::engine::{Event, Place, Row, UrlOptions, panicked, spawn};
 use cenote_store::secrets::mask_url;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, mpsc},
@@ -16,20 +19,15 @@ use tokio::{
 };
 use url::{Position, Url};
 
-use super::{
-    UrlOptions,
+use crate::{
     check::check,
     failure::{Failure, Fault, Reason},
     fetch::{Answer, Body, Fetcher},
     hosts::{Hosts, Turn},
 };
-use crate::{
-    import::{Place, Row, sink::Event},
-    thread,
-};
 
 /// The rows that may wait for their hosts, and their bytes. So far ahead of a slow host others run.
-pub(super) const WINDOW: (usize, usize) = (32_768, 64 << 20);
+pub(crate) const WINDOW: (usize, usize) = (32_768, 64 << 20);
 /// Bytes of bodies between their download and the transaction. One larger body passes alone.
 const BUDGET: u64 = 128 << 20;
 const MAX_REDIRECTS: u32 = 10;
@@ -40,7 +38,7 @@ const KEEP_ALIVE_FROM: usize = 16;
 const TICK: Duration = Duration::from_millis(200);
 
 /// What the crawl tells the writer, in order.
-pub(super) enum Message {
+pub(crate) enum Message {
     Column(Column),
     Metadata(String, serde_json::Value),
     Total(u64),
@@ -50,18 +48,18 @@ pub(super) enum Message {
 }
 
 /// A row of the table.
-pub(super) struct Subject {
+pub(crate) struct Subject {
     /// Its number in the table, from 0.
-    pub(super) number: u64,
-    pub(super) place: Place,
+    pub(crate) number: u64,
+    pub(crate) place: Place,
     /// As it is stored, with any credential masked.
-    pub(super) url: Option<String>,
-    pub(super) had_credentials: bool,
-    pub(super) row: Row,
+    pub(crate) url: Option<String>,
+    pub(crate) had_credentials: bool,
+    pub(crate) row: Row,
 }
 
 /// Media, with their share of the budget.
-pub(super) struct Download(pub(super) Media, pub(super) OwnedSemaphorePermit);
+pub(crate) struct Download(pub(crate) Media, pub(crate) OwnedSemaphorePermit);
 
 struct Task {
     subject: Box<Subject>,
@@ -94,7 +92,7 @@ impl Tools {
     }
 
     async fn check(self: Arc<Self>, body: Body) -> Result<Download, Fault> {
-        let broken = || Fault::Here(thread::panicked());
+        let broken = || Fault::Here(panicked());
         let share = self.budget.clone().acquire_many_owned(body.len().min(BUDGET) as u32).await;
         let (share, bytes) = (share.map_err(|_| broken())?, body.into_bytes().await?);
         let (_core, tools) = (self.cores.acquire().await, self.clone());
@@ -124,7 +122,7 @@ struct Crawl<N: Iterator> {
 
 /// Starts downloading the rows of `events`, which have these numbers. It ends soon after the
 /// messages are dropped.
-pub(super) fn start(
+pub(crate) fn start(
     events: mpsc::Receiver<Event>,
     numbers: impl Iterator<Item = u64> + Send + 'static,
     options: UrlOptions,
@@ -140,7 +138,7 @@ pub(super) fn start(
     let (columns, resting, running, open) = Default::default();
     let numbers = numbers.peekable();
     let mut crawl = Crawl { tools, out, numbers, seen: 0, columns, hosts, resting, running, open };
-    thread::spawn(move || {
+    spawn(move || {
         let result = builder.enable_all().build().within(|| "cannot start threads");
         let result = result.and_then(|runtime| {
             let result = runtime.block_on(crawl.run(events));
@@ -166,10 +164,10 @@ impl<N: Iterator<Item = u64>> Crawl<N> {
             let has_room = self.open.0 < WINDOW.0 && self.open.1 < WINDOW.1;
             tokio::select! {
                 event = events.recv(), if is_reading && has_room => {
-                    is_reading = self.take(event.ok_or_else(thread::panicked)?).await?;
+                    is_reading = self.take(event.ok_or_else(panicked)?).await?;
                 }
                 Some(ended) = self.running.join_next() => {
-                    let (host, task, step) = ended.map_err(|_| thread::panicked())?;
+                    let (host, task, step) = ended.map_err(|_| panicked())?;
                     self.end(host, task, step).await?;
                 }
                 _ = ticks.tick() => self.tell(Message::Tick).await?,
@@ -191,7 +189,7 @@ impl<N: Iterator<Item = u64>> Crawl<N> {
             Event::Metadata(key, value) => self.tell(Message::Metadata(key, value)).await?,
             Event::Total(rows) => self.tell(Message::Total(rows)).await?,
             Event::Rows(parts, _share) => {
-                for part in parts.await.map_err(|_| thread::panicked())? {
+                for part in parts.await.map_err(|_| panicked())? {
                     // Rows that are left out would change the numbers of all after them.
                     let batch = part.map_err(|(place, error)| place.locate(error))?;
                     self.check_column()?;
@@ -224,7 +222,7 @@ impl<N: Iterator<Item = u64>> Crawl<N> {
                 format!("the table has no column {name:?}{nearest}")
             }
         };
-        Err(Error::invalid(format!("--urls: {fault}")))
+        Err(Error::invalid("").and_setting(Setting::new("urls")).and_text(format!(": {fault}")))
     }
 
     async fn admit(&mut self, number: u64, place: Place, row: Result<Row>) -> Result<()> {

@@ -11,7 +11,7 @@ use cenote_version::{Dataset, Staged, Transaction};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{
+use crate::{
     crawl::Subject,
     failure::{Failure, Reason},
     job::{self, Job, Progress},
@@ -24,7 +24,7 @@ struct Count {
     nonce: u32,
 }
 
-pub(super) struct Failures {
+pub(crate) struct Failures {
     table: Dataset,
     /// Those since the last checkpoint.
     recent: Option<Transaction>,
@@ -32,7 +32,7 @@ pub(super) struct Failures {
 
 impl Failures {
     /// The table of a dataset's branch. It comes to exist with its first row.
-    pub(super) async fn of(dataset: &Dataset) -> Result<Self> {
+    pub(crate) async fn of(dataset: &Dataset) -> Result<Self> {
         let folder = match dataset.branch() {
             Some("main") | None => "failures".to_owned(),
             Some(branch) => format!("failures-{}", branch.replace('/', "+")),
@@ -41,11 +41,11 @@ impl Failures {
         Ok(Self { table, recent: None })
     }
 
-    pub(super) fn location(&self) -> &str {
+    pub(crate) fn location(&self) -> &str {
         self.table.store().location()
     }
 
-    pub(super) async fn add(
+    pub(crate) async fn add(
         &mut self,
         job: &Job,
         subject: &Subject,
@@ -69,14 +69,14 @@ impl Failures {
     }
 
     /// Stores the recent failures, and describes them for [`Progress::failures`].
-    pub(super) async fn stage(&mut self) -> Result<Option<String>> {
+    pub(crate) async fn stage(&mut self) -> Result<Option<String>> {
         let Some(recent) = self.recent.take() else { return Ok(None) };
         Ok(Some(BASE64_STANDARD.encode(recent.stage().await?.to_bytes()?)))
     }
 
     /// Makes the table list the failures of `progress`, which `dataset` has committed. It says
     /// whether it could: the table may have been deleted.
-    pub(super) async fn settle(
+    pub(crate) async fn settle(
         &self,
         dataset: &Dataset,
         job: &Job,
@@ -112,7 +112,7 @@ impl Failures {
 }
 
 /// Refuses to go on if the dataset's progress is not what this process last read or wrote.
-pub(super) fn check_alone(dataset: &Dataset, job: &Job, progress: &Progress) -> Result<()> {
+pub(crate) fn check_alone(dataset: &Dataset, job: &Job, progress: &Progress) -> Result<()> {
     let stored: Option<Progress> = job::item(dataset.snapshot().schema(), &job.share_key())?;
     if stored.unwrap_or_default() == *progress {
         return Ok(());

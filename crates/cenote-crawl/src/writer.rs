@@ -2,36 +2,29 @@
 
 use std::time::Instant;
 
-use cenote_format::{Cells, Column, Error, ErrorKind, Media, Result};
+use cenote_format::{Cells, Column, Error, ErrorKind, Media, Result, Setting};
+use cenote_interop::{
+    Format, ImportReport, UrlReport,
+    engine::{
+        Binding, Destination, JobOptions, ROW_ID, Row, Slot, Warnings, add_metadata, panicked,
+    },
+};
 use cenote_version::Dataset;
 use serde_json::json;
 use tokio::sync::mpsc::Receiver;
 
-use super::{
-    UrlOptions,
+use crate::{
     crawl::{Download, Message, Subject, WINDOW},
     failure::{Failure, Reason},
     failures::{Failures, check_alone},
     job::{self, Job, PREFIX, Progress},
 };
-use crate::{
-    Format, ImportOptions, ImportReport, UrlReport,
-    import::{
-        Row, Slot,
-        binding::{Binding, add_metadata},
-        destination::Destination,
-        keys::ROW_ID,
-    },
-    thread,
-    warnings::Warnings,
-};
 
-pub(super) struct Writer {
+pub(crate) struct Writer {
     dataset: Dataset,
     job: Job,
     source: String,
-    options: ImportOptions,
-    urls: UrlOptions,
+    options: JobOptions,
     /// The table's columns by slot, as the dataset names them.
     columns: Vec<Column>,
     metadata: Vec<(String, serde_json::Value)>,
@@ -60,23 +53,23 @@ struct Batch {
 }
 
 impl Writer {
-    pub(super) async fn new(
+    pub(crate) async fn new(
         dataset: Dataset,
         job: Job,
         (source, format): (&str, Format),
-        options: ImportOptions,
-        urls: UrlOptions,
+        options: JobOptions,
     ) -> Result<Self> {
         let progress = job::item::<Progress>(dataset.snapshot().schema(), &job.share_key())?;
         let progress = progress.unwrap_or_default();
-        let (name, rows_before) = (job.name.clone(), progress.done());
+        let mut outcome = UrlReport::default();
+        outcome.job.clone_from(&job.name);
+        outcome.rows_before = progress.done();
         let mut writer = Self {
             failures: Failures::of(&dataset).await?,
             dataset,
             job,
             source: source.to_owned(),
             options,
-            urls,
             columns: Vec::new(),
             metadata: Vec::new(),
             batch: None,
@@ -88,7 +81,7 @@ impl Writer {
             total: None,
             warnings: Warnings::default(),
             report: ImportReport::new(format),
-            outcome: UrlReport { job: name, rows_before, ..UrlReport::default() },
+            outcome,
         };
         if !writer.options.dry_run {
             writer.settle_failures().await?;
@@ -97,13 +90,13 @@ impl Writer {
     }
 
     /// The numbers in the table of the rows that this run is to do.
-    pub(super) fn rows_left(&self) -> impl Iterator<Item = u64> + Send + use<> {
+    pub(crate) fn rows_left(&self) -> impl Iterator<Item = u64> + Send + use<> {
         let (index, count) = self.job.share;
         let end = self.job.rows_among(self.options.limit.unwrap_or(u64::MAX));
         self.committed.left().take_while(move |at| *at < end).map(move |at| at * count + index)
     }
 
-    pub(super) async fn run(&mut self, messages: Receiver<Message>) -> Result<ImportReport> {
+    pub(crate) async fn run(&mut self, messages: Receiver<Message>) -> Result<ImportReport> {
         let stopped = match self.take_all(messages).await {
             Ok(stopped) => stopped,
             Err(error) => {
@@ -118,22 +111,24 @@ impl Writer {
         if self.progress.failed > 0 && !self.options.dry_run {
             self.outcome.failures = Some(self.failures.location().to_owned());
         }
-        let (mut warnings, urls) = (self.warnings.lines(), Some(self.outcome.clone()));
+        let mut report = self.report.clone();
+        report.warnings = self.warnings.lines();
+        report.urls = Some(self.outcome.clone());
         if self.unanswered > 0 {
-            warnings.push(format!(
+            report.warnings.push(format!(
                 "{} of the failures may pass, as time-outs do, and this job will not try them \
                  again; import their rows as a new job",
                 self.unanswered
             ));
         }
-        Ok(ImportReport { warnings, urls, ..self.report.clone() })
+        Ok(report)
     }
 
     /// Takes messages to the end, or to an error after which the rows so far are still good.
     async fn take_all(&mut self, mut messages: Receiver<Message>) -> Result<Option<Error>> {
-        let limit = self.urls.give_up_after;
+        let limit = self.options.urls.give_up_after;
         loop {
-            match messages.recv().await.ok_or_else(thread::panicked)? {
+            match messages.recv().await.ok_or_else(panicked)? {
                 Message::Column(column) => self.declare(column)?,
                 Message::Metadata(key, _) if key.starts_with(PREFIX) => {}
                 Message::Metadata(key, value) => self.metadata.push((key, value)),
@@ -170,7 +165,10 @@ impl Writer {
                     return Ok(None);
                 }
             }
-            if self.batch.as_ref().is_some_and(|own| own.started.elapsed() >= self.urls.checkpoint)
+            if self
+                .batch
+                .as_ref()
+                .is_some_and(|own| own.started.elapsed() >= self.options.urls.checkpoint)
             {
                 self.checkpoint().await?;
             }
@@ -178,36 +176,52 @@ impl Writer {
     }
 
     fn tell(&self) {
-        let (rows, bytes) = (self.progress.done(), self.report.bytes);
-        self.options.observer.tell(crate::Progress { rows, bytes, total_rows: self.total });
+        self.options.tell(self.progress.done(), self.report.bytes, self.total);
     }
 
     fn gave_up(&self) -> Option<Error> {
         let (subject, failure) = self.doubtful.first()?;
-        let mut variables = ["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY"].into_iter();
-        let ignored = variables.find(|name| std::env::var_os(name).is_some());
-        let ignored = ignored.filter(|_| self.urls.proxy.is_none() && failure.reason.may_pass());
-        let proxy = ignored.map(|name| format!("; {name} is not used, but --proxy is"));
-        let message = format!(
-            "no server gave a final answer for the last {} rows ({}: {failure}){}; run it again to \
-             go on with them, or give --give-up-after 0 to list them as failures",
-            self.doubtful.len(),
-            subject.place,
-            proxy.unwrap_or_default()
-        );
         let is_mistake =
             matches!(failure.reason, Reason::BadRow | Reason::BadUrl | Reason::Address);
-        Some(if is_mistake { Error::invalid(message) } else { Error::unavailable(message) })
+        let kind = if is_mistake { ErrorKind::InvalidInput } else { ErrorKind::Unavailable };
+        let (rows, place) = (self.doubtful.len(), &subject.place);
+        let cause = format!(
+            "no server gave a final answer for the last {rows} rows ({place}: {failure}); "
+        );
+        let mut error = Error::new(kind, cause);
+        let mut variables = ["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY"].into_iter();
+        if failure.reason == Reason::Address {
+            error = error
+                .and_setting(Setting::new("allow_address"))
+                .and_text(" or ")
+                .and_setting(Setting::new("allow_private"))
+                .and_text(" allows it; ");
+        } else if self.options.urls.proxy().is_none()
+            && failure.reason.may_pass()
+            && let Some(name) = variables.find(|name| std::env::var_os(name).is_some())
+        {
+            error = error
+                .and_text(format!("{name} is not used, but "))
+                .and_setting(Setting::new("proxy"))
+                .and_text(" is; ");
+        }
+        let error = error.and_text("run it again to go on with them, or give ");
+        Some(
+            error
+                .and_setting(Setting::new("give_up_after").set_to(0))
+                .and_text(" to list them as failures"),
+        )
     }
 
     fn declare(&mut self, mut column: Column) -> Result<()> {
-        let media = self.urls.media_name();
-        if column.name() == media && self.urls.column.as_ref() == Some(&media) {
+        let media = self.options.urls.media_name();
+        if column.name() == media && self.options.urls.column.as_ref() == Some(&media) {
             column = column.with_name(format!("{media}_url"));
         } else if column.name() == media {
             return Err(Error::invalid(format!(
-                "the table has a column {media:?} too; give the downloads another name with --into"
-            )));
+                "the table has a column {media:?} too; give the downloads another name with "
+            ))
+            .and_setting(Setting::new("into")));
         }
         if column.name() == ROW_ID {
             self.warnings.add("the column _id was left out, since the dataset gives its own ids");
@@ -231,7 +245,10 @@ impl Writer {
         check_alone(&self.dataset, &self.job, &self.committed)?;
         let mut destination =
             Destination::open(&self.dataset, message, self.options.dry_run).await?;
-        Binding::new(Column::new(self.urls.media_name(), self.urls.kind()), &mut destination)?;
+        Binding::new(
+            Column::new(self.options.urls.media_name(), self.options.urls.kind()),
+            &mut destination,
+        )?;
         Ok(Batch { destination, bindings: Vec::new(), started: Instant::now() })
     }
 
@@ -296,7 +313,7 @@ impl Writer {
             Err(failure) => Some(failure),
             Ok(Download(media, _share)) => {
                 row.warnings.iter().for_each(|text| self.warnings.add_at(text, &subject.place));
-                match batch.append(row, &self.urls.media_name(), media).await {
+                match batch.append(row, &self.options.urls.media_name(), media).await {
                     Ok(bytes) => {
                         self.report.rows_added += 1;
                         self.report.bytes += bytes;

@@ -1,40 +1,81 @@
-//! The settings of an import of URLs.
+//! The settings of an import of URLs, which `cenote-crawl` carries out.
 
 use std::time::Duration;
 
-use cenote_format::{Content, Error, Kind, Result, Schema};
+use cenote_format::{Content, Error, Kind, Result, Schema, Setting};
 
-use super::address::Rule;
-use crate::ImportOptions;
+use super::options::{ImportOptions, refuse_together};
+use crate::{Progress, progress::Observer};
 
 const MAX_CONNECTIONS: usize = 16_384;
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 
+/// The settings of the downloads. Each is described at its method of [`ImportOptions`].
 #[derive(Clone, Debug, PartialEq)]
-pub(in crate::import) struct UrlOptions {
-    pub(super) column: Option<String>,
+#[allow(missing_docs)]
+pub struct UrlOptions {
+    pub column: Option<String>,
     into: Option<String>,
     kind: Option<Kind>,
-    pub(super) share: (u64, u64),
-    pub(super) job: Option<String>,
-    pub(super) resize: Option<u32>,
-    pub(super) connections: usize,
-    pub(super) host_connections: usize,
-    pub(super) timeout: Duration,
-    pub(super) retries: u32,
-    pub(super) max_size: u64,
-    pub(super) max_pixels: u64,
-    pub(super) checkpoint: Duration,
-    pub(super) give_up_after: u64,
-    allow_private: bool,
-    allowed: Vec<String>,
-    pub(super) proxy: Option<Secret>,
-    pub(super) user_agent: String,
+    pub share: (u64, u64),
+    pub job: Option<String>,
+    pub resize: Option<u32>,
+    pub connections: usize,
+    pub host_connections: usize,
+    pub timeout: Duration,
+    pub retries: u32,
+    pub max_size: u64,
+    pub max_pixels: u64,
+    pub checkpoint: Duration,
+    pub give_up_after: u64,
+    pub allow_private: bool,
+    pub allowed: Vec<String>,
+    proxy: Option<Secret>,
+    pub user_agent: String,
+}
+
+/// All the options that a job of downloads heeds itself, and not by reading its table.
+#[allow(missing_docs)]
+pub struct JobOptions {
+    pub urls: UrlOptions,
+    pub limit: Option<u64>,
+    pub dry_run: bool,
+    pub message: Option<String>,
+    pub header: Option<u64>,
+    pub delimiter: Option<char>,
+    observer: Observer,
+}
+
+impl JobOptions {
+    /// Whether any setting of downloads is given. Without a column, [`split`](Self::split) refuses that.
+    pub fn is_asked_for(options: &ImportOptions) -> bool {
+        options.urls != UrlOptions::default()
+    }
+
+    /// Checks options for a dataset with this schema. It gives the job's, and those for its table.
+    pub fn split(mut all: ImportOptions, schema: &Schema) -> Result<(Self, ImportOptions)> {
+        let job = Self {
+            urls: all.urls.checked(&all, schema)?,
+            // The columns' types must not depend on a limit, for the job may go on without it.
+            limit: all.limit.take(),
+            dry_run: all.dry_run,
+            message: all.message.take(),
+            header: all.table.header,
+            delimiter: all.table.delimiter,
+            observer: all.observer.clone(),
+        };
+        Ok((job, all))
+    }
+
+    /// Tells the caller how far the job has come.
+    pub fn tell(&self, rows: u64, bytes: u64, total_rows: Option<u64>) {
+        self.observer.tell(Progress { rows, bytes, total_rows });
+    }
 }
 
 /// Text that may hold a password.
 #[derive(Clone, PartialEq)]
-pub(super) struct Secret(pub(super) String);
+struct Secret(String);
 
 impl std::fmt::Debug for Secret {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -68,69 +109,72 @@ impl Default for UrlOptions {
 }
 
 impl UrlOptions {
-    /// Whether any of them is set. Without a column, [`checked`](Self::checked) refuses that.
-    pub(in crate::import) fn is_asked_for(&self) -> bool {
-        *self != Self::default()
-    }
-
     /// The same, with the kind of the column that the dataset may already have.
-    pub(super) fn checked(&self, all: &ImportOptions, schema: &Schema) -> Result<Self> {
+    fn checked(&self, all: &ImportOptions, schema: &Schema) -> Result<Self> {
         let existing = schema.get(&self.media_name()).map(|column| column.kind());
         let existing = existing.filter(|kind| kind.content() == Content::Media);
         let checked = Self { kind: self.kind.or(existing), ..self.clone() };
         let (kind, connections) = (checked.kind(), 1..=MAX_CONNECTIONS);
+        if self.column.is_none() {
+            let error =
+                Error::invalid("the settings of downloads need ").and_setting(Setting::new("urls"));
+            return Err(error.and_text(", which names their column"));
+        }
+        let others = [
+            ("link", all.link),
+            ("stage", all.stage),
+            ("on", all.key.is_some()),
+            ("annotations", all.annotations.is_some()),
+            ("overwrite", all.overwrite),
+        ];
+        refuse_together("urls", &others)?;
+        if self.proxy.is_some() && !self.allow_private {
+            let cause = "a proxy looks up names itself, so private addresses cannot be refused; if \
+                         it refuses them, or the table is trusted, also give ";
+            return Err(Error::invalid(cause).and_setting(Setting::new("allow_private")));
+        }
+        let is_bad_name = |name: &String| name.is_empty() || name.contains('/');
         let refusals = [
             (
-                self.column.is_none(),
-                "the settings of downloads need --urls, which names their column",
+                self.share.0 >= self.share.1,
+                "share",
+                "needs an index below its count; shares count from 0",
             ),
-            (
-                all.link || all.stage || all.key.is_some() || all.annotations.is_some(),
-                "--urls goes with none of --link, --stage, --on and --annotations",
-            ),
-            (self.share.0 >= self.share.1, "--share I/N needs I below N; shares count from 0"),
-            (kind.content() != Content::Media, "--kind takes a kind of media, such as image"),
-            (self.resize.is_some() && kind != Kind::Image, "--resize is for images alone"),
-            (self.resize == Some(0), "--resize takes a number of pixels above 0"),
-            (
-                !connections.contains(&self.connections)
-                    || !connections.contains(&self.host_connections),
-                "--connections and --host-connections take 1 to 16384",
-            ),
-            (
-                self.timeout.is_zero() || self.timeout > MAX_TIMEOUT,
-                "--timeout takes a time above 0, of at most a day",
-            ),
-            (
-                self.job.as_ref().is_some_and(|name| name.is_empty() || name.contains('/')),
-                "--job takes a name with no slash",
-            ),
-            (
-                self.proxy.is_some() && !self.allow_private,
-                "a proxy looks up names itself, so private addresses cannot be refused; if it \
-                 refuses them, or the table is trusted, give --allow-private too",
-            ),
+            (kind.content() != Content::Media, "kind", "takes a kind of media, such as image"),
+            (self.resize.is_some() && kind != Kind::Image, "resize", "is for images alone"),
+            (self.resize == Some(0), "resize", "takes a number of pixels above 0"),
+            (!connections.contains(&self.connections), "connections", "takes 1 to 16384"),
+            (!connections.contains(&self.host_connections), "host_connections", "takes 1 to 16384"),
+            (self.timeout.is_zero(), "timeout", "takes a time above 0"),
+            (self.timeout > MAX_TIMEOUT, "timeout", "takes at most a day"),
+            (self.job.as_ref().is_some_and(is_bad_name), "job", "takes a name with no slash"),
         ];
-        match refusals.iter().find(|(applies, _)| *applies) {
-            Some((_, message)) => Err(Error::invalid(*message)),
-            None => self.rule().map(|_| checked),
+        match refusals.iter().find(|(applies, ..)| *applies) {
+            Some((_, name, cause)) => Err(Error::invalid("")
+                .and_setting(Setting::new(*name))
+                .and_text(format!(" {cause}"))),
+            None => Ok(checked),
         }
     }
 
-    pub(super) fn kind(&self) -> Kind {
+    /// The kind of the downloads.
+    pub fn kind(&self) -> Kind {
         self.kind.unwrap_or(Kind::Image)
     }
 
-    pub(super) fn media_name(&self) -> String {
+    /// The name of their column.
+    pub fn media_name(&self) -> String {
         self.into.clone().unwrap_or_else(|| self.kind().name().to_owned())
     }
 
-    pub(super) fn rule(&self) -> Result<Rule> {
-        Rule::new(self.allow_private, &self.allowed)
+    /// The proxy's URL, which may hold a password.
+    pub fn proxy(&self) -> Option<&str> {
+        self.proxy.as_ref().map(|Secret(url)| &**url)
     }
 }
 
-/// For a table of URLs. `docs/urls.md` says how such an import works.
+/// For a table of URLs, and the `import` of `cenote` or `cenote-crawl`. `docs/urls.md` says how
+/// that works.
 impl ImportOptions {
     /// Downloads the media that this column of a table names, and keeps the table's columns too.
     ///

@@ -61,7 +61,7 @@ pub(crate) enum Type {
 }
 
 impl Type {
-    pub(super) fn parse(name: &str) -> Result<Self> {
+    pub(crate) fn parse(name: &str) -> Result<Self> {
         let kinds = KINDS.iter().map(|&kind| (kind.name(), Self::Kind(kind)));
         let all = kinds.chain(DType::ALL.iter().map(|&dtype| (dtype.name(), Self::Numbers(dtype))));
         all.clone().find(|(own, _)| *own == name).map(|(_, found)| found).ok_or_else(|| {

@@ -3,7 +3,6 @@
 use std::{fs, sync::Barrier};
 
 use cenote_format::{ErrorKind, layout::Entry};
-use cenote_interop::import;
 use serde_json::json;
 
 use super::{server::*, *};

@@ -2,14 +2,12 @@
 
 use bytes::Bytes;
 use cenote_format::{Codec, Kind, Media, Result, Tensor};
+use cenote_interop::engine::UrlOptions;
 use cenote_media::{Recipe, Rect, Renderer};
 
-use super::{
-    UrlOptions,
-    failure::{Failure, Reason},
-};
+use crate::failure::{Failure, Reason};
 
-pub(super) fn check(body: Bytes, options: &UrlOptions) -> Result<Media, Failure> {
+pub(crate) fn check(body: Bytes, options: &UrlOptions) -> Result<Media, Failure> {
     let undecodable = |error| Failure::new(Reason::Undecodable, error);
     let (kind, is_markup) = (options.kind(), is_markup(&body));
     let media = cenote_media::inspect(kind, body).map_err(|error| match is_markup {
@@ -20,10 +18,8 @@ pub(super) fn check(body: Bytes, options: &UrlOptions) -> Result<Media, Failure>
         return Ok(media);
     };
     if height as u64 * width as u64 > options.max_pixels {
-        let detail = format!(
-            "its {height}×{width} pixels are over {}; --max-pixels allows more",
-            options.max_pixels
-        );
+        let detail =
+            format!("its {height}×{width} pixels are over the limit of {}", options.max_pixels);
         return Err(Failure::new(Reason::TooLarge, detail));
     }
     match options.resize.map(|side| side as usize).filter(|side| *side < height.min(width)) {

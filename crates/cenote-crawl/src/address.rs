@@ -2,12 +2,13 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use cenote_format::{Error, Result};
+use cenote_format::{Error, Result, Setting};
+use cenote_interop::engine::UrlOptions;
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
 
-use super::failure::{Failure, Reason};
+use crate::failure::{Failure, Reason};
 
 const fn v4([a, b, c, d]: [u8; 4], prefix: u8) -> Ipv4Net {
     Ipv4Net::new_assert(Ipv4Addr::new(a, b, c, d), prefix)
@@ -64,21 +65,22 @@ fn is_public(address: IpAddr) -> bool {
 
 /// Public addresses, and those that the user has allowed.
 #[derive(Clone, Debug)]
-pub(super) struct Rule {
+pub(crate) struct Rule {
     allows_all: bool,
     allowed: Vec<IpNet>,
 }
 
 impl Rule {
-    pub(super) fn new(allows_all: bool, allowed: &[String]) -> Result<Self> {
+    pub(crate) fn new(options: &UrlOptions) -> Result<Self> {
         let parse = |text: &String| {
             text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).map_err(|_| {
-                Error::invalid(format!(
-                    "--allow-address takes an address or a network, such as 10.1.0.0/16, not {text:?}"
-                ))
+                let cause =
+                    format!(" takes an address or a network, such as 10.1.0.0/16, not {text:?}");
+                Error::invalid("").and_setting(Setting::new("allow_address")).and_text(cause)
             })
         };
-        Ok(Self { allows_all, allowed: allowed.iter().map(parse).collect::<Result<_>>()? })
+        let allowed = options.allowed.iter().map(parse).collect::<Result<_>>()?;
+        Ok(Self { allows_all: options.allow_private, allowed })
     }
 
     fn check(&self, address: IpAddr) -> Result<(), Failure> {
@@ -86,14 +88,12 @@ impl Rule {
         if self.allows_all || is_named || is_public(address) {
             return Ok(());
         }
-        let detail = format!(
-            "{address} is not a public address; --allow-address or --allow-private allows it"
-        );
+        let detail = format!("{address} is not a public address");
         Err(Failure::new(Reason::Address, detail))
     }
 
     /// Parses a URL, or a redirect from `base`. A name in it is checked when it is resolved.
-    pub(super) fn url(&self, text: &str, base: Option<&Url>) -> Result<Url, Failure> {
+    pub(crate) fn url(&self, text: &str, base: Option<&Url>) -> Result<Url, Failure> {
         let url = Url::options().base_url(base).parse(text.trim());
         let url = url.map_err(|error| Failure::new(Reason::BadUrl, error))?;
         match (url.scheme(), url.host()) {

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::failure::{Failure, Reason};
+use crate::failure::{Failure, Reason};
 
 /// A host that asks for a longer pause is taken as down meanwhile.
 const MAX_PAUSE: Duration = Duration::from_secs(60);
@@ -14,14 +14,14 @@ const MAX_DOWN: Duration = Duration::from_secs(24 * 60 * 60);
 /// A host is down after this many failed requests in a row, if they have gone on long enough.
 const STRIKES: u32 = 32;
 
-pub(super) enum Turn<T> {
+pub(crate) enum Turn<T> {
     /// With the number of rows that still wait for the host. [`Hosts::end`] must follow.
     Ask(Arc<str>, T, usize),
     /// Its host is down.
     Fail(T, Failure),
 }
 
-pub(super) struct Hosts<T> {
+pub(crate) struct Hosts<T> {
     hosts: HashMap<Arc<str>, Host<T>>,
     /// Hosts that may have a turn, each once, in the order of their turns.
     ready: VecDeque<Arc<str>>,
@@ -51,13 +51,13 @@ impl<T> Host<T> {
 }
 
 impl<T> Hosts<T> {
-    pub(super) fn new(limit: usize, patience: Duration) -> Self {
+    pub(crate) fn new(limit: usize, patience: Duration) -> Self {
         let (hosts, ready, alarms) = Default::default();
         Self { hosts, ready, alarms, limit, patience }
     }
 
     /// Queues a row. One that has had a turn before goes first.
-    pub(super) fn push(&mut self, name: Arc<str>, row: T, goes_first: bool) {
+    pub(crate) fn push(&mut self, name: Arc<str>, row: T, goes_first: bool) {
         let host = self.hosts.entry(name.clone()).or_insert_with(|| Host {
             queue: VecDeque::new(),
             running: 0,
@@ -74,7 +74,7 @@ impl<T> Hosts<T> {
         self.review(name);
     }
 
-    pub(super) fn next(&mut self, now: Instant) -> Option<Turn<T>> {
+    pub(crate) fn next(&mut self, now: Instant) -> Option<Turn<T>> {
         while self.next_alarm().is_some_and(|alarm| alarm <= now)
             && let Some((_, name)) = self.alarms.pop_first()
         {
@@ -103,7 +103,7 @@ impl<T> Hosts<T> {
     }
 
     /// Ends a request, which may have failed.
-    pub(super) fn end(&mut self, name: Arc<str>, failure: Option<&Failure>, now: Instant) {
+    pub(crate) fn end(&mut self, name: Arc<str>, failure: Option<&Failure>, now: Instant) {
         let Some(host) = self.hosts.get_mut(&name) else { return };
         host.running -= 1;
         let Some(failure) = failure.filter(|failure| failure.reason.may_pass()) else {
@@ -135,7 +135,7 @@ impl<T> Hosts<T> {
         self.review(name);
     }
 
-    pub(super) fn next_alarm(&self) -> Option<Instant> {
+    pub(crate) fn next_alarm(&self) -> Option<Instant> {
         self.alarms.first().map(|(time, _)| *time)
     }
 

@@ -1,7 +1,7 @@
 //! What becomes of each sort of URL and answer.
 
 use cenote_format::{Codec, Kind, Tensor};
-use cenote_interop::{Format, import};
+use cenote_interop::Format;
 use serde_json::json;
 
 use super::{server::*, *};
