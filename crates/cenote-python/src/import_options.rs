@@ -13,6 +13,7 @@ pub(crate) struct Import {
     link: bool,
     dry_run: bool,
     stage: bool,
+    overwrite: bool,
     annotations: Option<String>,
     include: Vec<String>,
     limit: Option<u64>,
@@ -32,7 +33,7 @@ pub(crate) struct Import {
 impl Import {
     pub(crate) fn options(self) -> Result<ImportOptions> {
         let mut all = ImportOptions::new().on_error(self.on_error.parse()?);
-        all = all.link(self.link).dry_run(self.dry_run).stage(self.stage);
+        all = all.link(self.link).dry_run(self.dry_run).stage(self.stage).overwrite(self.overwrite);
         if let Some(format) = self.format {
             all = all.format(format.parse()?);
         }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use pyo3::prelude::*;
 
 use crate::{
-    arrow_import::spool,
+    arrow_import::Table,
     dataset::{Dataset, Place, store},
     error::Result,
     import_options::Import,
@@ -51,17 +51,30 @@ impl Progress {
     }
 }
 
+#[derive(FromPyObject)]
+enum Source<'py> {
+    Files(String),
+    Table(Table<'py>),
+}
+
 /// The report, and the staged rows.
 #[pyfunction]
-fn import_files(
-    source: &str,
+fn import_rows(
+    source: Source<'_>,
     dataset: &Dataset,
     options: &Bound<'_, PyAny>,
     callback: Option<Py<PyAny>>,
 ) -> Result<(Json, Option<Vec<u8>>)> {
     let (py, progress) = (options.py(), Progress::default());
     let options = json::parse::<Import>(options)?.options()?.progress(progress.observer());
-    let done = progress.wait(py, callback, interop::import(source, &dataset.0, options))?;
+    let done = match source {
+        Source::Files(files) => {
+            progress.wait(py, callback, interop::import(&files, &dataset.0, options))?
+        }
+        Source::Table(table) => {
+            progress.wait(py, callback, table.import(dataset.0.clone(), options)?)?
+        }
+    };
     let summary = report!({
         "format": done.format,
         "added": done.rows_added,
@@ -113,8 +126,7 @@ fn materialize(
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(import_files, module)?)?;
+    module.add_function(wrap_pyfunction!(import_rows, module)?)?;
     module.add_function(wrap_pyfunction!(export, module)?)?;
-    module.add_function(wrap_pyfunction!(materialize, module)?)?;
-    module.add_function(wrap_pyfunction!(spool, module)?)
+    module.add_function(wrap_pyfunction!(materialize, module)?)
 }

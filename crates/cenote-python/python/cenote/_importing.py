@@ -1,11 +1,12 @@
 """Importing files, DataFrames and Arrow tables."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from datetime import timedelta
 from tempfile import TemporaryDirectory
-from typing import Any, Literal, Protocol, TypedDict, Unpack
+from typing import Any, Literal, NamedTuple, Protocol, TypedDict, Unpack
 
 from cenote import _cenote
 from cenote._dataset import Dataset
@@ -15,9 +16,25 @@ from cenote._place import Location, duration
 from cenote._reports import ImportReport, amended, commit_of
 from cenote._table import Progress, Table
 
+# About how much of a Hugging Face dataset is gathered at a time.
+BATCH_BYTES = 8 << 20
+
 
 class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+class HuggingFaceDataset(Protocol):
+    def with_format(self, type: str) -> Any: ...
+
+
+class Streams(NamedTuple):
+    """A table as Arrow's streams. A preview has the same rows, for a first pass."""
+
+    name: str
+    stream: object
+    rows: int | None = None
+    preview: object | None = None
 
 
 class Download(TypedDict, total=False):
@@ -43,7 +60,7 @@ class Download(TypedDict, total=False):
 
 
 def import_(
-    source: Location | ArrowStream,
+    source: Location | ArrowStream | HuggingFaceDataset,
     dataset: Location | Dataset,
     *,
     format: str | None = None,
@@ -54,6 +71,7 @@ def import_(
     include: str | Iterable[str] = (),
     limit: int | None = None,
     on: str | None = None,
+    overwrite: bool = False,
     allow: Location | Iterable[Location] = (),
     stage: bool = False,
     types: Mapping[str, str] | None = None,
@@ -71,11 +89,13 @@ def import_(
 
     The options are those of `cenote import`, with `types={"label": "label"}` for `--type`. With
     `on`, it adds no rows, and adds or updates columns of the rows that match on that column. With
-    `stage`, it commits nothing, and the report has the rows for `Transaction.add_staged`.
+    `overwrite`, the source replaces the dataset's rows and columns, and earlier commits keep
+    theirs. With `stage`, it commits nothing, and the report has the rows for
+    `Transaction.add_staged`.
 
-    A table is a pandas or Polars DataFrame, an Arrow table, a DuckDB result, or anything else with
-    `__arrow_c_stream__`. It passes through a temporary Parquet file, and is typed as that format
-    is, except that categories of text become class labels.
+    A table is a pandas or Polars DataFrame, an Arrow table, a DuckDB result, a Hugging Face
+    `Dataset`, or anything else with `__arrow_c_stream__`. It is typed as a Parquet file is, except
+    that categories of text become class labels.
 
     `urls` names a column of URLs to download, with the other options of `--urls`, as in
     `share=(3, 16)`. That commits as it goes, and a second call with the same table resumes.
@@ -93,6 +113,7 @@ def import_(
         "include": _many(include),
         "limit": limit,
         "on": on,
+        "overwrite": overwrite,
         "allow": _many(allow),
         "types": list((types or {}).items()),
         "delimiter": delimiter,
@@ -104,13 +125,17 @@ def import_(
         "download": _download(download),
     }
     with ExitStack() as stack:
-        if not isinstance(source, str | os.PathLike):
-            path = os.path.join(stack.enter_context(TemporaryDirectory(prefix="cenote-")), "table")
-            texts = [own.name for own in target.rows().columns() if own.type_name == "text"]
-            _spool(source, path, as_text=[*texts, *(types or {}), on or "", urls or ""])
-            name = f"{type(source).__module__.split('.')[0].lstrip('_')}.{type(source).__name__}"
-            source, options["format"], options["alias"] = path, "parquet", f"memory://{name}"
-        done, staged = _cenote.import_files(os.fspath(source), target, options, progress)
+        given: str | Streams
+        if isinstance(source, str | os.PathLike):
+            given = os.fspath(source)
+        elif isinstance(source, Table):
+            # An export keeps the columns' kinds, which Arrow's types do not.
+            given = os.path.join(stack.enter_context(TemporaryDirectory(prefix="cenote-")), "table")
+            source.export(given, "parquet")
+            options |= {"format": "parquet", "alias": f"memory://{_name(source)}"}
+        else:
+            given = _streams(source)
+        done, staged = _cenote.import_rows(given, target, options, progress)
     warn_all(done["warnings"])
     done |= {"classes": dict(done["classes"]), "splits": dict(done["splits"])}
     return ImportReport(**amended(done, commit=commit_of(done["commit"]), staged=staged))
@@ -130,27 +155,59 @@ def _many(items: Location | Iterable[Location]) -> list[Location]:
     return [items] if isinstance(items, str | os.PathLike) else list(items)
 
 
-def _stream(table: Any) -> object:
-    # Arrow keeps an index of consecutive numbers only as metadata, even if it has a name.
-    index = getattr(table, "index", None)
-    if type(index).__name__ == "RangeIndex" and getattr(index, "name", None) is not None:
-        table = table.reset_index(drop=table.index.name in getattr(table, "columns", []))
+def _name(table: object) -> str:
+    return f"{type(table).__module__.split('.')[0].lstrip('_')}.{type(table).__name__}"
+
+
+def _is(value: object, module: str, name: str) -> bool:
+    """Whether a value is of a library's class. It does not import that library."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _streams(table: Any) -> Streams:
+    name = _name(table)
+    if _is(table, "datasets", "Dataset"):
+        return Streams(name, _hugging_face(table), len(table), _hugging_face(table))
+    if _is(table, "datasets", "DatasetDict"):
+        raise InvalidInputError(
+            f"a DatasetDict has the splits {', '.join(map(str, table))}; import one at a time"
+        )
+    if not hasattr(table, "__arrow_c_stream__"):
+        raise InvalidInputError(
+            f"a {type(table).__name__} cannot be imported: give a path, a URL or a table, or "
+            "write rows with Transaction.extend"
+        )
     try:
-        return table.__arrow_c_stream__()
+        if _is(table, "pandas", "DataFrame"):
+            table = _from_pandas(table)
+        stream = table.__arrow_c_stream__()
+        if _is(table, "pyarrow", "Table") or _is(table, "polars", "DataFrame"):
+            return Streams(name, stream, len(table), table.__arrow_c_stream__())
+        return Streams(name, stream)
     except (TypeError, ValueError) as error:
         raise InvalidInputError(
             f"the table has no form in Arrow: {error}; Transaction.extend takes any arrays"
         ) from error
 
 
-def _spool(table: ArrowStream, path: str, as_text: list[str]) -> None:
-    if isinstance(table, Table):
-        # An export keeps the columns' kinds, which Arrow's types do not.
-        table.export(path, "parquet")
-    elif hasattr(table, "__arrow_c_stream__"):
-        _cenote.spool(_stream(table), path, as_text)
-    else:
-        raise InvalidInputError(
-            f"a {type(table).__name__} cannot be imported: give a path, a URL or a table, or "
-            "write rows with Transaction.extend"
-        )
+def _from_pandas(frame: Any) -> object:
+    import pyarrow
+
+    # Arrow keeps an index of consecutive numbers only as metadata, even if it has a name.
+    if _is(frame.index, "pandas", "RangeIndex") and frame.index.name is not None:
+        frame = frame.reset_index(drop=frame.index.name in frame.columns)
+    return pyarrow.Table.from_pandas(frame)
+
+
+def _hugging_face(dataset: Any) -> object:
+    """Its rows as `select` and `shuffle` have left them, with its features and nothing decoded."""
+    import pyarrow
+
+    rows = max(1, BATCH_BYTES * dataset.data.num_rows // max(1, dataset.data.nbytes))
+    schema = dataset.features.arrow_schema
+
+    def batches() -> Iterator[object]:
+        for table in dataset.with_format("arrow").iter(rows):
+            yield from table.select(schema.names).cast(schema).combine_chunks().to_batches()
+
+    return pyarrow.RecordBatchReader.from_batches(schema, batches()).__arrow_c_stream__()
