@@ -89,6 +89,21 @@ def test_a_stream_is_read_on_the_callers_thread():
     assert ds.to_arrow()["v"].to_pylist() == [[1], [2]]
 
 
+def test_ctrl_c_in_a_streams_own_code_is_no_error_of_the_table():
+    def batches():
+        yield pa.record_batch({"n": [1]})
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        imported(pa.RecordBatchReader.from_batches(pa.schema({"n": pa.int64()}), batches()))
+
+
+@pytest.mark.parametrize("make", [pa.table, pl.DataFrame])
+def test_a_column_of_no_type_is_left_out(make):
+    with pytest.warns(cenote.DataWarning, match='"nothing" was left out'):
+        assert imported(make({"nothing": [None], "n": [1]})).columns == ["n"]
+
+
 def test_a_hugging_face_dataset_keeps_its_features_and_its_order():
     features = datasets.Features(
         image=datasets.Image(),

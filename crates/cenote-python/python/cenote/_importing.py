@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from tempfile import TemporaryDirectory
 from typing import Any, Literal, NamedTuple, Protocol, TypedDict, Unpack
@@ -18,6 +18,8 @@ from cenote._table import Progress, Table
 
 # About how much of a Hugging Face dataset is gathered at a time.
 BATCH_BYTES = 8 << 20
+
+MakeStream = Callable[[object, Iterable[object]], object]
 
 
 class ArrowStream(Protocol):
@@ -134,7 +136,7 @@ def import_(
             source.export(given, "parquet")
             options |= {"format": "parquet", "alias": f"memory://{_name(source)}"}
         else:
-            given = _streams(source)
+            given = _streams(source, stack.enter_context(_interruptible()))
         done, staged = _cenote.import_rows(given, target, options, progress)
     warn_all(done["warnings"])
     done |= {"classes": dict(done["classes"]), "splits": dict(done["splits"])}
@@ -164,10 +166,38 @@ def _is(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-def _streams(table: Any) -> Streams:
+@contextmanager
+def _interruptible() -> Iterator[MakeStream]:
+    """Makes streams that run Python code. Arrow would turn a Ctrl-C in that into an error."""
+    stops: list[BaseException] = []
+
+    def watched(batches: Iterable[object]) -> Iterator[object]:
+        try:
+            yield from batches
+        except (KeyboardInterrupt, SystemExit) as stop:
+            stops.append(stop)
+            raise
+
+    def make(schema: object, batches: Iterable[object]) -> object:
+        import pyarrow
+
+        return pyarrow.RecordBatchReader.from_batches(schema, watched(batches)).__arrow_c_stream__()
+
+    try:
+        yield make
+    finally:
+        if stops:
+            raise stops[0] from None
+
+
+def _streams(table: Any, make: MakeStream) -> Streams:
     name = _name(table)
     if _is(table, "datasets", "Dataset"):
-        return Streams(name, _hugging_face(table), len(table), _hugging_face(table))
+        schema = table.features.arrow_schema
+        stream, preview = (make(schema, _hugging_face(table, schema)) for _ in range(2))
+        return Streams(name, stream, len(table), preview)
+    if _is(table, "pyarrow", "RecordBatchReader"):
+        return Streams(name, make(table.schema, table))
     if _is(table, "datasets", "DatasetDict"):
         raise InvalidInputError(
             f"a DatasetDict has the splits {', '.join(map(str, table))}; import one at a time"
@@ -180,6 +210,8 @@ def _streams(table: Any) -> Streams:
     try:
         if _is(table, "pandas", "DataFrame"):
             table = _from_pandas(table)
+        elif _is(table, "polars", "DataFrame"):
+            table = _without_nulls(table)
         stream = table.__arrow_c_stream__()
         if _is(table, "pyarrow", "Table") or _is(table, "polars", "DataFrame"):
             return Streams(name, stream, len(table), table.__arrow_c_stream__())
@@ -199,15 +231,15 @@ def _from_pandas(frame: Any) -> object:
     return pyarrow.Table.from_pandas(frame)
 
 
-def _hugging_face(dataset: Any) -> object:
-    """Its rows as `select` and `shuffle` have left them, with its features and nothing decoded."""
-    import pyarrow
+def _without_nulls(frame: Any) -> object:
+    # Polars gives its type Null a buffer, which Arrow's interface does not allow.
+    names = [name for name, dtype in frame.schema.items() if str(dtype) == "Null"]
+    warn_all([f'column "{name}" was left out: it has only nulls' for name in names])
+    return frame.drop(names)
 
+
+def _hugging_face(dataset: Any, schema: Any) -> Iterator[object]:
+    """Its rows as `select` and `shuffle` have left them, with nothing decoded."""
     rows = max(1, BATCH_BYTES * dataset.data.num_rows // max(1, dataset.data.nbytes))
-    schema = dataset.features.arrow_schema
-
-    def batches() -> Iterator[object]:
-        for table in dataset.with_format("arrow").iter(rows):
-            yield from table.select(schema.names).cast(schema).combine_chunks().to_batches()
-
-    return pyarrow.RecordBatchReader.from_batches(schema, batches()).__arrow_c_stream__()
+    for table in dataset.with_format("arrow").iter(rows):
+        yield from table.select(schema.names).cast(schema).combine_chunks().to_batches()
