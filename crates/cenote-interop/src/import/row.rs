@@ -2,29 +2,33 @@
 
 use std::{borrow::Cow, fmt, sync::Arc};
 
-use cenote_format::{Content, Kind, Result, Value};
+use cenote_format::{Error, ErrorPlace, Kind, Value};
 
-/// A column that an importer has declared, from [`Sink::column`](super::Sink::column).
+/// A column that an importer has declared, from `Sink::column`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Slot {
-    pub(super) index: usize,
+pub struct Slot {
+    /// How many were declared before it.
+    pub index: usize,
     pub(super) kind: Kind,
 }
 
-/// One row's cells. A column that it leaves out is NULL, or with `--on` stays as it was.
+/// One row's cells. A column that it leaves out is NULL, or with a key stays as it was.
 ///
 /// - A media cell may be `Value::Bytes`: a worker inspects it. For a file of its own, use
 ///   `Source::read_media`, which follows `--link`.
 /// - A label cell is a name (`Value::Text`), a `Value::Sequence` of names, or numbers that count
 ///   the *declared* column's classes. A name that is new becomes a class.
 #[derive(Debug, Default)]
-pub(crate) struct Row {
-    pub(super) cells: Vec<(Slot, Value)>,
-    pub(super) warnings: Vec<Cow<'static, str>>,
+pub struct Row {
+    /// Its cells.
+    pub cells: Vec<(Slot, Value)>,
+    /// What looks wrong in it.
+    pub warnings: Vec<Cow<'static, str>>,
 }
 
 impl Row {
-    pub(crate) fn new() -> Self {
+    /// A row with no cells.
+    pub fn new() -> Self {
         Self::default()
     }
 
@@ -43,28 +47,14 @@ impl Row {
         }
     }
 
-    pub(super) fn inspected(mut self) -> Result<Self> {
-        for (slot, value) in &mut self.cells {
-            if slot.kind.content() == Content::Media {
-                inspect(slot.kind, value)?;
-            }
-        }
-        Ok(self)
+    pub(super) fn slots(&self) -> impl Iterator<Item = Slot> {
+        self.cells.iter().map(|(slot, _)| *slot)
     }
-}
-
-pub(super) fn inspect(kind: Kind, value: &mut Value) -> Result<()> {
-    match value {
-        Value::Bytes(bytes) => *value = cenote_media::inspect(kind, std::mem::take(bytes))?.into(),
-        Value::Sequence(items) => items.iter_mut().try_for_each(|item| inspect(kind, item))?,
-        _ => {}
-    }
-    Ok(())
 }
 
 /// Where a row comes from, as in `train.csv, line 7`. It is cheap to make for every row.
 #[derive(Clone, Debug)]
-pub(crate) struct Place {
+pub struct Place {
     file: Arc<str>,
     within: Option<(&'static str, u64)>,
 }
@@ -79,11 +69,28 @@ impl Place {
     pub(crate) fn at(&self, unit: &'static str, number: u64) -> Self {
         Self { file: self.file.clone(), within: Some((unit, number)) }
     }
+
+    pub(super) fn renumbered(&self, change: impl FnOnce(u64) -> u64) -> Self {
+        let within = self.within.map(|(unit, number)| (unit, change(number)));
+        Self { file: self.file.clone(), within }
+    }
+
+    /// Puts it before an error's message.
+    pub fn locate(&self, error: Error) -> Error {
+        match self.within {
+            None => error.at(ErrorPlace::Object(self.file.to_string())),
+            Some(("row", number)) if self.file.is_empty() => error.at(ErrorPlace::Row(number)),
+            Some(_) => error.within(self),
+        }
+    }
 }
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.file)?;
-        self.within.map_or(Ok(()), |(unit, number)| write!(f, ", {unit} {number}"))
+        match self.within {
+            None => f.write_str(&self.file),
+            Some((unit, number)) if self.file.is_empty() => write!(f, "{unit} {number}"),
+            Some((unit, number)) => write!(f, "{}, {unit} {number}", self.file),
+        }
     }
 }
