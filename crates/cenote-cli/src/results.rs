@@ -40,10 +40,10 @@ impl Output {
     }
 
     pub(crate) fn checked(self) -> Result<Self> {
-        match self == Self::Parquet && io::stdout().is_terminal() {
-            true => Err(Error::invalid("Parquet is binary; send the output to a file with '>'")),
-            false => Ok(self),
+        if self == Self::Parquet && io::stdout().is_terminal() {
+            return Err(Error::invalid("Parquet is binary; send the output to a file with '>'"));
         }
+        Ok(self)
     }
 
     /// `exact` leaves text that a spreadsheet would run as it is.
@@ -59,7 +59,7 @@ impl Output {
 }
 
 async fn encode(format: Format, mut rows: Rows, exact: bool) -> Result<()> {
-    let mut writer = TableWriter::new(format, rows.schema(), io::BufWriter::new(Out), exact)?;
+    let mut writer = TableWriter::new(format, rows.schema(), Out, exact)?;
     while let Some(mut batch) = rows.next_located().await?.filter(|_| !Out::is_closed()) {
         while batch.first().is_some_and(|column| !column.is_empty()) {
             let count = Located::rows_within(&batch, BATCH_BYTES);

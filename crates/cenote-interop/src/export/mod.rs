@@ -26,11 +26,14 @@ mod target;
 use std::{
     cell::{Cell, RefCell},
     fmt::Display,
+    ops::Range,
     sync::{Arc, Weak},
 };
 
 use cenote_dataset::{IntoRowSource, RowSource, engine::Scan};
-use cenote_format::{Cells, Column, Context, DType, Error, Form, Result, RowId, Schema, Value};
+use cenote_format::{
+    Cells, Column, Context, DType, Error, Form, Result, RowId, Schema, Setting, Value,
+};
 use cenote_store::{Store, block_on};
 use futures::StreamExt;
 
@@ -67,7 +70,9 @@ fn run(
     let format = options.format;
     let exporter = formats::support(format)?.export.ok_or_else(|| {
         let names = formats::exportable().collect::<Vec<_>>().join(", ");
-        Error::unsupported(format!("{format} can only be imported; --format takes {names}"))
+        Error::unsupported(format!("{format} can only be imported; "))
+            .and_setting(Setting::new("format"))
+            .and_text(format!(" takes {names}"))
     })?;
     let target = Target::open(location, options.overwrite)?;
     let (warnings, left_out) = Default::default();
@@ -89,6 +94,9 @@ fn run(
     let rows = output.rows.len() - output.left_out.get();
     Ok(ExportReport { format, rows, files, bytes, warnings: output.warnings.borrow().lines() })
 }
+
+/// The positions of some rows, and their cells for each column.
+pub(crate) type Batch = (Range<u64>, Vec<Cells>);
 
 /// What an exporter is given.
 pub(crate) struct Output {
@@ -119,7 +127,7 @@ impl Output {
     pub(crate) fn batches<'a>(
         &'a self,
         columns: &[&str],
-    ) -> impl Iterator<Item = Result<(usize, Vec<Cells>)>> + use<'a> {
+    ) -> impl Iterator<Item = Result<Batch>> + use<'a> {
         let mut batches = Scan::new(self.rows.clone(), columns).read(|_, cells| Ok(cells));
         let mut progress = Progress { total_rows: Some(self.len()), ..Progress::default() };
         std::iter::from_fn(move || block_on(batches.next())).map(move |batch| {
@@ -128,7 +136,7 @@ impl Output {
             progress.rows = positions.end;
             progress.bytes += cells.iter().map(Cells::size).sum::<u64>();
             self.options.observer.tell(progress);
-            Ok((positions.count(), cells))
+            Ok((positions, cells))
         })
     }
 
@@ -138,7 +146,7 @@ impl Output {
         columns: &[&str],
     ) -> impl Iterator<Item = Result<Vec<Value>>> + use<'a> {
         self.batches(columns).flat_map(|batch| {
-            let count = batch.as_ref().map_or(1, |(count, _)| *count);
+            let count = batch.as_ref().map_or(1, |(positions, _)| positions.clone().count());
             (0..count).map(move |row| match &batch {
                 Ok((_, columns)) => columns.iter().map(|cells| cells.get(row)).collect(),
                 Err(error) => Err(error.clone()),

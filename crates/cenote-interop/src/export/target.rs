@@ -9,7 +9,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use cenote_format::{Context, Error, Result};
+use cenote_format::{Context, Error, Result, Setting};
 use cenote_store::{Store, block_on, runtime};
 use tempfile::{NamedTempFile, TempPath};
 use tokio::task::JoinHandle;
@@ -69,8 +69,9 @@ impl Target {
         };
         if was_used && !overwrite {
             return Err(Error::invalid(
-                "it exists and is not empty; choose another target, or give --overwrite",
-            ));
+                "it exists and is not empty; choose another target, or give ",
+            )
+            .and_setting(Setting::new("overwrite")));
         }
         Ok(Self { store, location: location.into(), overwrite, was_used, state: Arc::default() })
     }

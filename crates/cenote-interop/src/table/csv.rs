@@ -1,71 +1,99 @@
-//! Values to CSV. NULL is an empty cell, and empty text is `""`.
+//! Cells as CSV. NULL is an empty cell, and empty text is `""`.
 
-use std::{borrow::Cow, io::Write};
+use std::io::Write;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
-use cenote_format::{Column, Content, Context, Kind, Result, Value};
+use base64::{engine::general_purpose::STANDARD, write::EncoderWriter};
+use cenote_format::{Column, Content, Context, Error, Kind, Result};
 
 use super::{
-    Out,
     json::{self, Labels},
+    text::Field,
 };
 use crate::warnings::Warnings;
 
 const ESCAPED: &str = "text that a spreadsheet would run as a formula has a ' before it; \
                        --exact writes it as it is";
 
-pub(super) struct Encoder<'a> {
-    pub(super) out: Out<'a>,
+pub(super) struct Lines {
     exact: bool,
     /// Many readers skip a blank row, so a row of NULLs has `""` in this column.
     anchor: Option<usize>,
 }
 
-impl<'a> Encoder<'a> {
-    pub(super) fn new(
+impl Lines {
+    /// Writes the header.
+    pub(super) fn start(
         columns: &[Column],
-        out: Out<'a>,
+        out: &mut impl Write,
         exact: bool,
         warnings: &mut Warnings,
     ) -> Result<Self> {
-        let mut encoder = Self { out, exact, anchor: anchor(columns) };
+        let lines = Self { exact, anchor: anchor(columns) };
         for (at, column) in columns.iter().enumerate() {
-            encoder.out.write_all(if at == 0 { b"" } else { b"," })?;
-            encoder.write_cell(column.name(), column, warnings)?;
-        }
-        encoder.out.write_all(b"\n")?;
-        Ok(encoder)
-    }
-
-    pub(super) fn write<'v>(
-        &mut self,
-        row: impl Iterator<Item = (&'v Column, &'v Value)> + Clone,
-        warnings: &mut Warnings,
-    ) -> Result<()> {
-        let is_blank = row.clone().all(|(_, value)| value.is_null());
-        for (at, (column, value)) in row.enumerate() {
-            self.out.write_all(if at == 0 { b"" } else { b"," })?;
-            if !value.is_null() {
-                let text = text(column, value).within(|| format!("column {:?}", column.name()))?;
-                self.write_cell(&text, column, warnings)?;
-            } else if is_blank && Some(at) == self.anchor {
-                self.out.write_all(b"\"\"")?;
+            out.write_all(if at == 0 { b"" } else { b"," })?;
+            if lines.write_text(out, column.name())? {
+                warn_of_formula(column, warnings);
             }
         }
-        Ok(self.out.write_all(b"\n")?)
+        out.write_all(b"\n")?;
+        Ok(lines)
     }
 
-    fn write_cell(&mut self, text: &str, column: &Column, warnings: &mut Warnings) -> Result<()> {
-        let mut text = Cow::from(text);
-        if !self.exact && is_formula(&text) {
-            warnings.add_at(ESCAPED, format_args!("column {:?}", column.name()));
-            text = format!("'{text}").into();
+    /// Writes one row, and adds the column of each formula in it to `escaped`.
+    pub(super) fn write<'a>(
+        &self,
+        out: &mut impl Write,
+        row: impl Iterator<Item = (&'a Column, Field<'a>)> + Clone,
+        scratch: &mut Vec<u8>,
+        escaped: &mut Vec<usize>,
+    ) -> Result<()> {
+        let is_blank = || row.clone().all(|(_, field)| matches!(field, Field::Null));
+        for (at, (column, field)) in row.clone().enumerate() {
+            if at > 0 {
+                out.write_all(b",")?;
+            }
+            match field {
+                Field::Null if Some(at) == self.anchor && is_blank() => out.write_all(b"\"\"")?,
+                Field::Null => {}
+                // A number needs no quotes, and is no formula.
+                Field::Array(form, bytes)
+                    if form.shape.is_empty() && column.kind() == Kind::Tensor =>
+                {
+                    json::Element::new(column, form.dtype, bytes, Labels::Names).write_bare(out)?;
+                }
+                _ => {
+                    let text = text(column, field, scratch).in_column(column.name())?;
+                    escaped.extend(self.write_text(out, text)?.then_some(at));
+                }
+            }
         }
-        if !text.is_empty() && !needs_quotes(&text) {
-            return Ok(self.out.write_all(text.as_bytes())?);
-        }
-        Ok(write!(self.out, "\"{}\"", text.replace('"', "\"\""))?)
+        Ok(out.write_all(b"\n")?)
     }
+
+    /// It says whether the text was escaped as a formula.
+    fn write_text(&self, out: &mut impl Write, text: &str) -> Result<bool> {
+        let is_escaped = !self.exact && is_formula(text);
+        let escape: &[u8] = if is_escaped { b"'" } else { b"" };
+        // Behind the escape, a space at the start is safe from readers that trim.
+        let exposed = if is_escaped { text.trim_start_matches(' ') } else { text };
+        if !text.is_empty() && !needs_quotes(exposed) {
+            out.write_all(escape)?;
+            out.write_all(text.as_bytes())?;
+            return Ok(is_escaped);
+        }
+        out.write_all(b"\"")?;
+        out.write_all(escape)?;
+        for (at, part) in text.split('"').enumerate() {
+            out.write_all(if at == 0 { b"" } else { b"\"\"" })?;
+            out.write_all(part.as_bytes())?;
+        }
+        out.write_all(b"\"")?;
+        Ok(is_escaped)
+    }
+}
+
+pub(super) fn warn_of_formula(column: &Column, warnings: &mut Warnings) {
+    warnings.add_at(ESCAPED, format_args!("column {:?}", column.name()));
 }
 
 /// The first column in which no reader takes `""` for empty text, since its values are no text.
@@ -85,18 +113,19 @@ pub(crate) fn needs_quotes(text: &str) -> bool {
             .any(|byte| matches!(byte, b'"' | b',' | b';' | b'|' | b'\t' | b'\n' | b'\r'))
 }
 
-fn text<'v>(column: &Column, value: &'v Value) -> Result<Cow<'v, str>> {
-    let scalar = value.as_number().and_then(|number| json::as_text(column, number, Labels::Names));
-    Ok(match (value, scalar) {
-        (_, Some(text)) => text.into(),
-        (Value::Text(text), _) => text.into(),
-        (Value::Bytes(bytes), _) => STANDARD.encode(bytes).into(),
-        _ => {
-            let mut text = Vec::new();
-            json::write(&mut text, column, value, Labels::Names)?;
-            String::from_utf8(text).unwrap_or_default().into()
+fn text<'a>(column: &Column, field: Field<'a>, scratch: &'a mut Vec<u8>) -> Result<&'a str> {
+    scratch.clear();
+    match (field, field.as_scalar()) {
+        (Field::Text(text), _) => return Ok(text),
+        (Field::Bytes(bytes), _) => {
+            EncoderWriter::new(&mut *scratch, &STANDARD).write_all(bytes)?
         }
-    })
+        (_, Some((dtype, bytes))) => {
+            json::Element::new(column, dtype, bytes, Labels::Names).write_bare(scratch)?;
+        }
+        _ => json::write_field(scratch, column, field, Labels::Names)?,
+    }
+    str::from_utf8(scratch).map_err(|error| Error::invalid(error.to_string()))
 }
 
 /// A formula after any number of `'` counts too, so that the escape can be undone.

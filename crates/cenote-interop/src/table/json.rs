@@ -1,38 +1,37 @@
-//! Values to JSON.
+//! Cells as JSON.
 
-use std::io::Write;
+use std::io::{self, Write};
 
-use base64::{Engine, engine::general_purpose::STANDARD};
-use cenote_format::{Column, Context, DType, Error, Kind, Number, Result, Value};
-use chrono::{DateTime, SecondsFormat};
+use base64::{display::Base64Display, engine::general_purpose::STANDARD};
+use cenote_format::{Column, Context, DType, Error, Kind, Result, Tensor, Value, bf16, f16};
+use chrono::{DateTime, Utc};
 
-use super::Out;
+use super::text::Field;
 
-pub(super) struct Encoder<'a> {
-    pub(super) out: Out<'a>,
+pub(super) struct Lines {
     /// Each column's name in quotes, with what comes before and after it.
     keys: Vec<String>,
 }
 
-impl<'a> Encoder<'a> {
-    pub(super) fn new(columns: &[Column], out: Out<'a>) -> Self {
+impl Lines {
+    pub(super) fn new(columns: &[Column]) -> Self {
         let key = |(at, column): (usize, &Column)| {
             format!("{}{}:", if at == 0 { "" } else { "," }, serde_json::Value::from(column.name()))
         };
-        Self { out, keys: columns.iter().enumerate().map(key).collect() }
+        Self { keys: columns.iter().enumerate().map(key).collect() }
     }
 
-    pub(super) fn write<'v>(
-        &mut self,
-        row: impl Iterator<Item = (&'v Column, &'v Value)>,
+    pub(super) fn write<'a>(
+        &self,
+        out: &mut impl Write,
+        row: impl Iterator<Item = (&'a Column, Field<'a>)>,
     ) -> Result<()> {
-        self.out.write_all(b"{")?;
-        for (key, (column, value)) in self.keys.iter().zip(row) {
-            self.out.write_all(key.as_bytes())?;
-            write(&mut self.out, column, value, Labels::Numbers)
-                .within(|| format!("column {:?}", column.name()))?;
+        out.write_all(b"{")?;
+        for (key, (column, field)) in self.keys.iter().zip(row) {
+            out.write_all(key.as_bytes())?;
+            write_field(out, column, field, Labels::Numbers).in_column(column.name())?;
         }
-        Ok(self.out.write_all(b"}\n")?)
+        Ok(out.write_all(b"}\n")?)
     }
 }
 
@@ -50,84 +49,166 @@ pub(crate) fn write(
     value: &Value,
     labels: Labels,
 ) -> Result<()> {
-    match value {
-        Value::Null => out.write_all(b"null")?,
+    write_field(out, column, value.into(), labels)
+}
+
+pub(super) fn write_field(
+    out: &mut impl Write,
+    column: &Column,
+    field: Field<'_>,
+    labels: Labels,
+) -> Result<()> {
+    match field {
+        Field::Null => out.write_all(b"null")?,
         // In valid JSON a line end can only be white space.
-        Value::Text(text) if column.kind() == Kind::Json => {
-            out.write_all(text.replace(['\n', '\r'], " ").as_bytes())?;
+        Field::Text(text) if column.kind() == Kind::Json => {
+            for (at, line) in text.split(['\n', '\r']).enumerate() {
+                out.write_all(if at == 0 { b"" } else { b" " })?;
+                out.write_all(line.as_bytes())?;
+            }
         }
-        Value::Text(text) => write_string(out, text)?,
-        Value::Bytes(bytes) => write_string(out, &STANDARD.encode(bytes))?,
-        Value::Media(media) => {
+        Field::Text(text) => serialize(out, text)?,
+        Field::Bytes(bytes) => write!(out, "\"{}\"", Base64Display::new(bytes, &STANDARD))?,
+        Field::Array(form, bytes) => {
+            write_array(out, column, form.dtype, &form.shape, bytes, labels)?
+        }
+        Field::Other(Value::Tensor(array)) => {
+            write_array(out, column, array.dtype(), array.shape(), array.data(), labels)?;
+        }
+        Field::Other(Value::Media(media)) => {
             write(out, column, &cenote_media::decode(column.kind(), media)?.into(), labels)?;
         }
-        Value::Tensor(tensor) => {
-            let mut numbers = tensor.numbers();
-            write_axes(out, tensor.shape(), &mut |out| {
-                let Some(number) = numbers.next() else { return Ok(()) };
-                match as_text(column, number, labels) {
-                    Some(text) => write_string(out, &text),
-                    None => write_number(out, tensor.dtype(), number),
-                }
-            })?;
+        Field::Other(Value::Sequence(items)) => {
+            out.write_all(b"[")?;
+            for (at, item) in items.iter().enumerate() {
+                out.write_all(if at == 0 { b"" } else { b"," })?;
+                write(out, column, item, labels)?;
+            }
+            out.write_all(b"]")?;
         }
-        Value::Sequence(items) => {
-            let mut rest = items.iter();
-            write_axes(out, &[items.len()], &mut |out| {
-                rest.next().map_or(Ok(()), |item| write(out, column, item, labels))
-            })?;
+        Field::Other(_) => {
+            return Err(Error::unsupported("such a value cannot be written as JSON"));
         }
-        _ => return Err(Error::unsupported("such a value cannot be written as JSON")),
     }
     Ok(())
 }
 
-/// An element that is written as a string: a time, a class's name, or a float that JSON lacks.
-pub(super) fn as_text(column: &Column, number: Number, labels: Labels) -> Option<String> {
-    match (number, column.kind()) {
-        (Number::Float(float), _) if float.is_finite() => None,
-        (Number::Float(float), _) if float.is_nan() => Some("NaN".into()),
-        (Number::Float(float), _) => {
-            Some(if float > 0.0 { "Infinity" } else { "-Infinity" }.into())
-        }
-        (Number::Int(micros), Kind::Timestamp) => {
-            let time = DateTime::from_timestamp_micros(micros.try_into().ok()?)?;
-            Some(time.to_rfc3339_opts(SecondsFormat::AutoSi, true))
-        }
-        (Number::Int(class), Kind::Label) if labels == Labels::Names => {
-            column.classes().name(class.try_into().ok()?).map(str::to_owned)
-        }
-        (Number::Int(_), _) => None,
-    }
-}
-
-/// The shortest digits that give the same element of this dtype back.
-fn write_number(out: &mut impl Write, dtype: DType, number: Number) -> Result<()> {
-    let written = match (number, dtype) {
-        (Number::Int(int), DType::Bool) => serde_json::to_writer(out, &(int != 0)),
-        (Number::Int(int), _) => serde_json::to_writer(out, &int),
-        (Number::Float(float), DType::F64) => serde_json::to_writer(out, &float),
-        (Number::Float(float), _) => serde_json::to_writer(out, &(float as f32)),
-    };
-    Ok(written.map_err(std::io::Error::from)?)
-}
-
-fn write_string(out: &mut impl Write, text: &str) -> Result<()> {
-    Ok(serde_json::to_writer(out, text).map_err(std::io::Error::from)?)
-}
-
-fn write_axes<W: Write>(
-    out: &mut W,
+fn write_array(
+    out: &mut impl Write,
+    column: &Column,
+    dtype: DType,
     shape: &[usize],
-    element: &mut dyn FnMut(&mut W) -> Result<()>,
-) -> Result<()> {
-    let Some((&length, rest)) = shape.split_first() else { return element(out) };
+    bytes: &[u8],
+    labels: Labels,
+) -> io::Result<()> {
+    let Some((&length, inner)) = shape.split_first() else {
+        return Element::new(column, dtype, bytes, labels).write(out);
+    };
+    let size = bytes.len().checked_div(length).unwrap_or(0);
     out.write_all(b"[")?;
     for at in 0..length {
         if at > 0 {
             out.write_all(b",")?;
         }
-        write_axes(out, rest, element)?;
+        write_array(out, column, dtype, inner, &bytes[at * size..][..size], labels)?;
     }
-    Ok(out.write_all(b"]")?)
+    out.write_all(b"]")
+}
+
+/// One element of an array, as it is written.
+pub(super) enum Element<'a> {
+    Bool(bool),
+    Signed(i64),
+    Unsigned(u64),
+    Single(f32),
+    Double(f64),
+    /// A class's name, or a float that JSON lacks.
+    Word(&'a str),
+    Time(DateTime<Utc>),
+}
+
+impl<'a> Element<'a> {
+    #[inline]
+    pub(super) fn new(column: &'a Column, dtype: DType, bytes: &[u8], labels: Labels) -> Self {
+        let element = Self::read(dtype, bytes);
+        let shown = match (&element, column.kind()) {
+            (Self::Single(float), _) => Self::not_finite((*float).into()),
+            (Self::Double(float), _) => Self::not_finite(*float),
+            (Self::Signed(micros), Kind::Timestamp) => {
+                DateTime::from_timestamp_micros(*micros).map(Self::Time)
+            }
+            (Self::Signed(class), Kind::Label) if labels == Labels::Names => {
+                column.classes().name(*class as usize).map(Self::Word)
+            }
+            (Self::Unsigned(class), Kind::Label) if labels == Labels::Names => {
+                column.classes().name(*class as usize).map(Self::Word)
+            }
+            _ => None,
+        };
+        shown.unwrap_or(element)
+    }
+
+    #[inline]
+    fn read(dtype: DType, bytes: &[u8]) -> Self {
+        fn first<const N: usize>(bytes: &[u8]) -> [u8; N] {
+            bytes.first_chunk().copied().unwrap_or([0; N])
+        }
+        match dtype {
+            DType::Bool => Self::Bool(first(bytes) != [0]),
+            DType::U8 => Self::Unsigned(u8::from_le_bytes(first(bytes)).into()),
+            DType::U16 => Self::Unsigned(u16::from_le_bytes(first(bytes)).into()),
+            DType::U32 => Self::Unsigned(u32::from_le_bytes(first(bytes)).into()),
+            DType::U64 => Self::Unsigned(u64::from_le_bytes(first(bytes))),
+            DType::I8 => Self::Signed(i8::from_le_bytes(first(bytes)).into()),
+            DType::I16 => Self::Signed(i16::from_le_bytes(first(bytes)).into()),
+            DType::I32 => Self::Signed(i32::from_le_bytes(first(bytes)).into()),
+            DType::I64 => Self::Signed(i64::from_le_bytes(first(bytes))),
+            DType::F16 => Self::Single(f16::from_le_bytes(first(bytes)).into()),
+            DType::BF16 => Self::Single(bf16::from_le_bytes(first(bytes)).into()),
+            DType::F32 => Self::Single(f32::from_le_bytes(first(bytes))),
+            DType::F64 => Self::Double(f64::from_le_bytes(first(bytes))),
+            _ => {
+                let array = Tensor::new(dtype, [], bytes.to_vec()).ok();
+                let number = array.and_then(|array| array.numbers().next());
+                Self::Double(number.map_or(f64::NAN, |number| number.as_f64()))
+            }
+        }
+    }
+
+    #[inline]
+    fn not_finite(float: f64) -> Option<Self> {
+        match float {
+            f64::INFINITY => Some(Self::Word("Infinity")),
+            f64::NEG_INFINITY => Some(Self::Word("-Infinity")),
+            _ => float.is_nan().then_some(Self::Word("NaN")),
+        }
+    }
+
+    #[inline]
+    fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        match self {
+            Self::Word(word) => serialize(out, word),
+            Self::Time(time) => write!(out, "\"{time:?}\""),
+            _ => self.write_bare(out),
+        }
+    }
+
+    /// With no quotes. A float has the shortest digits that give it back, and a time is RFC 3339.
+    #[inline]
+    pub(super) fn write_bare(&self, out: &mut impl Write) -> io::Result<()> {
+        match self {
+            Self::Bool(truth) => serialize(out, truth),
+            Self::Signed(number) => serialize(out, number),
+            Self::Unsigned(number) => serialize(out, number),
+            Self::Single(number) => serialize(out, number),
+            Self::Double(number) => serialize(out, number),
+            Self::Word(word) => out.write_all(word.as_bytes()),
+            Self::Time(time) => write!(out, "{time:?}"),
+        }
+    }
+}
+
+#[inline]
+fn serialize(out: &mut impl Write, value: &(impl serde::Serialize + ?Sized)) -> io::Result<()> {
+    Ok(serde_json::to_writer(out, value)?)
 }

@@ -2,26 +2,28 @@
 
 mod csv;
 pub(crate) mod json;
+mod parallel;
 mod parquet;
+mod text;
 
 use std::{
     collections::HashSet,
     io::{BufWriter, Write},
 };
 
-use cenote_format::{Cells, Column, Context, Error, Metadata, Result, Value};
+use cenote_format::{Cells, Column, Error, Metadata, Result, Value};
 
 pub(crate) use cenote_media::file;
 
 pub(crate) use self::{
     csv::{anchor, needs_quotes, unescape_formula},
-    parquet::{HIDDEN_AXES, METADATA_KEY, hides_axes},
+    parquet::{HIDDEN_AXES, METADATA_KEY, hides_axes, may_hide_axes},
 };
 use crate::{Format, warnings::Warnings};
 
 type Out<'a> = BufWriter<Box<dyn Write + Send + 'a>>;
 
-/// Writes batches of rows as CSV, JSON Lines or Parquet, in bounded memory.
+/// Writes batches of rows as CSV, JSON Lines or Parquet, on all cores and in bounded memory.
 ///
 /// | | JSON Lines | CSV | Parquet |
 /// |---|---|---|---|
@@ -54,8 +56,7 @@ pub struct TableWriter<'a> {
 }
 
 enum Encoder<'a> {
-    Csv(csv::Encoder<'a>),
-    Jsonl(json::Encoder<'a>),
+    Text(text::Lines, Out<'a>),
     Parquet(Box<parquet::Encoder<'a>>),
 }
 
@@ -81,7 +82,8 @@ impl<'a> TableWriter<'a> {
         out: Box<dyn Write + Send + 'a>,
         exact: bool,
     ) -> Result<Self> {
-        let (out, mut warnings) = (BufWriter::with_capacity(64 << 10, out), Warnings::default());
+        let (mut out, mut warnings) =
+            (BufWriter::with_capacity(64 << 10, out), Warnings::default());
         let mut columns = columns.to_vec();
         if format != Format::Csv {
             let names = distinct(columns.iter().map(Column::name));
@@ -93,8 +95,11 @@ impl<'a> TableWriter<'a> {
             }
         }
         let encoder = match format {
-            Format::Csv => Encoder::Csv(csv::Encoder::new(&columns, out, exact, &mut warnings)?),
-            Format::Jsonl => Encoder::Jsonl(json::Encoder::new(&columns, out)),
+            Format::Csv => {
+                let lines = csv::Lines::start(&columns, &mut out, exact, &mut warnings)?;
+                Encoder::Text(text::Lines::Csv(lines), out)
+            }
+            Format::Jsonl => Encoder::Text(text::Lines::Json(json::Lines::new(&columns)), out),
             Format::Parquet => {
                 Encoder::Parquet(Box::new(parquet::Encoder::new(&columns, metadata, out)?))
             }
@@ -121,22 +126,10 @@ impl<'a> TableWriter<'a> {
                 self.columns.len()
             )));
         }
-        let Self { columns, encoder, warnings, rows: before } = self;
-        if let Encoder::Parquet(parquet) = encoder {
-            *before += rows as u64;
-            return parquet.write(columns, &batch, warnings);
-        }
-        let batch = batch.into_iter().map(Cells::into_values).collect::<Result<Vec<_>>>()?;
-        let row = |at: usize| columns.iter().zip(batch.iter().map(move |values| &values[at]));
-        let place = |at: usize| format!("row {}", *before + at as u64);
+        let Self { columns, encoder, warnings, .. } = self;
         match encoder {
-            Encoder::Csv(csv) => {
-                (0..rows).try_for_each(|at| csv.write(row(at), warnings).within(|| place(at)))?;
-            }
-            Encoder::Jsonl(json) => {
-                (0..rows).try_for_each(|at| json.write(row(at)).within(|| place(at)))?;
-            }
-            Encoder::Parquet(_) => {}
+            Encoder::Text(lines, out) => lines.write(out, columns, &batch, self.rows, warnings)?,
+            Encoder::Parquet(parquet) => parquet.write(columns, &batch, warnings)?,
         }
         self.rows += rows as u64;
         Ok(())
@@ -145,8 +138,7 @@ impl<'a> TableWriter<'a> {
     /// Ends the table and flushes it. It returns what had to be changed, one line each.
     pub fn finish(self) -> Result<Vec<String>> {
         let mut out = match self.encoder {
-            Encoder::Csv(csv) => csv.out,
-            Encoder::Jsonl(json) => json.out,
+            Encoder::Text(_, out) => out,
             Encoder::Parquet(parquet) => parquet.finish()?,
         };
         out.flush()?;

@@ -1,36 +1,88 @@
-//! Values to Parquet, by way of Arrow. Each field keeps its column in its metadata.
+//! Cells as Parquet, by way of Arrow. Each field keeps its column in its metadata.
+//!
+//! Each row group is encoded and compressed by a thread of its own, and they are written in order.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, VecDeque},
+    ops::Range,
+    panic::resume_unwind,
+    sync::Arc,
+    thread::{self, JoinHandle},
+};
 
 use arrow::{
-    array::RecordBatch,
+    array::ArrayRef,
     datatypes::{DataType, Field, Schema, SchemaRef},
 };
-use cenote_arrow::{file_type, misfit, to_array};
-use cenote_dataset::engine::Located;
+use cenote_arrow::{file_type, to_array};
 use cenote_format::{Cells, Column, Context, Error, Kind, Metadata, Result, Value};
 use parquet::{
-    arrow::ArrowWriter,
+    arrow::{
+        ArrowWriter,
+        arrow_writer::{
+            ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
+        },
+    },
     basic::{Compression, ZstdLevel},
     errors::ParquetError,
-    file::properties::WriterProperties,
+    file::{properties::WriterProperties, writer::SerializedFileWriter},
 };
 use serde_json::json;
 
-use super::Out;
+use super::{Out, parallel};
 use crate::warnings::Warnings;
 
 /// The key of a field's column, and of the dataset's metadata, in Arrow's metadata.
 pub(crate) const METADATA_KEY: &str = "cenote";
 /// The encoder takes about twelve bytes for each element of a list, so it is fed in small slices.
 const SLICE_BYTES: u64 = 2 << 20;
-const ROW_GROUP_BYTES: usize = 64 << 20;
+/// A row group has this many bytes for each column, within these bounds, or about this many rows.
+const COLUMN_BYTES: u64 = 1 << 20;
+const GROUP_BYTES: (u64, u64) = (8 << 20, 64 << 20);
+const GROUP_ROWS: usize = 1 << 18;
+/// The row groups that are being encoded have at most this many bytes, unless there is only one.
+const ENCODING_BYTES: u64 = 96 << 20;
+/// A column whose distinct values take more goes on without a dictionary, which would not pay.
+const DICTIONARY_BYTES: usize = 64 << 10;
 /// Parquet counts the bytes of a page in 31 bits.
 const MAX_VALUE_BYTES: u64 = (1 << 31) - (16 << 20);
 
 pub(super) struct Encoder<'a> {
-    writer: ArrowWriter<Out<'a>>,
+    writer: SerializedFileWriter<Out<'a>>,
+    factory: ArrowRowGroupWriterFactory,
     schema: SchemaRef,
+    open: RowGroup,
+    /// The row groups that are being encoded, each with the bytes of its arrays.
+    encoding: VecDeque<(u64, JoinHandle<Encoded>)>,
+}
+
+type Encoded = Result<Vec<ArrowColumnChunk>, ParquetError>;
+
+#[derive(Default)]
+struct RowGroup {
+    /// Each has an array for every column.
+    slices: Vec<Vec<ArrayRef>>,
+    rows: usize,
+    bytes: u64,
+}
+
+impl RowGroup {
+    /// A column at a time, so that only one has a compressor at work.
+    fn encode(self, schema: &Schema, writers: Vec<ArrowColumnWriter>) -> Encoded {
+        let (mut writers, mut chunks) = (writers.into_iter(), Vec::new());
+        for (at, field) in schema.fields().iter().enumerate() {
+            let mut leaves = Vec::new();
+            for slice in &self.slices {
+                let parts = compute_leaves(field, &slice[at])?;
+                leaves.extend(writers.by_ref().take(parts.len() - leaves.len()));
+                leaves.iter_mut().zip(&parts).try_for_each(|(leaf, part)| leaf.write(part))?;
+            }
+            for leaf in leaves {
+                chunks.push(leaf.close()?);
+            }
+        }
+        Ok(chunks)
+    }
 }
 
 impl<'a> Encoder<'a> {
@@ -48,10 +100,11 @@ impl<'a> Encoder<'a> {
         let schema = Arc::new(Schema::new_with_metadata(fields, metadata));
         let properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
-            .set_max_row_group_bytes(Some(ROW_GROUP_BYTES))
+            .set_dictionary_page_size_limit(DICTIONARY_BYTES)
             .build();
         let writer = ArrowWriter::try_new(out, schema.clone(), Some(properties)).map_err(failed)?;
-        Ok(Self { writer, schema })
+        let (writer, factory) = writer.into_serialized_writer().map_err(failed)?;
+        Ok(Self { writer, factory, schema, open: RowGroup::default(), encoding: VecDeque::new() })
     }
 
     pub(super) fn write(
@@ -60,33 +113,87 @@ impl<'a> Encoder<'a> {
         batch: &[Cells],
         warnings: &mut Warnings,
     ) -> Result<()> {
-        let mut rest: Vec<Located> = batch.iter().cloned().map(Located::from).collect();
-        let mut start = 0;
-        while rest.first().is_some_and(|column| !column.is_empty()) {
-            let rows = start..start + Located::rows_within(&rest, SLICE_BYTES);
-            rest.iter_mut().for_each(|column| _ = column.split_to(rows.len()));
-            let mut arrays = Vec::new();
-            for ((column, cells), field) in columns.iter().zip(batch).zip(self.schema.fields()) {
-                let cells = cells.slice(rows.clone());
-                if cells.size() > MAX_VALUE_BYTES {
-                    let cause = "Parquet cannot hold a value of 2 GiB; use webdataset";
-                    return Err(Error::invalid(cause).in_column(column.name()));
-                }
-                for _ in 0..count_hidden_axes(column, field.data_type(), &cells)? {
-                    warnings.add_at(HIDDEN_AXES, format_args!("column {:?}", column.name()));
-                }
-                arrays.push(to_array(&cells, column, field.data_type()).in_column(column.name())?);
+        for ((column, cells), field) in columns.iter().zip(batch).zip(self.schema.fields()) {
+            for _ in 0..count_hidden_axes(column, field.data_type(), cells)? {
+                warnings.add_at(HIDDEN_AXES, format_args!("column {:?}", column.name()));
             }
-            let slice = RecordBatch::try_new(self.schema.clone(), arrays).map_err(misfit)?;
-            self.writer.write(&slice).map_err(failed)?;
-            start = rows.end;
+        }
+        let size_of =
+            |rows: Range<usize>| batch.iter().map(|cells| cells.size_of(rows.clone())).sum();
+        let parts = parallel::parts(batch.first().map_or(0, Cells::len), SLICE_BYTES, size_of);
+        let group_bytes = (columns.len() as u64 * COLUMN_BYTES).clamp(GROUP_BYTES.0, GROUP_BYTES.1);
+        for wave in parts.chunks(*parallel::CORES) {
+            let schema = &self.schema;
+            let slices = parallel::map(wave, |rows| arrays(schema, columns, batch, rows))?;
+            for (rows, slice) in wave.iter().zip(slices) {
+                self.open.slices.push(slice);
+                self.open.rows += rows.len();
+                self.open.bytes += size_of(rows.clone());
+                if self.open.bytes >= group_bytes || self.open.rows >= GROUP_ROWS {
+                    self.end_group()?;
+                }
+            }
         }
         Ok(())
     }
 
-    pub(super) fn finish(self) -> Result<Out<'a>> {
+    /// Starts to encode the open row group, once there is room.
+    fn end_group(&mut self) -> Result<()> {
+        let group = std::mem::take(&mut self.open);
+        let held =
+            |encoding: &VecDeque<(u64, _)>| encoding.iter().map(|(bytes, _)| bytes).sum::<u64>();
+        while self.encoding.len() > *parallel::CORES
+            || (!self.encoding.is_empty() && held(&self.encoding) + group.bytes > ENCODING_BYTES)
+        {
+            self.write_group()?;
+        }
+        let number = self.writer.flushed_row_groups().len() + self.encoding.len();
+        let writers = self.factory.create_column_writers(number).map_err(failed)?;
+        let (schema, bytes) = (self.schema.clone(), group.bytes);
+        let thread = thread::Builder::new().spawn(move || group.encode(&schema, writers))?;
+        self.encoding.push_back((bytes, thread));
+        Ok(())
+    }
+
+    /// Waits for the oldest row group, and writes it.
+    fn write_group(&mut self) -> Result<()> {
+        let Some((_, thread)) = self.encoding.pop_front() else { return Ok(()) };
+        let chunks = thread.join().unwrap_or_else(|panic| resume_unwind(panic)).map_err(failed)?;
+        let mut group = self.writer.next_row_group().map_err(failed)?;
+        for chunk in chunks {
+            chunk.append_to_row_group(&mut group).map_err(failed)?;
+        }
+        group.close().map(drop).map_err(failed)
+    }
+
+    pub(super) fn finish(mut self) -> Result<Out<'a>> {
+        if self.open.rows > 0 {
+            self.end_group()?;
+        }
+        while !self.encoding.is_empty() {
+            self.write_group()?;
+        }
         self.writer.into_inner().map_err(failed)
     }
+}
+
+/// Some rows of a batch, as an array for each column.
+fn arrays(
+    schema: &Schema,
+    columns: &[Column],
+    batch: &[Cells],
+    rows: Range<usize>,
+) -> Result<Vec<ArrayRef>> {
+    let mut arrays = Vec::new();
+    for ((column, cells), field) in columns.iter().zip(batch).zip(schema.fields()) {
+        let cells = cells.slice(rows.clone());
+        if cells.size() > MAX_VALUE_BYTES {
+            let cause = "Parquet cannot hold a value of 2 GiB; use webdataset";
+            return Err(Error::invalid(cause).in_column(column.name()));
+        }
+        arrays.push(to_array(&cells, column, field.data_type()).in_column(column.name())?);
+    }
+    Ok(arrays)
 }
 
 /// What Hugging Face's `datasets` calls a column, where its Arrow type does not say it all.
@@ -119,6 +226,12 @@ pub(crate) fn hides_axes(column: &Column, shape: &[usize]) -> bool {
     hidden.any(|(axis, &length)| length > 0 && !is_fixed(axis))
 }
 
+/// `false` if the forms of some cells show that none [hides axes](hides_axes).
+pub(crate) fn may_hide_axes(column: &Column, cells: &Cells) -> bool {
+    let forms = cells.as_buffer().map(|buffer| buffer.table().forms());
+    forms.is_none_or(|forms| forms.iter().any(|form| hides_axes(column, &form.shape)))
+}
+
 /// How many of some tensors [hide axes](hides_axes) in this type.
 fn count_hidden_axes(column: &Column, mut data_type: &DataType, cells: &Cells) -> Result<usize> {
     fn count(column: &Column, value: &Value) -> usize {
@@ -130,10 +243,7 @@ fn count_hidden_axes(column: &Column, mut data_type: &DataType, cells: &Cells) -
     while let DataType::List(item) = data_type {
         data_type = item.data_type();
     }
-    let forms = cells.as_buffer().map(|buffer| buffer.table().forms());
-    let hides_none =
-        forms.is_some_and(|all| all.iter().all(|form| !hides_axes(column, &form.shape)));
-    if hides_none || matches!(data_type, DataType::Struct(_)) {
+    if !may_hide_axes(column, cells) || matches!(data_type, DataType::Struct(_)) {
         return Ok(0);
     }
     Ok(cells.clone().into_values()?.iter().map(|value| count(column, value)).sum())

@@ -1,8 +1,11 @@
 //! Writes each column as one array: an NPY file, a member of an NPZ archive, or a file in a folder.
 
-use std::io::Write;
+use std::{borrow::Cow, io::Write};
 
-use cenote_format::{Codec, Column, Content, Context, DType, Error, Form, Kind, Result, Value};
+use cenote_format::{
+    Cells, Codec, Column, Content, Context, DType, Error, ErrorPlace, Form, Kind, Result, Setting,
+    Value, layout::CellBuffer,
+};
 use cenote_media::npy::{self, NOT_A_TIME};
 use zip::{CompressionMethod, ZipWriter, result::ZipError, write::SimpleFileOptions};
 
@@ -30,15 +33,15 @@ struct Plan<'a> {
     shape: Vec<usize>,
 }
 
-pub(crate) fn export(output: &Output) -> Result<()> {
+pub(crate) fn export<'a>(output: &'a Output) -> Result<()> {
     let is_named = |extension| paths::has_extension(output.target.name(), &[extension]);
     if is_named("npy") && names(output)?.len() > 1 {
-        return Err(Error::invalid(
-            "an NPY file holds one column; select one with --query, or export to .npz or a folder",
-        ));
+        return Err(Error::invalid("an NPY file holds one column; select one with ")
+            .and_setting(Setting::new("query"))
+            .and_text(", or export to .npz or a folder"));
     }
     names(output)?;
-    let plan = |column| Plan::new(output, column).within(|| format!("column {:?}", column.name()));
+    let plan = |column: &'a Column| Plan::new(output, column).in_column(column.name());
     let plans = output.schema().columns().iter().map(plan).collect::<Result<Vec<_>>>()?;
     let stems = stems(output, |stem| stem);
     let is_folder = !is_named("npy") && !is_named("npz");
@@ -67,7 +70,9 @@ pub(crate) fn export(output: &Output) -> Result<()> {
 }
 
 fn refuse(cause: String) -> Error {
-    Error::invalid(format!("{cause}; leave it out or change it with --query, or export parquet"))
+    Error::invalid(format!("{cause}; leave it out or change it with "))
+        .and_setting(Setting::new("query"))
+        .and_text(", or export parquet")
 }
 
 impl<'a> Plan<'a> {
@@ -121,40 +126,78 @@ impl<'a> Plan<'a> {
             Element::Time => "<M8[us]".to_owned(),
         };
         out.write_all(&npy::header(&code, &self.shape))?;
-        for (position, row) in output.rows(&[self.column.name()]).enumerate() {
-            let place = || format!("column {:?}, row {position}", self.column.name());
-            row?.into_iter().try_for_each(|value| self.write_value(value, out)).within(place)?;
+        let name = self.column.name();
+        for batch in output.batches(&[name]) {
+            let (positions, mut batch) = batch?;
+            let cells = batch.remove(0);
+            if let Some(buffer) = cells.as_buffer() {
+                self.write_buffer(buffer, out).in_column(name)?;
+                continue;
+            }
+            for (value, position) in cells.into_values()?.into_iter().zip(positions) {
+                self.write_value(value, out).in_column(name).at(|| ErrorPlace::Row(position))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn write_buffer(&self, cells: &CellBuffer, out: &mut impl Write) -> Result<()> {
+        match self.element {
+            Element::Number(dtype) => out.write_all(cells.cast(dtype)?.data())?,
+            Element::Time if cells.table().null_count() == 0 => out.write_all(cells.data())?,
+            Element::Time => {
+                let null = NOT_A_TIME.to_le_bytes();
+                cells
+                    .iter()
+                    .try_for_each(|cell| out.write_all(cell.map_or(&null, |(_, time)| time)))?;
+            }
+            Element::Text(width) => {
+                let mut points = vec![[0; 4]; width];
+                for text in texts(cells)? {
+                    points.fill([0; 4]);
+                    for (point, letter) in points.iter_mut().zip(text.chars()) {
+                        *point = u32::from(letter).to_le_bytes();
+                    }
+                    out.write_all(points.as_flattened())?;
+                }
+            }
         }
         Ok(())
     }
 
     fn write_value(&self, value: Value, out: &mut impl Write) -> Result<()> {
-        match (&self.element, value) {
-            (_, Value::Media(media)) => {
-                self.write_value(cenote_media::decode(self.column.kind(), &media)?.into(), out)?;
+        let value = match value {
+            Value::Media(media) => cenote_media::decode(self.column.kind(), &media)?.into(),
+            value => value,
+        };
+        match (&self.element, &value) {
+            (Element::Number(dtype), Value::Tensor(array)) => {
+                Ok(out.write_all(array.cast(*dtype)?.data())?)
             }
-            (Element::Number(dtype), Value::Tensor(tensor)) => {
-                out.write_all(tensor.cast(*dtype)?.data())?
-            }
-            (Element::Time, value) => {
-                out.write_all(&value.as_i64().unwrap_or(NOT_A_TIME).to_le_bytes())?
-            }
-            (Element::Text(width), Value::Text(text)) => {
-                let points = text.chars().map(u32::from).chain(std::iter::repeat(0)).take(*width);
-                out.write_all(&points.flat_map(u32::to_le_bytes).collect::<Vec<_>>())?;
-            }
-            _ => return Err(Error::invalid("the value does not fit the array")),
+            _ => self.write_buffer(&*buffer_of(&vec![value].into())?, out),
         }
-        Ok(())
     }
+}
+
+fn buffer_of(cells: &Cells) -> Result<Cow<'_, CellBuffer>> {
+    cells.to_buffer().ok_or_else(|| Error::invalid("the value does not fit the array"))
+}
+
+fn texts(cells: &CellBuffer) -> Result<impl Iterator<Item = &str>> {
+    let (all, table) = (cells.as_text()?, cells.table());
+    Ok((0..cells.len())
+        .map(move |row| &all[table.start(row) as usize..table.start(row + 1) as usize]))
 }
 
 /// The characters in a column's longest text.
 fn longest(output: &Output, column: &str) -> Result<usize> {
     let mut longest = 1;
-    for row in output.rows(&[column]) {
-        for text in row?.iter().filter_map(Value::as_str) {
-            longest = longest.max(text.chars().count());
+    for batch in output.batches(&[column]) {
+        let (_, batch) = batch?;
+        for text in texts(&*buffer_of(&batch[0])?)? {
+            if text.len() > longest {
+                longest = longest.max(text.chars().count());
+            }
             if text.ends_with('\0') {
                 output.warn_at(
                     "NumPy drops the NULs at the end of a text",

@@ -4,25 +4,23 @@ use std::io::{self, Write};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
-use cenote_format::{Column, Context, Error, Kind, Result, Value};
+use cenote_format::{Cells, Column, Context, Error, ErrorPlace, Kind, Result, Value};
 use flate2::{Compression, write::GzEncoder};
 
 use super::description::{Description, TABLE};
 use crate::{
     Format, TableWriter,
-    export::{FileWriter, Output, names::safe_name},
+    export::{Batch, FileWriter, Output, names::safe_name},
     paths,
     table::{
         HIDDEN_AXES, anchor, distinct,
         file::{self, holds_files},
-        hides_axes,
+        hides_axes, may_hide_axes,
     },
 };
 
 /// Bytes of values in one shard of a folder.
 pub(crate) const SHARD_BYTES: usize = 1 << 30;
-const BATCH_BYTES: usize = 4 << 20;
-const BATCH_ROWS: usize = 4096;
 const BLANK_ROW: &str = "a row of only NULLs is only commas, which an import leaves out as a \
                          spreadsheet's empty row; export to a folder to get it back";
 
@@ -127,13 +125,13 @@ pub(crate) fn data_url(name: String, bytes: Bytes) -> Result<String> {
 }
 
 pub(crate) fn parquet(output: &Output) -> Result<()> {
-    let mut rows = output.rows(&names(output)?).peekable();
+    let mut batches = output.batches(&names(output)?).peekable();
     if paths::has_extension(output.target.name(), &["parquet", "pq"]) {
-        return write(output, "", &mut rows, usize::MAX);
+        return write(output, "", &mut batches, usize::MAX);
     }
     for shard in 0.. {
-        write(output, &format!("part-{shard:05}.parquet"), &mut rows, SHARD_BYTES)?;
-        if rows.peek().is_none() {
+        write(output, &format!("part-{shard:05}.parquet"), &mut batches, SHARD_BYTES)?;
+        if batches.peek().is_none() {
             break;
         }
     }
@@ -156,38 +154,63 @@ pub(crate) fn text(output: &Output) -> Result<()> {
     }
     let has_blank_rows =
         is_one_file && format == Format::Csv && columns.len() > 1 && anchor(columns).is_none();
-    let refer = |name: String, bytes: Bytes| match is_one_file {
-        true => data_url(name, bytes),
-        false => output.target.put(&name, bytes).map(|()| name),
-    };
-    let mut rows = output.rows(&names(output)?).zip(0u64..).map(|(row, position)| {
-        let mut row = row?;
-        if has_blank_rows && row.iter().all(Value::is_null) {
-            output.warn_at(BLANK_ROW, format_args!("row {position}"));
+    let refer = |name: String, bytes: Bytes| {
+        if is_one_file {
+            data_url(name, bytes)
+        } else {
+            output.target.put(&name, bytes).map(|()| name)
         }
-        for ((column, stem), value) in columns.iter().zip(&stems).zip(&mut row) {
-            let place = || format!("column {:?}, row {position}", column.name());
-            if holds_files(column) {
-                let stem = format!("media/{stem}/{position:09}");
-                *value = refer_to_files(column, value, &stem, &refer).within(place)?;
-            } else if value.as_tensor().is_some_and(|tensor| hides_axes(column, tensor.shape())) {
-                output.warn_at(HIDDEN_AXES, place());
+    };
+    let mut batches = output.batches(&names(output)?).map(|batch| {
+        let (positions, mut batch) = batch?;
+        for (row, position) in positions.clone().enumerate().filter(|_| has_blank_rows) {
+            if batch.iter().all(|cells| is_null(cells, row)) {
+                output.warn_at(BLANK_ROW, format_args!("row {position}"));
             }
         }
-        Ok(row)
+        for ((column, stem), cells) in columns.iter().zip(&stems).zip(&mut batch) {
+            if holds_files(column) {
+                let refer = |(value, position): (Value, u64)| {
+                    refer_to_files(column, &value, &format!("media/{stem}/{position:09}"), &refer)
+                        .in_column(column.name())
+                        .at(|| ErrorPlace::Row(position))
+                };
+                let values =
+                    std::mem::take(cells).into_values()?.into_iter().zip(positions.clone());
+                *cells = values.map(refer).collect::<Result<_>>()?;
+            } else if may_hide_axes(column, cells) {
+                for (value, position) in cells.clone().into_values()?.iter().zip(positions.clone())
+                {
+                    if value.as_tensor().is_some_and(|array| hides_axes(column, array.shape())) {
+                        output.warn_at(
+                            HIDDEN_AXES,
+                            format_args!("column {:?}, row {position}", column.name()),
+                        );
+                    }
+                }
+            }
+        }
+        Ok((positions, batch))
     });
     if is_one_file {
-        return write(output, "", &mut rows, usize::MAX);
+        return write(output, "", &mut batches, usize::MAX);
     }
-    write(output, &format!("{TABLE}.{format}"), &mut rows, usize::MAX)?;
+    write(output, &format!("{TABLE}.{format}"), &mut batches, usize::MAX)?;
     Description::new(output, stems.clone()).save(output)
 }
 
-/// Writes one file with the next rows, until their values have `limit` bytes.
+fn is_null(cells: &Cells, row: usize) -> bool {
+    match cells.as_buffer() {
+        Some(buffer) => buffer.table().is_null(row),
+        None => cells.get(row).is_ok_and(|value| value.is_null()),
+    }
+}
+
+/// Writes one file with the next batches, until their cells have `limit` bytes.
 fn write(
     output: &Output,
     path: &str,
-    rows: &mut impl Iterator<Item = Result<Vec<Value>>>,
+    batches: &mut impl Iterator<Item = Result<Batch>>,
     limit: usize,
 ) -> Result<()> {
     let (schema, options) = (output.schema(), &output.options);
@@ -195,22 +218,14 @@ fn write(
     let (columns, out) = (&output.columns, Box::new(&mut file));
     let mut writer =
         TableWriter::with_metadata(options.format, columns, schema.metadata(), out, options.exact)?;
-    let mut batch = vec![Vec::new(); columns.len()];
-    let (mut written, mut held) = (0, 0);
-    while written + held < limit
-        && let Some(row) = rows.next()
+    let mut written = 0;
+    while written < limit
+        && let Some(batch) = batches.next()
     {
-        for (values, value) in batch.iter_mut().zip(row?) {
-            held += value.size() + size_of::<Value>();
-            values.push(value);
-        }
-        if held >= BATCH_BYTES || batch[0].len() >= BATCH_ROWS {
-            writer.write(&batch)?;
-            batch.iter_mut().for_each(Vec::clear);
-            written += std::mem::take(&mut held);
-        }
+        let (_, cells) = batch?;
+        written += cells.iter().map(Cells::size).sum::<u64>() as usize;
+        writer.write_cells(cells)?;
     }
-    writer.write(&batch)?;
     writer.finish()?.iter().for_each(|warning| output.warn(warning));
     file.finish()
 }
