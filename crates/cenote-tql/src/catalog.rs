@@ -7,6 +7,7 @@ use crate::{
     Outcome, Rows, View,
     plan::Context,
     syntax::{Create, DATASET, IfPresent, Made, located},
+    tables::MemoryTables,
 };
 
 /// Endings of files that a query reads, which as the name of a dataset's folder would mislead.
@@ -74,7 +75,8 @@ pub(crate) async fn show_views(dataset: &Dataset) -> Result<Rows> {
     Ok(Rows::of_values(columns, Vec::new()))
 }
 
-pub(crate) async fn show_tables(context: &Context) -> Result<Rows> {
-    let names = [DATASET.to_owned()].into_iter().chain(context.view_names().await?);
+pub(crate) async fn show_tables(context: &Context, tables: &MemoryTables) -> Result<Rows> {
+    let names = [DATASET.to_owned()].into_iter().chain(tables.keys().cloned());
+    let names = names.chain(context.view_names().await?);
     Ok(Rows::of_values(vec![(Column::text("name"), names.map(Value::from).collect())], Vec::new()))
 }

@@ -27,6 +27,7 @@
 //! and reads put off as long as they can be. DataFusion then runs it, with our `scan` and `fetch` nodes.
 
 mod catalog;
+mod compose;
 mod confine;
 mod corrections;
 mod engine;

@@ -17,7 +17,13 @@ use cenote_version::{Dataset, SavedView};
 use futures::future::BoxFuture;
 use sqlparser::ast::Query;
 
-use crate::{View, plan::Context, saved, syntax};
+use crate::{
+    View,
+    plan::Context,
+    remote::not_on_a_cluster,
+    saved, syntax,
+    tables::{Feed, MemoryTables},
+};
 
 /// How often one query may enter a saved view, and how deep.
 const MAX_VIEWS: (usize, usize) = (256, 16);
@@ -31,11 +37,15 @@ pub(crate) struct Pins {
     /// Whether those names are a client's own, which may lead anywhere, and no saved view's.
     is_sent: bool,
     depth: usize,
+    /// The places of a saved view whose query this one goes on from.
+    inherited: BTreeSet<Outside>,
+    /// The session's tables, which no saved view sees.
+    tables: MemoryTables,
     /// The commits that one view has read beside its own.
     commits: Arc<Mutex<BTreeSet<String>>>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Record {
     /// The names of the statement's own text.
     own: layout::Pins,
@@ -43,12 +53,54 @@ struct Record {
     keeps: BTreeSet<CommitId>,
     datasets: Vec<Dataset>,
     files: BTreeSet<String>,
+    /// The names of the session's tables that it has read.
+    tables: BTreeSet<String>,
     views_entered: usize,
     /// About the saved views that it reads.
     warnings: BTreeSet<String>,
 }
 
 impl Pins {
+    /// For a statement that may read these tables.
+    pub(crate) fn with_tables(tables: &MemoryTables) -> Self {
+        Self { tables: tables.clone(), ..Self::default() }
+    }
+
+    /// For a query that starts with this one, whose names keep their meanings, and may read more tables.
+    pub(crate) fn continued(&self, more: &MemoryTables) -> Result<Self> {
+        let record = Record { views_entered: 0, ..self.record().clone() };
+        let mut tables = self.tables.clone();
+        for (name, table) in more {
+            let is_read = record.tables.contains(name)
+                || record.own.views.contains_key(name)
+                || record.own.outside.iter().any(|table| table.name.to_lowercase() == *name);
+            let old = tables.insert(name.clone(), table.clone());
+            if is_read && !old.is_some_and(|old| Arc::ptr_eq(&old, table)) {
+                return Err(Error::invalid(format!(
+                    "the view already reads a table {name:?}; give the new one another name"
+                )));
+            }
+        }
+        let saved = self.saved.iter().flat_map(|pins| &pins.outside);
+        let inherited = saved.chain(&self.inherited).cloned().collect();
+        Ok(Self { record: Arc::new(record.into()), inherited, tables, ..Self::default() })
+    }
+
+    pub(crate) fn has_table(&self, name: &str) -> bool {
+        self.tables.contains_key(&name.to_lowercase())
+    }
+
+    pub(crate) fn read_table(&self, name: &str) -> Option<Arc<Feed>> {
+        let (name, table) = self.tables.get_key_value(&name.to_lowercase())?;
+        self.record().tables.insert(name.clone());
+        Some(table.clone())
+    }
+
+    /// The name of one of the session's tables that it has read.
+    pub(crate) fn table_read(&self) -> Option<String> {
+        self.record().tables.first().cloned()
+    }
+
     /// For a saved view that is opened by itself.
     pub(crate) fn of(pins: &layout::Pins) -> Self {
         let record = Record { own: pins.clone(), ..Record::default() };
@@ -63,6 +115,9 @@ impl Pins {
 
     /// The names of the query that is being planned, and whether they are a saved view's.
     pub(crate) fn to_send(&self) -> Result<(layout::Pins, bool)> {
+        if let Some(name) = self.table_read() {
+            return Err(not_on_a_cluster(&format!("a query on the table {name:?} in memory")));
+        }
         let pins = self.saved.as_deref().cloned().unwrap_or_else(|| self.record().own.clone());
         let is_url = |table: &&Outside| table.location.contains("://");
         match pins.outside.iter().filter(is_url).find(|table| may_hold_a_secret(table)) {
@@ -125,7 +180,7 @@ impl Pins {
     /// Whether it has read anything but the open snapshot.
     pub(crate) fn has_sources(&self) -> bool {
         let record = self.record();
-        !record.datasets.is_empty() || !record.files.is_empty()
+        !record.datasets.is_empty() || !record.files.is_empty() || !record.tables.is_empty()
     }
 
     /// The statement's text, with no user or query in its tables' URLs, and no credential in others.
@@ -225,7 +280,9 @@ impl Context {
     /// Anyone can write any location into a dataset, so a saved view reads only where links may lead.
     async fn open_outside(&self, name: &str, pinned: Option<&Outside>) -> Result<Store> {
         self.check_outside(name)?;
-        match pinned.filter(|_| self.pins.saved.is_some()) {
+        let is_saved =
+            |table: &&Outside| self.pins.saved.is_some() || self.pins.inherited.contains(*table);
+        match pinned.filter(is_saved) {
             Some(Outside { location, .. }) if self.pins.is_sent => Ok(Store::open(location)?),
             Some(Outside { location, .. }) => {
                 let store = self.snapshot.open_allowed(location).await;
@@ -321,7 +378,11 @@ impl Context {
     ) -> Result<Provenance> {
         let (others, files) = {
             let record = self.pins.record();
-            (record.datasets.clone(), record.files.clone())
+            let tables = record.tables.iter().map(|name| format!("memory://{name}"));
+            (
+                record.datasets.clone(),
+                record.files.iter().cloned().chain(tables).collect::<Vec<_>>(),
+            )
         };
         let (mut provenance, mut sources) = (Provenance::default(), Vec::new());
         for dataset in own.into_iter().cloned().chain(others).collect::<Vec<_>>() {

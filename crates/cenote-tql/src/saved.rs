@@ -91,8 +91,8 @@ impl View {
     /// Saves it in its dataset under a name that no view has. [`Query::view`](crate::Query::view)
     /// and `FROM name` then give these rows, whatever is committed or expired later.
     ///
-    /// Only the query is stored. One that uses `NOW()`, a parameter or a function of your own is
-    /// refused, and one that reads a file fails to open once that file gives other rows.
+    /// Only the query is stored. One that uses `NOW()`, a parameter, a table in memory or a function
+    /// of your own is refused, and one that reads a file fails to open once that file gives other rows.
     pub async fn save(&self, name: &str) -> Result<SavedView> {
         engine::plan(self.save_query(name, IfTaken::Refuse)).await
     }
@@ -143,6 +143,12 @@ impl View {
     /// Refuses a query that another program, or this one later, would answer otherwise.
     async fn check_repeatable(&self) -> Result<()> {
         let context = self.context();
+        if let Some(name) = context.pins.table_read() {
+            return Err(Error::invalid(format!(
+                "it reads the table {name:?}, which is only in this process's memory; write that \
+                 to a file or a dataset and query it there, {WAY_OUT}"
+            )));
+        }
         if !context.parameters.is_empty() {
             return Err(Error::invalid(format!(
                 "its parameters cannot be saved; write their values in the query, {WAY_OUT}"
@@ -222,7 +228,9 @@ impl View {
     /// A hash that tells whether running its query again gave the same rows.
     #[doc(hidden)]
     pub fn fingerprint(&self) -> Result<u64> {
-        let mut hash = Fnv(self.digest(reads_files(&self.context().pins.to_save().0))?);
+        let pins = &self.context().pins;
+        let may_change = reads_files(&pins.to_save().0) || pins.table_read().is_some();
+        let mut hash = Fnv(self.digest(may_change)?);
         let origin = self.origin();
         let parts = origin.commit.iter().chain(&origin.query).chain(&origin.others);
         parts.for_each(|part| hash.add(part.as_bytes()));

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatchReader;
 use cenote_dataset::Snapshot;
 use cenote_format::{Error, ErrorKind, Result, Value};
 use cenote_version::{Commit, Dataset, SavedView, Transaction, without_values};
@@ -10,9 +11,11 @@ use crate::{
     Rows, TensorFunction, View, catalog,
     engine::{self, Engine},
     explain::explain,
+    pins::Pins,
     plan::Context,
     remote::{Product, Runner, not_on_a_cluster},
     syntax::{self, Change, Statement, located},
+    tables::{MemoryTables, memory_table},
     write::Edit,
 };
 
@@ -35,6 +38,7 @@ pub struct Session {
     engine: Engine,
     state: State,
     runner: Option<Arc<dyn Runner>>,
+    tables: MemoryTables,
 }
 
 #[derive(Debug)]
@@ -72,8 +76,15 @@ pub enum Outcome {
 impl Session {
     /// A session on a dataset's branch. Its commits move that handle, and all its clones.
     pub fn new(dataset: &Dataset) -> Self {
-        let (engine, state) = (Engine::default(), State::Idle);
-        Self { dataset: dataset.clone(), message: None, seed: 0, engine, state, runner: None }
+        Self {
+            dataset: dataset.clone(),
+            message: None,
+            seed: 0,
+            engine: Engine::default(),
+            state: State::Idle,
+            runner: None,
+            tables: MemoryTables::new(),
+        }
     }
 
     /// A session whose queries run on a cluster.
@@ -112,6 +123,15 @@ impl Session {
     /// Lets its statements call a function of your own.
     pub fn register_function(&mut self, function: TensorFunction) -> Result<()> {
         self.engine.register(function)
+    }
+
+    /// Lets its statements read an Arrow table by name, as in `FROM dataset JOIN scores USING (_id)`.
+    ///
+    /// All batches are read now, and kept in memory. The name hides a saved view's, and replaces an
+    /// earlier table's. A view that reads the table cannot be [saved](View::save).
+    pub fn register_table(&mut self, name: &str, table: impl RecordBatchReader) -> Result<()> {
+        self.tables.insert(name.to_lowercase(), Arc::new(memory_table(name, table)?));
+        Ok(())
     }
 
     /// Sets the message of its commits, from the next statement or `BEGIN` on. Without one, a commit's
@@ -153,6 +173,12 @@ impl Session {
         engine::plan(View::new(self.context_on(None, parameters), tql)).await
     }
 
+    /// Like [`View::query_with`], for a query that may also read this session's tables. All other
+    /// settings are the view's.
+    pub async fn query_on(&self, view: &View, tql: &str, parameters: &[Value]) -> Result<View> {
+        engine::plan(view.followed_by(tql, parameters, &self.tables)).await
+    }
+
     /// The rows of a [saved](View::save) view, with this session's settings and that view's seed.
     pub async fn view(&self, name: &str) -> Result<View> {
         engine::plan(View::open(&self.context_on(None, &[]), name)).await
@@ -188,7 +214,9 @@ impl Session {
             }
             Statement::ShowViews => catalog::show_views(&self.dataset).await.map(Outcome::Rows),
             Statement::ShowTables => {
-                catalog::show_tables(&self.context_on(None, &[])).await.map(Outcome::Rows)
+                catalog::show_tables(&self.context_on(None, &[]), &self.tables)
+                    .await
+                    .map(Outcome::Rows)
             }
             Statement::Create(create) => {
                 self.check_idle("CREATE is no part of a transaction")?;
@@ -260,6 +288,7 @@ impl Session {
             state: Arc::new(self.engine.state()),
             parameters: parameters.to_vec(),
             runner: self.runner.clone(),
+            pins: Pins::with_tables(&self.tables),
             ..Context::new(&dataset, snapshot.unwrap_or_else(|| dataset.snapshot()), self.seed)
         }
     }

@@ -34,8 +34,11 @@ impl Lowering {
             Some(Table::Snapshot(number, _)) => self.snapshot(*number),
             Some(Table::Feed(feed)) => self.feed(feed),
             Some(Table::View(name, view)) => {
-                self.view(view).map_err(|error| error.within(format!("view {name:?}")))
+                let (rows, id) =
+                    self.view(view).map_err(|error| error.within(format!("view {name:?}")))?;
+                Ok(Relation { id: Some(id), ..rows })
             }
+            Some(Table::Earlier(query)) => Ok(self.view(query)?.0),
             None => {
                 let rows = self.recursions.iter().rfind(|(own, _)| own.eq_ignore_ascii_case(name));
                 rows.map(|(_, rows)| rows.clone())
@@ -92,8 +95,9 @@ impl Lowering {
         Ok(Relation { position, order, ..Relation::new(plan, columns) })
     }
 
-    /// A saved view has the rows that its query has alone, and `_id` as the view gives it.
-    fn view(&mut self, view: &Arc<Resolved>) -> Result<Relation> {
+    /// A saved view has the rows that its query has alone, and `_id` as the view gives it. That is
+    /// also returned, since the relation has no ids where they are only positions.
+    fn view(&mut self, view: &Arc<Resolved>) -> Result<(Relation, Expr)> {
         let around =
             (std::mem::replace(&mut self.query, view.clone()), std::mem::take(&mut self.sites));
         let rows = self.relation(&view.plan);
@@ -101,13 +105,14 @@ impl Lowering {
         let mut rows = rows?;
         let selected =
             view.plan.schema().fields().iter().position(|field| shown_name(field.name()) == ID);
-        let id = match (selected.map(|at| rows.columns.remove(at).expr), rows.id.clone()) {
-            (Some(id), _) | (None, Some(id)) => id,
-            (None, None) => {
-                cast(self.number_rows(&mut rows, Vec::new())?, DataType::Int64) - lit(1i64)
-            }
+        if let Some(at) = selected {
+            rows.id = Some(rows.columns.remove(at).expr);
+        }
+        let id = match rows.id.clone() {
+            Some(id) => id,
+            None => cast(self.number_rows(&mut rows, Vec::new())?, DataType::Int64) - lit(1i64),
         };
         rows.columns.push(Typed::plain(id.clone(), DataType::Int64));
-        Ok(Relation { id: Some(id), ..rows })
+        Ok((rows, id))
     }
 }

@@ -11,6 +11,7 @@ use sqlparser::ast::{
 use super::{DATASET, located, mistake, parameters, statement::single_name};
 use crate::{
     error::{not_yet, refuse_any},
+    plan::Context,
     tables::{Format, check_count},
 };
 
@@ -35,6 +36,8 @@ pub(crate) enum Sort {
     File(Format),
     /// A saved view, or else if it is in quotes, another dataset.
     Named,
+    /// An Arrow table that the session was given.
+    Memory,
     History,
     Diff,
     Batches,
@@ -63,7 +66,7 @@ impl Tables {
         &mut self,
         table: &mut TableFactor,
         named: &[HashSet<String>],
-        parameters: &[Value],
+        context: &Context,
     ) -> Result<()> {
         let TableFactor::Table {
             name,
@@ -94,15 +97,19 @@ impl Tables {
             return Ok(());
         }
         let at = name.span.start;
-        let sort = sort_of(&name, args.as_ref().map(|args| args.args.len()))
-            .map_err(|error| located(error, at))?;
+        let sort = match args {
+            None if context.pins.has_table(&name.value) => Sort::Memory,
+            _ => sort_of(&name, args.as_ref().map(|args| args.args.len()))
+                .map_err(|error| located(error, at))?,
+        };
         if own_alias.as_ref().is_some_and(|alias| !alias.columns.is_empty()) {
             return Err(located(not_yet("a list of new names for this table's columns"), at));
         }
         if sort == Sort::Dataset {
             (name.value, name.quote_style) = (DATASET.to_owned(), None);
         }
-        let args = args.iter().flat_map(|args| &args.args).map(|arg| argument(arg, parameters));
+        let args =
+            args.iter().flat_map(|args| &args.args).map(|arg| argument(arg, &context.parameters));
         let args = args.collect::<Result<_>>().map_err(|error| located(error, at))?;
         let alias = own_alias.take().unwrap_or_else(|| alias(Ident::new(stem(&name.value))));
         let known = self

@@ -12,6 +12,7 @@ mod marker;
 mod merge;
 mod nulls;
 mod parameters;
+mod pipe;
 mod prepare;
 mod script;
 mod select;
@@ -38,6 +39,7 @@ pub(crate) use from::{Sort, Wanted, table_number};
 pub(crate) use gather::{answer_probe, is_probe};
 pub(crate) use marker::Marker;
 pub(crate) use parameters::check_parameters;
+pub(crate) use pipe::split_pipe;
 pub(crate) use prepare::{Prepared, no_table, prepare};
 pub use script::split_statements;
 pub(crate) use select::shown_name;
@@ -58,8 +60,9 @@ pub(crate) fn parse(text: &str, schema: &Schema) -> Result<Statement> {
     if let Some(end) = tokens.iter().find(|token| token.token == Token::SemiColon) {
         return Err(mistake(end.span.start, "give one statement at a time"));
     }
-    depth::check(&tokens)?;
     parameters::number(&mut tokens)?;
+    let tokens = pipe::rewrite(tokens);
+    depth::check(&tokens)?;
     statement::read(tokens, schema)
 }
 

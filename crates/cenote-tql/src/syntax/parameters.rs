@@ -3,25 +3,34 @@
 use cenote_format::{Error, Result};
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
-use super::{is_word, mistake, tokenize};
+use super::{is_word, mistake, pipe::PIPE, tokenize};
 
-/// Writes each `?` as `$n`, and gives the greatest number.
+/// Writes each `?` as `$n`, and gives the greatest number. After a `|>`, `$1` is the first parameter
+/// that the queries before it do not take.
 pub(super) fn number(tokens: &mut [TokenWithSpan]) -> Result<usize> {
-    let (mut marks, mut greatest) = (0, 0);
+    let (mut before, mut marks, mut greatest) = (0usize, 0, 0);
     // In a column's type, `?` is a length that varies.
     let has_types = tokens.first().is_some_and(|first| is_word(&first.token, &["ALTER", "CREATE"]));
     let rest = tokens.iter_mut().skip_while(|next| has_types && !is_word(&next.token, &["AS"]));
     for TokenWithSpan { token, span } in rest {
-        match token {
+        let number = match token {
             Token::Placeholder(text) if text != "?" => {
-                greatest = greatest.max(index(text, usize::MAX, span.start)? + 1);
+                let number = index(text, usize::MAX, span.start)? + 1;
+                greatest = greatest.max(number);
+                number
             }
             Token::Placeholder(_) | Token::Question => {
                 marks += 1;
-                *token = Token::Placeholder(format!("${marks}"));
+                marks
+            }
+            _ if *token == PIPE => {
+                before = before.saturating_add(marks.max(greatest));
+                (marks, greatest) = (0, 0);
+                continue;
             }
             _ => continue,
-        }
+        };
+        *token = Token::Placeholder(format!("${}", before.saturating_add(number)));
         if marks > 0 && greatest > 0 {
             return Err(mistake(
                 span.start,
@@ -29,7 +38,7 @@ pub(super) fn number(tokens: &mut [TokenWithSpan]) -> Result<usize> {
             ));
         }
     }
-    Ok(marks.max(greatest))
+    Ok(before.saturating_add(marks.max(greatest)))
 }
 
 /// The place of a parameter such as `$1` among the values that are given.

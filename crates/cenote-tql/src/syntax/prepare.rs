@@ -109,7 +109,7 @@ impl VisitorMut for Preparer<'_> {
     }
 
     fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Error> {
-        flow(self.tables.add(table, &self.named, &self.context.parameters))
+        flow(self.tables.add(table, &self.named, self.context))
     }
 
     fn post_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Error> {

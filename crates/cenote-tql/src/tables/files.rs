@@ -84,7 +84,7 @@ impl Format {
     }
 }
 
-fn column(field: &FieldRef) -> (Column, DataType) {
+pub(super) fn column(field: &FieldRef) -> (Column, DataType) {
     match plain_type(field.data_type()) {
         Some(data_type) => (types::column_of(&data_type).with_name(field.name()), data_type),
         None => (Column::new(field.name(), Kind::Json), DataType::Utf8),
@@ -110,7 +110,7 @@ fn plain_type(data_type: &DataType) -> Option<DataType> {
     })
 }
 
-fn converted(array: &ArrayRef, column: &Column, to: &DataType) -> Result<ArrayRef> {
+pub(super) fn converted(array: &ArrayRef, column: &Column, to: &DataType) -> Result<ArrayRef> {
     if column.kind() != Kind::Json {
         return cast_with_options(array, to, &CastOptions { safe: false, ..Default::default() })
             .plainly();

@@ -5,6 +5,7 @@ mod csv;
 mod feed;
 mod files;
 mod history;
+mod memory;
 mod parquet;
 mod records;
 mod text;
@@ -23,12 +24,15 @@ use crate::{
     plan::Context,
     resolve::resolve,
     rules::Rules,
-    syntax::{ID, Prepared, Sort, Wanted, located, no_table, prepare, shown_name},
+    syntax::{ID, Prepared, Sort, Wanted, located, no_table, prepare, shown_name, split_pipe},
     types,
 };
+pub(crate) use memory::{MemoryTables, memory_table};
 
 /// Tables that one statement may open, with those of the saved views that it reads.
 const MAX_TABLES: usize = 300;
+/// What each `|>` adds to the seed. Saved views depend on it.
+const SEED_STEP: u64 = 0x9E37_79B9_7F4A_7C15;
 
 pub(crate) fn check_count(tables: usize) -> Result<()> {
     match tables > MAX_TABLES {
@@ -55,6 +59,8 @@ pub(crate) enum Table {
     Snapshot(usize, Snapshot),
     Feed(Arc<Feed>),
     View(String, Arc<Resolved>),
+    /// The query before `|>`.
+    Earlier(Arc<Resolved>),
 }
 
 impl Table {
@@ -74,7 +80,7 @@ impl Table {
             Self::Feed(feed) => {
                 feed.columns().iter().map(|(column, own)| field(column, own.clone())).collect()
             }
-            Self::View(_, view) => {
+            Self::View(_, view) | Self::Earlier(view) => {
                 let fields = view.plan.schema().fields().iter();
                 let fields = fields
                     .map(|own| Field::new(shown_name(own.name()), own.data_type().clone(), true));
@@ -106,16 +112,26 @@ impl Opened {
         own: usize,
     ) -> BoxFuture<'a, Result<Arc<Resolved>>> {
         async move {
+            let (earlier, query) = split_pipe(query);
+            let (first, seed) = match earlier {
+                Some(earlier) => {
+                    let earlier = self.resolve(context, earlier, own).await?;
+                    // With the same seed, it would draw the same numbers for the same rows.
+                    let seed = earlier.seed.wrapping_add(SEED_STEP);
+                    (Table::Earlier(earlier), seed)
+                }
+                None => (Table::Snapshot(own, context.snapshot.clone()), context.seed),
+            };
             let Prepared { query, tables: wanted, uses_positions, warnings } =
                 prepare(query, context)?;
             self.uses_positions |= uses_positions;
             self.warnings.extend(warnings);
-            let mut tables = vec![Table::Snapshot(own, context.snapshot.clone())];
+            let mut tables = vec![first];
             for wanted in &wanted[1..] {
                 tables.push(self.open(context, wanted).await?);
             }
             let plan = resolve(query, &tables, &context.state)?;
-            let (seed, parameters) = (context.seed, context.parameters.clone());
+            let parameters = context.parameters.clone();
             Ok(Arc::new(Resolved {
                 plan,
                 tables,
@@ -153,6 +169,7 @@ impl Opened {
             Sort::Dataset => return self.version(context, None, wanted).await.map(Some),
             Sort::Place => return self.version(context, Some(name), wanted).await.map(Some),
             Sort::Named => return self.named(context, wanted).await,
+            Sort::Memory => return Ok(context.pins.read_table(name).map(Table::Feed)),
             Sort::File(_) if !wanted.args.is_empty() => {
                 return Err(Error::invalid("a file has no versions, so it takes no AT"));
             }

@@ -1,5 +1,8 @@
 //! A query's result as a source of rows.
 
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchIterator};
 use cenote_dataset::{RowSource, fetch};
 use cenote_format::ErrorKind;
 use cenote_store::block_on;
@@ -88,4 +91,23 @@ fn a_sessions_view_follows_its_seed() {
     let tql = "SELECT RANDOM() AS r LIMIT 1";
     let wanted = format!("r: {}; [0]", show(&values(session, tql).unwrap()[0][0]));
     assert_eq!(read(&block_on(session.query(tql)).unwrap(), &[0]), wanted);
+}
+
+#[test]
+fn a_query_on_a_view_joins_an_arrow_table() {
+    let (ids, weights) = (Int64Array::from(vec![0, 1, 3]), Int64Array::from(vec![10, 11, 13]));
+    let columns: [(_, ArrayRef); 2] = [("_id", Arc::new(ids)), ("weight", Arc::new(weights))];
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    let mut session = Session::new(&pets());
+    let table = RecordBatchIterator::new([Ok(batch.clone())], batch.schema());
+    session.register_table("weights", table).unwrap();
+
+    let tql = "SELECT v WHERE _id BETWEEN ? AND 3 ORDER BY _id DESC";
+    let view = block_on(session.query_with(tql, &[1.into()])).unwrap();
+    let tql = "SELECT v, weight + $1 AS sum FROM dataset JOIN weights USING (_id)";
+    let joined = block_on(session.query_on(&view, tql, &[100.into()])).unwrap();
+    assert_eq!(read(&joined, &[0, 1]), "v: [0,9] [5,6,7]; sum: 113 111; [3, 1]");
+    let first = block_on(joined.query("SELECT sum LIMIT 1")).unwrap();
+    assert_eq!((first.len(), read(&first, &[0]).as_str()), (1, "sum: 113; [3]"));
+    assert!(block_on(first.save("first")).unwrap_err().to_string().contains("\"weights\""));
 }
