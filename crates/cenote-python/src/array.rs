@@ -35,9 +35,15 @@ pub(crate) fn not_numbers(array: &Bound<'_, PyAny>) -> Failure {
 /// Copies an object that is exactly a NumPy array, of one of our dtypes.
 pub(crate) fn plain_tensor(object: &Bound<'_, PyAny>) -> Result<Option<Tensor>> {
     let Ok(array) = object.cast_exact::<PyUntypedArray>() else { return Ok(None) };
-    let own = array.dtype();
-    let dtype = match (own.kind(), own.itemsize()) {
-        _ if own.is_native_byteorder() == Some(false) => return Ok(None),
+    let Some(dtype) = dtype_of(array) else { return Ok(None) };
+    let bytes = to_bytes(&array.call_method0(intern!(object.py(), "tobytes"))?)?;
+    Ok(Some(Tensor::new(dtype, array.shape(), bytes)?))
+}
+
+pub(crate) fn dtype_of(array: &Bound<'_, PyUntypedArray>) -> Option<DType> {
+    let dtype = array.dtype();
+    Some(match (dtype.kind(), dtype.itemsize()) {
+        _ if dtype.is_native_byteorder() == Some(false) => return None,
         (b'b', 1) => DType::Bool,
         (b'u', 1) => DType::U8,
         (b'u', 2) => DType::U16,
@@ -50,10 +56,8 @@ pub(crate) fn plain_tensor(object: &Bound<'_, PyAny>) -> Result<Option<Tensor>> 
         (b'f', 2) => DType::F16,
         (b'f', 4) => DType::F32,
         (b'f', 8) => DType::F64,
-        _ => return Ok(None),
-    };
-    let bytes = to_bytes(&array.call_method0(intern!(object.py(), "tobytes"))?)?;
-    Ok(Some(Tensor::new(dtype, array.shape(), bytes)?))
+        _ => return None,
+    })
 }
 
 /// The content of a `bytes`. A large one is shared, since it never changes.
@@ -136,30 +140,26 @@ impl Literal {
 
 /// Copies a tensor into a new array. NumPy has no `bfloat16`, so that becomes `float32`.
 pub(crate) fn to_array<'py>(py: Python<'py>, tensor: &Tensor) -> Result<Bound<'py, PyAny>> {
-    let dtype = numpy_dtype(tensor.dtype());
-    join(py, std::slice::from_ref(&tensor.cast(dtype)?), tensor.shape(), dtype.name())
+    let dtype = if tensor.dtype() == DType::BF16 { DType::F32 } else { tensor.dtype() };
+    new_array(py, tensor.cast(dtype)?.data(), tensor.shape(), dtype.name())
 }
 
-pub(crate) fn numpy_dtype(dtype: DType) -> DType {
-    if dtype == DType::BF16 { DType::F32 } else { dtype }
-}
-
-/// A new array with the elements of these tensors, end to end.
-pub(crate) fn join<'py>(
+/// An array with a copy of these elements.
+pub(crate) fn new_array<'py>(
     py: Python<'py>,
-    tensors: &[Tensor],
+    data: &[u8],
+    shape: &[usize],
+    dtype: &str,
+) -> Result<Bound<'py, PyAny>> {
+    array_over(PyByteArray::new(py, data).as_any(), shape, dtype)
+}
+
+/// An array whose elements are the bytes of an object.
+pub(crate) fn array_over<'py>(
+    buffer: &Bound<'py, PyAny>,
     shape: &[usize],
     dtype: &str,
 ) -> Result<Bound<'py, PyAny>> {
     static NDARRAY: PyOnceLock<Py<PyType>> = PyOnceLock::new();
-    let size = tensors.iter().map(|tensor| tensor.data().len()).sum();
-    let buffer = PyByteArray::new_with(py, size, |mut rest| {
-        for tensor in tensors {
-            let (own, later) = rest.split_at_mut(tensor.data().len());
-            own.copy_from_slice(tensor.data());
-            rest = later;
-        }
-        Ok(())
-    })?;
-    Ok(NDARRAY.import(py, "numpy", "ndarray")?.call1((shape.to_vec(), dtype, buffer))?)
+    Ok(NDARRAY.import(buffer.py(), "numpy", "ndarray")?.call1((shape, dtype, buffer))?)
 }

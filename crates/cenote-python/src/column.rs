@@ -1,6 +1,6 @@
 //! A column's type and settings.
 
-use cenote::{Codec, Compression, Kind, Metadata, Schema};
+use cenote::{Classes, Codec, Compression, Kind, Metadata, Schema};
 use pyo3::{prelude::*, types::PyType};
 use serde::Deserialize;
 
@@ -28,7 +28,7 @@ struct Settings {
 
 #[pymethods]
 impl Column {
-    /// From what `stored` gave.
+    /// From a pickle.
     #[new]
     fn new(stored: &Bound<'_, PyAny>) -> Result<Self> {
         json::parse(stored).map(Self)
@@ -70,8 +70,9 @@ impl Column {
         self.0.classes().names().collect()
     }
 
+    /// Its settings, without its classes, which may be many.
     fn stored(&self) -> Json {
-        report!(self.0)
+        report!(self.0.clone().with_classes(Classes::default()))
     }
 
     fn named(&self, name: &str) -> Self {
@@ -83,7 +84,7 @@ impl Column {
     }
 
     fn __reduce__<'py>(this: &Bound<'py, Self>) -> (Bound<'py, PyType>, (Json,)) {
-        (this.get_type(), (this.get().stored(),))
+        (this.get_type(), (report!(this.get().0),))
     }
 }
 

@@ -54,7 +54,7 @@ impl Diff {
                 Some(column) => wait(py, snapshot.take(column.name(), &ids))?,
                 None => vec![Value::Null; ids.len()],
             };
-            guarded(|| to_list(py, values, column))
+            guarded(|| to_list(py, [values.into()], column).map(Bound::into_any))
         };
         let (from, to) = (self.0.from(), self.0.to());
         Ok([read(from, self.0.column_before(name))?, read(to, Some(to.schema().column(name)?))?])

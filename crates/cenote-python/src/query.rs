@@ -1,10 +1,16 @@
 //! TQL, with functions written in Python.
 
+use arrow::ipc::reader::StreamReader;
 use cenote::{
-    Error, TensorFunction, Value, fetch,
+    Cells, Error, TensorFunction, Value,
+    arrow::misfit,
+    engine::read_columns,
     tql::{Outcome, split_statements},
 };
-use pyo3::{prelude::*, types::PyTuple};
+use pyo3::{
+    prelude::*,
+    types::{PyList, PyTuple},
+};
 
 use crate::{
     callback::with_python,
@@ -14,6 +20,7 @@ use crate::{
     json::{Json, report},
     reading::{decode_all, to_list},
     rows::Rows,
+    tables::freeze_table,
     value::{to_loose_value, to_python, to_value},
     wait::{apart, wait},
 };
@@ -29,7 +36,7 @@ impl Session {
 }
 
 /// A result's columns, each with its name and its values.
-type Table<'py> = Vec<(String, Bound<'py, PyAny>)>;
+type Table<'py> = Vec<(String, Bound<'py, PyList>)>;
 
 #[pymethods]
 impl Session {
@@ -72,17 +79,33 @@ impl Session {
         guarded(|| Ok(self.0.insert(session).register_function(function)?))
     }
 
+    /// `table` is what `freeze_table` gave.
+    fn register_table(&mut self, name: &str, table: &[u8]) -> Result<()> {
+        let session = self.take()?;
+        guarded(|| {
+            let batches = StreamReader::try_new(table, None).map_err(misfit)?;
+            Ok(self.0.insert(session).register_table(name, batches)?)
+        })
+    }
+
+    /// The rows of a query on the dataset, or on an earlier view.
     fn view(
         &mut self,
         py: Python<'_>,
         tql: String,
         parameters: Vec<Bound<'_, PyAny>>,
+        earlier: Option<PyRef<'_, Rows>>,
     ) -> Result<Rows> {
         let (session, parameters) = (self.take()?, values(&parameters)?);
+        let earlier = earlier.map(|rows| rows.query().cloned()).transpose()?;
         wait(
             py,
             apart(async move {
-                Rows::of_view(session.dataset(), session.query_with(&tql, &parameters).await?).await
+                let view = match earlier {
+                    Some(earlier) => session.query_on(&earlier, &tql, &parameters).await?,
+                    None => session.query_with(&tql, &parameters).await?,
+                };
+                Rows::of_view(session.dataset(), view).await
             }),
         )
     }
@@ -136,7 +159,7 @@ impl Session {
                 "the script has no COMMIT, so its transaction was rolled back",
             ));
         }
-        let convert = |(column, values): (cenote::Column, _)| {
+        let convert = |(column, values): (cenote::Column, Vec<Cells>)| {
             Ok((column.name().to_owned(), to_list(py, values, Some(&column))?))
         };
         let table = guarded(|| table.into_iter().map(convert).collect())?;
@@ -151,18 +174,23 @@ fn values(parameters: &[Bound<'_, PyAny>]) -> Result<Vec<Value>> {
     guarded(|| (1..).zip(parameters).map(value).collect())
 }
 
-async fn collect(mut rows: cenote::tql::Rows) -> cenote::Result<Vec<(cenote::Column, Vec<Value>)>> {
-    let mut table: Vec<_> = rows.schema().iter().map(|own| (own.clone(), Vec::new())).collect();
-    while let Some(batch) = rows.next().await? {
-        for ((column, values), cells) in table.iter_mut().zip(batch) {
-            let (first, name) = (values.len(), column.name());
-            let place = |at| format!("row {}: column {name:?}", first + at);
-            values.extend(decode_all(column.kind(), fetch(&cells).await?, place).await?);
+/// Each column with its batches, decoded.
+async fn collect(mut rows: cenote::tql::Rows) -> cenote::Result<Vec<(cenote::Column, Vec<Cells>)>> {
+    let mut table: Vec<_> =
+        rows.schema().iter().map(|column| (column.clone(), Vec::new())).collect();
+    let mut first = 0;
+    while let Some(located) = rows.next_located().await? {
+        let batch = read_columns(located, |_, cells| Ok(cells)).await?;
+        let count = batch.first().map_or(0, Cells::len) as u64;
+        for ((column, batches), cells) in table.iter_mut().zip(batch) {
+            batches.push(decode_all(column, cells, |at| first + at).await?);
         }
+        first += count;
     }
     Ok(table)
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(freeze_table, module)?)?;
     module.add_class::<Session>()
 }

@@ -3,26 +3,35 @@
 use std::sync::Arc;
 
 use cenote::{
-    Content, DType, Error, IntoRowSource, RowSource, Value, View, engine::locate_column, fetch,
+    Cells, Content, DType, Error, IntoRowSource, RowSource, View,
+    engine::{Located, Scan, locate_column, read_columns},
 };
-use futures::future::try_join_all;
-use pyo3::prelude::*;
+use futures::{TryStreamExt, future::try_join_all};
+use pyo3::{
+    prelude::*,
+    types::{PyCapsule, PyList},
+};
 
 use crate::{
-    arrow_stream::Batches,
+    arrow_stream::{Batches, CAPSULE},
     cell::Cell,
     column::Column,
     dataset::Dataset,
     error::{Result, guarded},
     json::{Json, report},
+    positions::{Picked, Positions},
     preview,
-    reading::{decode_all, to_batch, to_list},
+    reading::{decode_all, to_list},
+    stack::{Stack, Stacked},
+    tables::read_as_in_files,
     wait::wait,
 };
 
 pub(crate) const ID: &str = "_id";
 /// About the most bytes that one read decodes, unless a single row is larger.
 const READ_BYTES: u64 = 64 << 20;
+/// A smaller read is not worth a change of thread.
+const PARALLEL_BYTES: u64 = 256 << 10;
 
 #[pyclass(frozen, module = "cenote._cenote")]
 pub(crate) struct Rows {
@@ -61,7 +70,7 @@ impl Rows {
         self.view.as_ref()
     }
 
-    fn query(&self) -> cenote::Result<&View> {
+    pub(crate) fn query(&self) -> cenote::Result<&View> {
         self.view().ok_or_else(|| Error::invalid("these are not the rows of a query"))
     }
 
@@ -72,42 +81,87 @@ impl Rows {
         }
     }
 
-    async fn locate(&self, name: &str, positions: &[u64]) -> cenote::Result<Vec<cenote::Cell>> {
-        locate_column(&*self.source, name, &positions.into(), READ_BYTES).await?.into_cells()
+    fn columns_named(&self, names: &[String]) -> cenote::Result<Vec<cenote::Column>> {
+        names.iter().map(|name| self.column_or_id(name)).collect()
     }
 
-    /// The values of as many of the first positions as fit [`READ_BYTES`].
-    async fn values(
+    /// The cells of as many of the first positions as fit [`READ_BYTES`].
+    async fn read_first(
         &self,
-        positions: &[u64],
+        positions: &Positions,
         columns: &[cenote::Column],
         decode: bool,
-    ) -> cenote::Result<Vec<Vec<Value>>> {
-        let locating = columns.iter().map(|column| self.locate(column.name(), positions));
-        let cells = try_join_all(locating.collect::<Vec<_>>()).await?;
-        let size = |cell: &cenote::Cell| {
-            let decoded = cell.form().filter(|_| decode).map_or(0, |form| form.decoded_size());
-            cell.size().max(decoded as u64)
+    ) -> cenote::Result<Vec<Cells>> {
+        let runs = positions.runs();
+        let locating = columns
+            .iter()
+            .map(|column| locate_column(&*self.source, column.name(), &runs, READ_BYTES));
+        let mut located = try_join_all(locating.collect::<Vec<_>>()).await?;
+        let mut rows = Located::rows_within(&located, READ_BYTES);
+        if decode && rows > 1 {
+            rows = rows_within_decoded(columns, &located, rows)?;
+        }
+        let located: Vec<_> = located.iter_mut().map(|column| column.split_to(rows)).collect();
+        let read = if rows > 1 && located.iter().map(Located::size).sum::<u64>() > PARALLEL_BYTES {
+            read_columns(located, |_, cells| Ok(cells)).await?
+        } else {
+            try_join_all(located.into_iter().map(Located::read).collect::<Vec<_>>()).await?
         };
-        let (located, mut rows, mut bytes) = (cells.iter().map(Vec::len).min(), 0, 0u64);
-        while rows < located.unwrap_or(0) && bytes < READ_BYTES {
-            bytes = cells.iter().map(|cells| size(&cells[rows])).fold(bytes, u64::saturating_add);
-            rows += 1;
+        if !decode {
+            return Ok(read);
         }
-        let mut reads = Vec::new();
-        for (column, cells) in columns.iter().zip(&cells) {
-            reads.push(async move {
-                let values = fetch(&cells[..rows]).await?;
-                let place =
-                    |at: usize| format!("row {}: column {:?}", positions[at], column.name());
-                match decode && column.kind().content() == Content::Media {
-                    true => decode_all(column.kind(), values, place).await,
-                    false => Ok(values),
-                }
-            });
+        let mut decoding = Vec::new();
+        for (column, cells) in columns.iter().zip(read) {
+            decoding.push(decode_all(column, cells, |at| positions.get(at)));
         }
-        try_join_all(reads).await
+        try_join_all(decoding).await
     }
+
+    async fn read_all(
+        &self,
+        positions: Positions,
+        columns: Vec<cenote::Column>,
+        decode: bool,
+    ) -> cenote::Result<Vec<Stack>> {
+        let picked = Arc::new(Picked { source: self.source(), positions });
+        let scan = Scan::new(picked.clone(), columns.iter().map(cenote::Column::name));
+        let mut batches = scan.read(|_, cells| Ok(cells));
+        let mut stacks: Vec<_> =
+            columns.into_iter().map(|column| Stack::new(column, picked.len() as usize)).collect();
+        while let Some((indexes, batch)) = batches.try_next().await? {
+            for (stack, mut cells) in stacks.iter_mut().zip(batch) {
+                if decode {
+                    let row_of = |at| picked.positions.get(indexes.start + at);
+                    cells = decode_all(stack.column(), cells, row_of).await?;
+                }
+                stack.push(cells)?;
+            }
+        }
+        Ok(stacks)
+    }
+}
+
+/// How many of the first `rows` fit [`READ_BYTES`] once their media are decoded. It is at least 1.
+fn rows_within_decoded(
+    columns: &[cenote::Column],
+    located: &[Located],
+    rows: usize,
+) -> cenote::Result<usize> {
+    let mut sizes = vec![0u64; rows];
+    for (column, located) in columns.iter().zip(located) {
+        if column.kind().content() == Content::Media {
+            for (size, cell) in sizes.iter_mut().zip(located.clone().into_cells()?) {
+                *size =
+                    size.saturating_add(cell.form().map_or(0, |form| form.decoded_size() as u64));
+            }
+        }
+    }
+    let mut bytes = 0u64;
+    let fills = |size: &u64| {
+        bytes = bytes.saturating_add(*size);
+        bytes >= READ_BYTES
+    };
+    Ok(sizes.iter().position(fills).map_or(rows, |last| last + 1))
 }
 
 #[pymethods]
@@ -145,36 +199,54 @@ impl Rows {
         (origin.query, origin.seed)
     }
 
+    fn tql(&self) -> Result<String> {
+        Ok(self.query()?.tql())
+    }
+
     fn without_secrets(&self, text: &str) -> Result<String> {
         Ok(self.query()?.without_secrets(text))
     }
 
-    /// A list, or with `stack` if possible an array, for each column. It may hold only the first of
-    /// the rows, but at least one.
-    fn read<'py>(
+    /// A list for each column. It may hold only the first of the rows, but at least one.
+    fn read_lists<'py>(
         &self,
-        py: Python<'py>,
-        positions: Vec<u64>,
+        positions: &Bound<'py, PyAny>,
         names: Vec<String>,
         decode: bool,
-        stack: bool,
-    ) -> Result<Vec<Bound<'py, PyAny>>> {
-        let columns = names.iter().map(|name| self.column_or_id(name));
-        let columns = columns.collect::<cenote::Result<Vec<_>>>()?;
-        let values = match positions.is_empty() {
-            true => vec![Vec::new(); columns.len()],
-            false => wait(py, self.values(&positions, &columns, decode))?,
-        };
-        let convert = |(values, column)| match stack {
-            true => to_batch(py, values, column),
-            false => to_list(py, values, Some(column)),
-        };
-        guarded(|| values.into_iter().zip(&columns).map(convert).collect())
+    ) -> Result<Vec<Bound<'py, PyList>>> {
+        let (py, columns) = (positions.py(), self.columns_named(&names)?);
+        let read = wait(py, self.read_first(&Positions::new(positions)?, &columns, decode))?;
+        let convert = |(cells, column)| to_list(py, [cells], Some(column));
+        guarded(|| read.into_iter().zip(&columns).map(convert).collect())
+    }
+
+    /// All these rows of each column.
+    fn read_stacked<'py>(
+        &self,
+        positions: &Bound<'py, PyAny>,
+        names: Vec<String>,
+        decode: bool,
+    ) -> Result<Vec<Stacked<'py>>> {
+        let (py, columns) = (positions.py(), self.columns_named(&names)?);
+        let stacks = wait(py, self.read_all(Positions::new(positions)?, columns, decode))?;
+        guarded(|| stacks.into_iter().map(|stack| stack.finish(py)).collect())
+    }
+
+    /// An Arrow stream of all rows, in the types of a Parquet file. They are read now.
+    fn read_as_in_files<'py>(
+        &self,
+        py: Python<'py>,
+        names: Vec<String>,
+    ) -> Result<Bound<'py, PyCapsule>> {
+        let stream = wait(py, read_as_in_files(self.source(), self.columns_named(&names)?))?;
+        Ok(PyCapsule::new_with_value(py, stream, CAPSULE)?)
     }
 
     /// The cells of the first of these rows, but at least one.
-    fn cells(&self, py: Python<'_>, name: &str, positions: Vec<u64>) -> Result<Vec<Cell>> {
-        Ok(wait(py, self.locate(name, &positions))?.into_iter().map(Cell).collect())
+    fn cells(&self, name: &str, positions: &Bound<'_, PyAny>) -> Result<Vec<Cell>> {
+        let runs = Positions::new(positions)?.runs();
+        let located = wait(positions.py(), locate_column(&*self.source, name, &runs, READ_BYTES))?;
+        Ok(located.into_cells()?.into_iter().map(Cell).collect())
     }
 
     /// With `at_once`, all rows are read now, so that an error is raised as ours.

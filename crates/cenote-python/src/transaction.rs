@@ -6,21 +6,18 @@ use std::{
     thread::{self, ThreadId},
 };
 
-use cenote::{Error, RowId, Schema, Staged, Value, engine::admit_row};
+use cenote::{Cells, Error, ErrorPlace, RowId, Schema, Staged};
 use pyo3::prelude::*;
 
 use crate::{
     array::to_tensor,
+    batch::{Batch, Columns, next_rows},
     column::Column,
     error::{Failure, Result, guarded},
     json::{self, Json, report},
-    value::to_row,
+    positions::numbers,
     wait::{SIGNAL_CHECK, wait, wait_with},
 };
-
-/// Rows are converted with the GIL, and then written without it, this many or this large at a time.
-const BATCH_ROWS: usize = 4096;
-const BATCH_BYTES: usize = 32 << 20;
 
 #[pyclass(frozen, module = "cenote._cenote")]
 pub(crate) struct Transaction {
@@ -62,9 +59,6 @@ impl Drop for Loan<'_> {
 fn ended() -> Failure {
     Failure::invalid("the transaction has ended")
 }
-
-/// A row's id if it is an update, and its cells.
-type Change = (Option<RowId>, Vec<(String, Value)>);
 
 impl Transaction {
     pub(crate) fn new(tx: cenote::Transaction) -> Self {
@@ -138,6 +132,32 @@ impl Transaction {
         guarded(|| work(loan.tx()?))
     }
 
+    /// Writes batches to the rows with these ids, or with none appends them. Errors count rows from
+    /// `first`. It gives the ids of the new rows, which follow one another.
+    fn write(
+        &self,
+        py: Python<'_>,
+        ids: Option<&Bound<'_, PyAny>>,
+        first: u64,
+        mut next_batch: impl FnMut(&Schema) -> Result<Batch>,
+    ) -> Result<(u64, u64)> {
+        let ids = ids.map(row_ids).transpose()?;
+        let mut loan = self.borrow(false)?;
+        let mut written = Written::default();
+        let result = guarded(|| {
+            loop {
+                let batch = next_batch(loan.tx()?.schema())?;
+                if batch.is_end() {
+                    return Ok((written.end.saturating_sub(written.rows as u64), written.end));
+                }
+                let ids = ids.as_ref().map(|ids| &ids[written.rows..]);
+                wait(py, write_batch(loan.tx()?, batch, ids, first, &mut written))?;
+            }
+        });
+        loan.is_spoiled = result.is_err() && written.rows > 0;
+        result
+    }
+
     fn end(&self, even_spoiled: bool) -> Result<cenote::Transaction> {
         self.borrow(even_spoiled)?.tx.take().map(|tx| *tx).ok_or_else(ended)
     }
@@ -155,91 +175,73 @@ impl Drop for Transaction {
     }
 }
 
-fn place(id: Option<RowId>, number: usize) -> String {
-    id.map_or_else(|| format!("row {number}"), |id| format!("the row with the _id {id}"))
+fn row_ids(array: &Bound<'_, PyAny>) -> Result<Vec<RowId>> {
+    Ok(numbers(array)?.into_iter().map(RowId).collect())
 }
 
-/// The next rows of an iterator. `first` is the number of the first.
-fn next_batch<'py>(
-    rows: &mut impl Iterator<Item = PyResult<Bound<'py, PyAny>>>,
-    ids: &mut impl Iterator<Item = u64>,
-    schema: &Schema,
-    first: usize,
-) -> Result<Vec<Change>> {
-    let (mut batch, mut bytes) = (Vec::new(), 0);
-    while batch.len() < BATCH_ROWS
-        && bytes < BATCH_BYTES
-        && let Some(row) = rows.next()
-    {
-        let (row, id) = (row?, ids.next().map(RowId));
-        row.py().check_signals()?;
-        let cells =
-            to_row(&row, schema).map_err(|error| error.within(place(id, first + batch.len())))?;
-        bytes += cells.iter().map(|(_, value)| value.size()).sum::<usize>();
-        batch.push((id, cells));
-    }
-    Ok(batch)
+/// What one call has written so far.
+#[derive(Default)]
+struct Written {
+    rows: usize,
+    /// The id after that of its last new row.
+    end: u64,
 }
 
-/// Checks all the rows, and only then writes them. It adds the ids of new ones to `added`.
+/// Checks all the rows, and only then writes them. `ids` starts with those of the rows to update.
 async fn write_batch(
     tx: &mut cenote::Transaction,
-    batch: Vec<Change>,
-    first: usize,
-    has_written: &mut bool,
-    added: &mut Vec<u64>,
+    batch: Batch,
+    mut ids: Option<&[RowId]>,
+    first: u64,
+    written: &mut Written,
 ) -> cenote::Result<()> {
-    let mut admitted = Vec::new();
-    for (number, (id, cells)) in (first..).zip(batch) {
-        tokio::task::consume_budget().await;
-        if let Some(id) = id {
-            tx.update(id, Vec::<(String, Value)>::new()).await?;
-        }
-        let values =
-            admit_row(tx.schema(), cells).map_err(|error| error.within(place(id, number)))?;
-        let named = tx.schema().columns().iter().zip(values);
-        let named = named.filter_map(|(column, value)| Some((column.name().to_owned(), value?)));
-        admitted.push((number, id, named.collect::<Vec<_>>()));
+    let place = |row: u64| match ids {
+        Some(ids) => Some(ErrorPlace::RowId(ids[row as usize])),
+        None => Some(ErrorPlace::Row(first + written.rows as u64 + row)),
+    };
+    let rows = batch.rows;
+    let parts = batch.admit(tx.schema()).map_err(|error| error.map_row(place))?;
+    if let Some(ids) = ids.filter(|_| parts.len() > 1) {
+        // No part is written unless every row exists.
+        tx.update_columns(&ids[..rows], Vec::<(String, Cells)>::new()).await?;
     }
-    for (number, id, cells) in admitted {
-        tokio::task::consume_budget().await;
-        let written = match id {
-            Some(id) => tx.update(id, cells).await,
-            None => tx.append(cells).await.map(|id| added.push(id.0)),
-        };
-        written.map_err(|error| error.within(place(id, number)))?;
-        *has_written = true;
+    for part in parts {
+        let rows = part.rows();
+        match ids.as_mut().and_then(|ids| ids.split_off(..rows)) {
+            Some(ids) => tx.update_admitted(ids, part).await?,
+            None => written.end = tx.append_admitted(part).await?.end,
+        }
+        written.rows += rows;
     }
     Ok(())
 }
 
 #[pymethods]
 impl Transaction {
-    /// Updates the rows with these ids, or with none appends. Errors count rows from `first`.
-    /// It gives the ids of the new rows, which follow one another.
-    fn write(&self, rows: &Bound<'_, PyAny>, ids: Vec<u64>, first: usize) -> Result<(u64, u64)> {
-        let (py, mut rows, mut ids) = (rows.py(), rows.try_iter()?, ids.into_iter());
-        let (mut loan, mut has_written) = (self.borrow(false)?, false);
-        let result = guarded(|| {
-            let (mut number, mut start, mut count) = (first, None, 0);
-            loop {
-                let batch = next_batch(&mut rows, &mut ids, loan.tx()?.schema(), number)?;
-                let (length, mut added) = (batch.len(), Vec::new());
-                if length == 0 {
-                    let start = start.unwrap_or(0);
-                    return Ok((start, start + count));
-                }
-                wait(py, write_batch(loan.tx()?, batch, number, &mut has_written, &mut added))?;
-                start = start.or(added.first().copied());
-                (number, count) = (number + length, count + added.len() as u64);
-            }
-        });
-        loan.is_spoiled = result.is_err() && has_written;
-        result
+    fn write_rows(
+        &self,
+        rows: &Bound<'_, PyAny>,
+        ids: Option<&Bound<'_, PyAny>>,
+        first: u64,
+    ) -> Result<(u64, u64)> {
+        let mut mappings = rows.try_iter()?;
+        self.write(rows.py(), ids, first, |schema| next_rows(&mut mappings, schema))
     }
 
-    fn delete(&self, py: Python<'_>, ids: Vec<u64>) -> Result<()> {
-        self.with(py, async |tx| tx.delete(ids.into_iter().map(RowId)).await)
+    fn write_columns<'py>(
+        &self,
+        py: Python<'py>,
+        columns: Vec<(String, Bound<'py, PyAny>)>,
+        rows: usize,
+        ids: Option<&Bound<'py, PyAny>>,
+    ) -> Result<(u64, u64)> {
+        let mut columns = self.edit(|tx| Columns::new(columns, rows, tx.schema()))?;
+        self.write(py, ids, 0, |schema| columns.next_batch(py, schema))
+    }
+
+    fn delete(&self, py: Python<'_>, ids: &Bound<'_, PyAny>) -> Result<()> {
+        let ids = row_ids(ids)?;
+        self.with(py, async |tx| tx.delete(ids).await)
     }
 
     fn write_zeros(
@@ -267,6 +269,10 @@ impl Transaction {
 
     fn columns(&self) -> Result<Vec<Column>> {
         self.edit(|tx| Ok(Column::all_of(tx.schema())))
+    }
+
+    fn column(&self, name: &str) -> Result<Option<Column>> {
+        self.edit(|tx| Ok(tx.schema().get(name).cloned().map(Column)))
     }
 
     fn add_column(&self, column: &Column) -> Result<()> {

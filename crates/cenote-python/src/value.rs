@@ -1,8 +1,7 @@
 //! Python's objects as the values of cells.
 
-use cenote::{Column, Content, DType, Error, Kind, Schema, Tensor, Value};
+use cenote::{Column, Content, DType, Error, Kind, Tensor, Value};
 use pyo3::{
-    intern,
     prelude::*,
     types::{PyBytes, PyFloat, PyInt, PyString},
 };
@@ -19,29 +18,12 @@ use crate::{
 /// and an array keeps its own.
 pub(crate) fn to_value(object: &Bound<'_, PyAny>, column: &Column) -> Result<Value> {
     convert(object, Some(column), column.nesting())
-        .map_err(|failure| failure.within(format_args!("column {:?}", column.name())))
+        .map_err(|failure| Error::from(failure).in_column(column.name()).into())
 }
 
 /// A value for no column in particular.
 pub(crate) fn to_loose_value(object: &Bound<'_, PyAny>) -> Result<Value> {
     convert(object, None, 0)
-}
-
-/// The cells of a mapping. An `_id` is left out, so that a row that was read can be written.
-pub(crate) fn to_row(row: &Bound<'_, PyAny>, schema: &Schema) -> Result<Vec<(String, Value)>> {
-    let Ok(items) = row.getattr(intern!(row.py(), "items")) else {
-        let given = row.get_type().name()?;
-        return Err(Failure::invalid(format!("a row is a dict of values by column, not {given}")));
-    };
-    let mut cells = Vec::new();
-    for item in items.call0()?.try_iter()? {
-        let (name, object): (String, Bound<'_, PyAny>) = item?.extract()?;
-        if name != "_id" {
-            let value = to_value(&object, schema.column(&name)?)?;
-            cells.push((name, value));
-        }
-    }
-    Ok(cells)
 }
 
 fn convert(object: &Bound<'_, PyAny>, column: Option<&Column>, nesting: usize) -> Result<Value> {

@@ -123,7 +123,7 @@ def test_a_wrong_value_is_refused_by_its_column_and_row(column, value, cause):
             tx.extend([{}, {}, {"x": value}])
         tx.append({})
     assert len(ds) == 1
-    with pytest.raises(cenote.InvalidInputError, match='^the row with the _id 0: column "x"'):
+    with pytest.raises(cenote.InvalidInputError, match='^the row with _id 0: column "x"'):
         ds.transaction().update(0, {"x": value})
 
 

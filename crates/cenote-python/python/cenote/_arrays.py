@@ -31,16 +31,18 @@ def as_array(value: Any) -> NDArray[Any]:
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
-def as_ids(ids: Any) -> tuple[list[int], bool]:
-    """Row ids as a list, and whether they were given as a single one."""
+def as_ids(ids: Any) -> tuple[NDArray[np.uint64], bool]:
+    """Row ids as an array, and whether they were given as a single one."""
     array = as_array(ids) if is_array(ids) else np.asarray(_listed(ids))
     if array.size and (array.dtype.kind not in "iu" or array.ndim > 1 or array.min() < 0):
         raise InvalidInputError(
             f"an _id is a whole number from 0, and these are {array.dtype} of shape {array.shape}"
             + (" with a negative one" if array.dtype.kind == "i" and array.ndim < 2 else "")
         )
-    return array.reshape(-1).tolist(), array.ndim == 0
+    return array.reshape(-1).astype(np.uint64), array.ndim == 0
 
 
 def _listed(ids: Any) -> Any:
+    if isinstance(ids, range):
+        return np.arange(ids.start, ids.stop, ids.step)
     return list(ids) if hasattr(ids, "__iter__") else ids

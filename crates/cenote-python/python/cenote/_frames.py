@@ -1,12 +1,14 @@
-"""Rows as a pandas DataFrame."""
+"""Rows as a pandas DataFrame, and other libraries' tables for a query to read."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cenote import _cenote
 from cenote._columns import Column
-from cenote._positions import read_columns
+from cenote._errors import InvalidInputError
+from cenote._positions import Stacked, gathered, names_with_selected_id
 
 if TYPE_CHECKING:
     import pandas
@@ -15,24 +17,25 @@ if TYPE_CHECKING:
 def to_pandas(rows: _cenote.Rows, decode: bool) -> "pandas.DataFrame":
     import pandas
 
-    names = rows.names()
-    if (at := rows.selected_id()) is not None:
-        names.insert(at, "_id")
-    columns = read_columns(rows, range(len(rows)), names, decode) if names else {}
-    series = {name: _series(Column._of(rows.column(name)), own) for name, own in columns.items()}
-    return pandas.DataFrame(series, index=pandas.RangeIndex(len(rows)))
+    names = names_with_selected_id(rows)
+    columns = rows.read_stacked(range(len(rows)), names, decode)
+    series = {
+        name: _series(Column._of(rows.column(name)), stacked)
+        for name, stacked in zip(names, columns, strict=True)
+    }
+    return pandas.DataFrame(series, index=pandas.RangeIndex(len(rows)), copy=False)
 
 
-def _series(column: Column, values: Any) -> Any:
+def _series(column: Column, stacked: Stacked) -> Any:
     import pandas
 
     kind = column.kind if not column._stored.get("nesting") else None
-    if kind == "text":
-        return pandas.Series(values, dtype=None if any(values) else object)
-    numbers = _numbers(column, values) if kind not in (None, "json", "bytes") else None
+    numbers = _numbers(column, stacked) if kind not in (None, "text", "json", "bytes") else None
     if numbers is None:
-        objects = np.fromiter(values, dtype=object, count=len(values))
-        return pandas.Series(objects, dtype=object)
+        values = gathered(stacked)
+        if kind == "text":
+            return pandas.Series(values, dtype=None if any(values) else object)
+        return pandas.Series(np.fromiter(values, dtype=object, count=len(values)), dtype=object)
     array, nulls = numbers
     if kind == "label":
         return pandas.Categorical.from_codes(np.where(nulls, -1, array), column.classes)
@@ -47,17 +50,42 @@ def _series(column: Column, values: Any) -> Any:
     return masked(array, nulls)
 
 
-def _numbers(column: Column, values: Any) -> tuple[Any, Any] | None:
-    """The values and their nulls as arrays, if each is a single number."""
-    if isinstance(values, np.ndarray):
-        return (values, np.zeros(len(values), bool)) if values.ndim == 1 else None
-    present = [value for value in values if value is not None]
-    if not all(isinstance(value, np.generic) for value in present):
+def _numbers(column: Column, stacked: Stacked) -> tuple[Any, Any] | None:
+    """A number for each row and which rows are null, if each value is a single number."""
+    present, nulls, rest = stacked
+    if present is None and column.shape == ():
+        usual = {"timestamp": "datetime64[us]", "label": "int64"}.get(column.kind, column.dtype)
+        present = np.zeros(0, "float32" if usual == "bfloat16" else usual)
+    if rest or present is None or present.ndim > 1:
         return None
-    if not present and column.shape != ():
-        return None
-    usual = {"timestamp": "datetime64[us]", "label": "int64"}.get(column.kind, column.dtype)
-    nulls = np.array([value is None for value in values], bool)
-    array = np.zeros(len(values), "float32" if usual == "bfloat16" else usual)
+    if nulls is None:
+        return present, np.zeros(len(present), bool)
+    array = np.zeros(len(nulls), present.dtype)
     array[~nulls] = present
     return array, nulls
+
+
+def frozen_tables(tables: Mapping[str, Any] | None) -> dict[str, bytes]:
+    """A copy of each table, as `Session.register_table` takes it."""
+    if tables is None:
+        return {}
+    if not isinstance(tables, Mapping) or not all(isinstance(name, str) for name in tables):
+        raise InvalidInputError('tables takes a dict by name, as in {"scores": frame}')
+    if len({name.lower() for name in tables}) < len(tables):
+        raise InvalidInputError(f"the names of tables must differ in more than case: {[*tables]}")
+    return {name: _frozen(name, table) for name, table in tables.items()}
+
+
+def _frozen(name: str, table: Any) -> bytes:
+    if not hasattr(table, "__arrow_c_stream__"):
+        raise InvalidInputError(
+            f"the table {name!r} is a {type(table).__name__}; give a DataFrame or an Arrow table"
+        )
+    if hasattr(table, "reset_index") and hasattr(table, "columns"):
+        # Of pandas' index, the levels that have names of their own are columns.
+        named = [level for level in table.index.names if level not in [None, *table.columns]]
+        table = (table.reset_index(named) if named else table).reset_index(drop=True)
+    try:
+        return _cenote.freeze_table(table.__arrow_c_stream__())
+    except (TypeError, ValueError) as error:
+        raise InvalidInputError(f"the table {name!r} has no form in Arrow: {error}") from error

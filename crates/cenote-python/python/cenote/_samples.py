@@ -11,7 +11,7 @@ from cenote import _regions
 from cenote._columns import Column, described
 from cenote._display import count
 from cenote._errors import InvalidInputError
-from cenote._positions import Positions, joined, pieces, read_columns, select
+from cenote._positions import Positions, joined, many, pieces, read_columns, select
 from cenote._reports import amended
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class Samples:
     def form(self, position: SupportsIndex) -> Form | None:
         """What is known of a sample without reading it, or None if it is null."""
         at = range(len(self))[position]
-        form = self._table._rows().cells(self._name, [at])[0].form()
+        form = self._table._rows().cells(self._name, many(at))[0].form()
         return Form(**amended(form, shape=tuple(form["shape"]))) if form else None
 
     def __len__(self) -> int:
@@ -82,8 +82,9 @@ class Samples:
             rest.insert(0, ...)
         picked = select(first, len(self))
         if isinstance(picked, int):
-            return next(self._parts([picked], tuple(rest)) if rest else self._values([picked]))
-        if not rest or not picked:
+            one = many(picked)
+            return next(self._parts(one, tuple(rest)) if rest else self._values(one))
+        if not rest or len(picked) == 0:
             whole = read_columns(self._table._rows(), picked, [self._name], self._decode)[
                 self._name
             ]
@@ -109,7 +110,7 @@ class Samples:
 
     def _values(self, positions: Positions) -> Iterator[Any]:
         rows = self._table._rows()
-        for (values,) in pieces(rows, positions, [self._name], self._decode, stack=False):
+        for (values,) in pieces(rows, positions, [self._name], self._decode):
             yield from values
 
     def _parts(self, positions: Positions, key: tuple[Any, ...]) -> Iterator[Any]:
@@ -119,7 +120,7 @@ class Samples:
             return
         start = 0
         while start < len(positions):
-            cells = self._table._rows().cells(self._name, list(positions[start : start + 256]))
+            cells = self._table._rows().cells(self._name, positions[start : start + 256])
             for cell in cells:
                 form = cell.form()
                 yield _regions.read(cell, form["shape"], key) if form else None

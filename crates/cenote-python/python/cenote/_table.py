@@ -1,8 +1,9 @@
 """What datasets and views have in common: rows to index, convert and write elsewhere."""
 
+import operator
 import os
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeAlias, overload
 
 from numpy.typing import NDArray
@@ -10,20 +11,23 @@ from numpy.typing import NDArray
 from cenote import _cenote
 from cenote._columns import Column, described, listed, schema_of
 from cenote._display import Shown, count, grid, html_grid
-from cenote._errors import Error, warn_all
+from cenote._errors import Error, InvalidInputError, warn_all
 from cenote._frames import to_pandas
+from cenote._huggingface import to_huggingface
 from cenote._place import Location, Settings, place
-from cenote._positions import read_columns, read_rows, select
+from cenote._positions import many, names_with_selected_id, read_columns, read_rows, select
 from cenote._reports import Commit, ExportReport, commit_of
 from cenote._samples import Samples
 from cenote._training import Trainable
 from cenote._viewer import Viewer
 
 if TYPE_CHECKING:
+    import datasets
     import pandas
     import pyarrow
 
     from cenote._dataset import Dataset
+    from cenote._view import View
 
 Index: TypeAlias = SupportsIndex | slice | Sequence[int] | NDArray[Any]
 Progress: TypeAlias = Callable[[int, int | None, int], object]
@@ -51,6 +55,47 @@ class Table(Trainable, Shown):
     @abstractmethod
     def _provenance(self) -> dict[str, Any]:
         """What `reopen` needs beside a loader's state."""
+
+    @abstractmethod
+    def query(
+        self, tql: str, parameters: Iterable[Any] = (), *, tables: Mapping[str, Any] | None = None
+    ) -> "View":
+        """The rows of one `SELECT`, in which `dataset` means these rows."""
+
+    def head(self, rows: int = 5) -> "View":
+        """A view of the first rows."""
+        if operator.index(rows) < 0:
+            raise InvalidInputError(f"head takes a number of rows from 0, not {rows}")
+        return self.query(f"SELECT {self._all_columns()} LIMIT {min(int(rows), 2**63 - 1)}")
+
+    def filter(self, condition: str, parameters: Iterable[Any] = ()) -> "View":
+        """A view of the rows that meet a condition in TQL, as in `filter("score > ?", [0.5])`."""
+        if not isinstance(condition, str):
+            raise InvalidInputError(
+                f'a condition is TQL, as in "score > 0.5", not {type(condition).__name__}; '
+                "register_function lets it call Python, and ds[mask] takes a mask"
+            )
+        return self.query(f"SELECT {self._all_columns()} WHERE {condition}", parameters)
+
+    def select(self, *columns: str | Iterable[str]) -> "View":
+        """A view of some columns. Each is a column's name, or else an expression in TQL."""
+        items = [
+            item
+            for given in columns
+            for item in ([given] if isinstance(given, str) else listed(given, "select"))
+        ]
+        if not items or not all(isinstance(item, str) for item in items):
+            raise InvalidInputError(f"select takes names or expressions as text, not {items!r}")
+        names = set(self.columns)
+        items = [quoted(item) if item in names else _closed(item) for item in items]
+        return self.query(f"SELECT {', '.join(items)}")
+
+    def _all_columns(self) -> str:
+        """`*`, with `_id` where a query selected it."""
+        names = names_with_selected_id(self._rows())
+        if "_id" not in names:
+            return "*"
+        return "_id, *" if names[0] == "_id" else ", ".join(map(quoted, names))
 
     @property
     def location(self) -> str:
@@ -108,7 +153,7 @@ class Table(Trainable, Shown):
         rows = self._rows()
         picked, names = select(key, len(rows)), ["_id", *rows.names()]
         if isinstance(picked, int):
-            return next(read_rows(rows, [picked], names, decode=True))
+            return next(read_rows(rows, many(picked), names, decode=True))
         return read_columns(rows, picked, names, decode=True)
 
     def __getitems__(self, positions: Sequence[int]) -> list[dict[str, Any]]:
@@ -124,7 +169,7 @@ class Table(Trainable, Shown):
         rows = self._rows()
         picked = select(positions, len(rows))
         names = ["_id", *(rows.names() if columns is None else listed(columns, "columns"))]
-        return list(read_rows(rows, [picked] if isinstance(picked, int) else picked, names, decode))
+        return list(read_rows(rows, many(picked), names, decode))
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """Streams the rows to pyarrow, Polars, DuckDB and whatever else takes Arrow's C streams."""
@@ -142,6 +187,14 @@ class Table(Trainable, Shown):
         With `decode`, files are arrays too.
         """
         return to_pandas(self._rows(), decode)
+
+    def to_huggingface(self) -> "datasets.Dataset":
+        """All rows as a Hugging Face `Dataset` in memory.
+
+        Images and masks, audio, video and labels get the features `Image`, `Audio`, `Video` and
+        `ClassLabel`. Files keep their bytes, and tensors are nested lists.
+        """
+        return to_huggingface(self._rows())
 
     def export(
         self,
@@ -205,3 +258,13 @@ class Table(Trainable, Shown):
             first, title = [], f"{title}; its rows cannot be shown: {error}"
         cells = [[picture or text for text, picture in line[: len(types) + 1]] for line in first]
         return html_grid(title, [["_id", *types], ["", *types.values()], *cells], headers=2)
+
+
+def quoted(name: str) -> str:
+    """A name in TQL, whatever letters it has."""
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _closed(expression: str) -> str:
+    """The same, with the end of a comment that would hide what follows."""
+    return f"{expression}\n" if "--" in expression else expression

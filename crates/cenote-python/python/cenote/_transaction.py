@@ -1,20 +1,17 @@
 """Changes that become one commit."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
-from itertools import repeat
+from collections.abc import Iterable, Mapping, Sequence
 from types import TracebackType
 from typing import Any, Self
 
 from numpy.typing import ArrayLike, DTypeLike
 
 from cenote import _cenote
-from cenote._arrays import as_array, as_ids, is_array
-from cenote._classes import carrier
+from cenote._arrays import as_ids
 from cenote._columns import Column, dtype_name, listed, native_column, schema_of
-from cenote._errors import InvalidInputError
 from cenote._reports import Commit, commit_of
-from cenote._samples import Samples
 from cenote._table import Table
+from cenote._values import by_column
 
 
 class Transaction:
@@ -41,13 +38,17 @@ class Transaction:
         """The columns' types, with this transaction's changes."""
         return schema_of(self._native.columns())
 
+    def _type_of(self, name: str) -> Column | None:
+        native = self._native.column(name)
+        return None if native is None else Column._of(native)
+
     def append(self, row: Mapping[str, Any]) -> int:
         """Adds a row, and gives the id that it has until the commit. Other columns are null.
 
         An array must have its column's dtype; Python's numbers and lists are converted if they fit.
         A file is given as a `Path`, as bytes or as a `Link`, and a class by name or number.
         """
-        id, _ = self._native.write([row], [], self._appended)
+        id, _ = self._native.write_rows([row], None, self._appended)
         self._appended += 1
         return id
 
@@ -57,10 +58,11 @@ class Transaction:
         Labels from a dataset, a view or one of their columns keep their classes' names.
         """
         if isinstance(rows, Table):
-            rows = {name: rows[name] for name in rows.schema}
+            rows = {name: rows[name] for name in rows.columns}
         if hasattr(rows, "items"):
-            rows = _by_row(rows, None, self.schema)
-        ids = range(*self._native.write(rows, [], 0))
+            ids = range(*self._native.write_columns(*by_column(rows, None, self._type_of), None))
+        else:
+            ids = range(*self._native.write_rows(rows, None, 0))
         self._appended += len(ids)
         return ids
 
@@ -71,9 +73,10 @@ class Transaction:
         list, `values` is that row's.
         """
         numbers, is_one = as_ids(ids)
-        self._native.write(
-            [values] if is_one else _by_row(values, len(numbers), self.schema), numbers, 0
-        )
+        if is_one:
+            self._native.write_rows([values], numbers, 0)
+        else:
+            self._native.write_columns(*by_column(values, len(numbers), self._type_of), numbers)
 
     def delete(self, ids: ArrayLike) -> None:
         """Deletes the rows with these `_id`s, which must all exist."""
@@ -158,46 +161,3 @@ class Transaction:
     def __repr__(self) -> str:
         state = "ended" if self._native.has_ended else "open"
         return f"<cenote.Transaction {state}, {self.committed or 'no commit'}>"
-
-
-def _by_row(
-    columns: Any, length: int | None, schema: Mapping[str, Column]
-) -> Iterator[dict[str, Any]]:
-    """The rows of a dict of columns. If their number is given, a single value stands for all."""
-    if not hasattr(columns, "items"):
-        raise InvalidInputError(f"values are a dict by column, not {type(columns).__name__}")
-    lists: dict[str, Any] = {}
-    may_repeat = length is not None
-    for name, values in columns.items():
-        values = _plain(name, values, schema.get(name))
-        is_one = isinstance(values, str | bytes | Mapping) or getattr(values, "ndim", 1) == 0
-        if is_one or not isinstance(values, Iterable):
-            if not may_repeat:
-                raise InvalidInputError(f"column {name!r} needs a list of values, one for each row")
-            lists[name] = repeat(values, length or 0)
-            continue
-        lists[name] = values = values if isinstance(values, Sized) else list(values)
-        length = len(values) if length is None else length
-        if len(values) != length:
-            raise InvalidInputError(f"column {name!r} has {len(values)} values for {length} rows")
-    return (dict(zip(lists, values, strict=True)) for values in zip(*lists.values(), strict=True))
-
-
-def _plain(name: str, values: Any, target: Column | None) -> Any:
-    """Another library's column, as something that gives a value for each row."""
-    if isinstance(values, Samples):
-        carry = carrier(name, values.type, target)
-        return [carry(value) for value in values] if carry else values.raw
-    if hasattr(values, "to_pylist"):
-        if getattr(getattr(values, "type", None), "extension_name", "").endswith("_tensor"):
-            raise InvalidInputError(f"column {name!r}: cenote.import_ takes Arrow's tensors")
-        return values.to_pylist()
-    if type(values).__name__ == "Series":
-        # As an array, a column with nulls would be floats. pandas also has NaN for missing text.
-        if hasattr(values, "notna") and values.dtype.kind != "f":
-            values = values.astype(object).where(values.notna(), None)
-        return values.to_list()
-    if not is_array(values):
-        return values
-    array = as_array(values)
-    return array.tolist() if array.ndim == 1 and array.dtype.kind in "biuf" else array

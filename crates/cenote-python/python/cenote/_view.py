@@ -1,6 +1,6 @@
 """The result of a query."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,12 +10,14 @@ import numpy as np
 
 from cenote import _cenote
 from cenote._arrays import as_array, is_array
+from cenote._columns import listed
 from cenote._display import tame
-from cenote._errors import ConflictError, UnavailableError, UnsupportedError
+from cenote._errors import ConflictError, UnavailableError, UnsupportedError, warn_all
+from cenote._frames import frozen_tables
 from cenote._handle import Functions, Handle
 from cenote._reports import SavedView
 from cenote._secrets import Secret, explained, guarded, is_lacking, remember, revealed
-from cenote._table import Table
+from cenote._table import Table, quoted
 
 _LACK = (
     "The pickle holds no password, signature or token of the URLs in the view's query; run the "
@@ -30,11 +32,14 @@ def session(
     memory_limit: int | None = None,
     cluster: str | None = None,
     message: str | None = None,
+    tables: Mapping[str, bytes] | None = None,
 ) -> _cenote.Session:
     own = _cenote.Session(dataset, seed, memory_limit, message, cluster)
     # A cluster refuses them even where a query calls none.
     for name, (function, returns) in functions.items() if cluster is None else ():
         own.register(name, function, returns)
+    for name, table in (tables or {}).items():
+        own.register_table(name, table)
     return own
 
 
@@ -48,35 +53,72 @@ class Recipe:
     seed: int = 0
     memory_limit: int | None = None
     cluster: str | None = None
+    tables: Mapping[str, bytes] | None = None
+    #: That of the view whose rows the query reads.
+    earlier: "Recipe | None" = None
 
-    def run(self, dataset: Handle) -> _cenote.Rows:
-        own = session(
-            dataset._native, dataset._functions, self.seed, self.memory_limit, self.cluster
-        )
-        return (
-            own.view(self.tql, self.parameters) if self.name is None else own.saved_view(self.name)
-        )
+    def run(self, dataset: Handle, earlier: _cenote.Rows | None = None) -> _cenote.Rows:
+        """`earlier` has the rows of the earlier recipe, if they are at hand."""
+        if self.earlier is not None and earlier is None:
+            earlier = self.earlier.run(dataset)
+        settings = self.seed, self.memory_limit, self.cluster
+        started = session(dataset._native, dataset._functions, *settings, tables=self.tables)
+        if self.name is not None:
+            return started.saved_view(self.name)
+        return started.view(self.tql, self.parameters, earlier)
+
+    def steps(self) -> list["Recipe"]:
+        """The earlier recipes, from the first, and itself."""
+        return [*(self.earlier.steps() if self.earlier else []), self]
+
+    def on_cluster(self, url: str) -> Self:
+        if self.earlier is None:
+            return replace(self, cluster=url)
+        return replace(self, earlier=self.earlier.on_cluster(url))
 
     def with_texts(self, change: Callable[[Any], Any]) -> Self:
-        """The same, with its query and each text among its parameters changed."""
-        return replace(self, tql=change(self.tql), parameters=_with_texts(self.parameters, change))
+        """The same, with its queries and each text among their parameters changed."""
+        return replace(
+            self,
+            tql=change(self.tql),
+            parameters=_with_texts(self.parameters, change),
+            earlier=self.earlier and self.earlier.with_texts(change),
+        )
 
 
 class View(Table):
     """The rows of a query at one commit, in an order that is the same on every run.
 
-    `Dataset.query` gives one. It holds row ids, and reads samples when they are asked for. It is
+    `query`, `filter`, `select` and `head` give one.
+    It holds row ids, and reads samples when they are asked for. It is
     indexed, converted and streamed as a dataset is. It pickles as its query, which is then run
     again and must give the same rows. The secrets of URLs in it go only to a worker process that
     is being started.
     """
 
-    def __init__(self, dataset: Handle, recipe: Recipe) -> None:
+    def __init__(
+        self, dataset: Handle, recipe: Recipe, earlier: _cenote.Rows | None = None
+    ) -> None:
         self._dataset = dataset
-        self._native = recipe.run(dataset)
+        self._native = recipe.run(dataset, earlier)
         # The caller may go on to change an array that was a parameter.
         self._recipe = replace(recipe, parameters=[_frozen(own) for own in recipe.parameters])
         remember(recipe.tql, self._public(recipe.tql))
+
+    def query(
+        self, tql: str, parameters: Iterable[Any] = (), *, tables: Mapping[str, Any] | None = None
+    ) -> "View":
+        """The rows of one `SELECT`, in which `dataset` means this view's rows, in their order.
+
+        This view's query is run again as the first part of the new one, with the same commits, seed
+        and parameters. The arguments are those of `Dataset.query`.
+        """
+        values, frozen = listed(parameters, "parameters"), frozen_tables(tables)
+        recipe = Recipe(None, tql, values, tables=frozen, earlier=self._recipe)
+        view = View(self._dataset, recipe, self._native)
+        known = self._native.warnings()
+        warn_all([warning for warning in view._native.warnings() if warning not in known])
+        return view
 
     def _rows(self) -> _cenote.Rows:
         return self._native
@@ -89,22 +131,24 @@ class View(Table):
         return f"cenote.View {tame(query, 200)} of {self.location!r}"
 
     def _on_cluster(self, url: str) -> "View":
-        if url == self._recipe.cluster:
+        if url == self._recipe.steps()[0].cluster:
             return self
-        view = View(self._dataset, replace(self._recipe, cluster=url))
+        view = View(self._dataset, self._recipe.on_cluster(url))
         view._expect(self._fingerprint)
         return view
 
     def _for_viewer(self) -> tuple[_cenote.Dataset, str]:
+        steps = self._recipe.steps()
         if self._recipe.name is not None:
-            quoted = self._recipe.name.replace('"', '""')
-            return self._dataset._native, f'SELECT * FROM "{quoted}"'
-        if self._recipe.parameters or self._recipe.seed:
+            return self._dataset._native, f"SELECT * FROM {quoted(self._recipe.name)}"
+        if any(step.tables for step in steps):
+            raise UnsupportedError("the viewer cannot read a table in memory; materialize the view")
+        if self.seed or any(step.parameters for step in steps):
             raise UnsupportedError(
                 "the viewer runs a query's text, with no parameters and no seed; write the values "
                 "in the query, or save or materialize the view"
             )
-        if self.tql != self._recipe.tql:
+        if any(self._public(step.tql) != step.tql for step in steps):
             raise UnsupportedError(
                 "the viewer's address holds its query, and a URL in this one may hold a "
                 "credential; materialize the view"
@@ -117,7 +161,7 @@ class View(Table):
     @property
     def tql(self) -> str:
         """Its query, with no secret of a URL."""
-        return self._public(self._recipe.tql) or self._native.origin()[0] or ""
+        return self._native.tql()
 
     @property
     def seed(self) -> int:
