@@ -35,12 +35,14 @@ def test_a_cluster_gives_what_this_process_does(pets, cluster, tmp_path):
     assert pets.execute("SELECT COUNT(*) AS n", cluster=cluster).rows == [{"n": 6}]
     pets.query("SELECT name LIMIT 2").save("two")
     assert pets.view("two", cluster=cluster)["name"][:] == ["pet 0", "pet 1"]
-    for name, rows in [("some", view), ("all", pets)]:
+    for name, rows in [("some", view), ("all", pets), ("step", view.filter("name > ?", ["pet 1"]))]:
         copy = rows.materialize(tmp_path / name, cluster=cluster)
         for column in rows.columns:
             np.testing.assert_array_equal(copy[column][:], rows[column][:])
     with pytest.raises(cenote.UnsupportedError, match="cluster"):
         pets.execute("DELETE FROM dataset", cluster=cluster)
+    with pytest.raises(cenote.UnsupportedError, match="in memory cannot run on a cluster"):
+        pets.query("SELECT * FROM t", tables={"t": pets.select("name")}, cluster=cluster)
 
 
 @pytest.mark.heavy

@@ -93,7 +93,8 @@ def test_steps_keep_kinds_and_give_groups_no_ids(pets):
     crops = pets.select("label", "image[:2, :3] AS crop").filter("label = 'dog'").head(2)
     assert crops["crop"][:, 0, 0, 0].tolist() == [1, 3] and crops.classes("label") == ["cat", "dog"]
     assert pets.head().head(9).schema == pets.schema
-    assert pets.select("name", "_id").head(1).to_arrow().column_names == ["name", "_id"]
+    for names in [["name", "_id"], ["name", "_id", "label"], ["_id"]]:
+        assert pets.select(names).head(1).to_arrow().column_names == names
     with pytest.raises(cenote.InvalidInputError, match="only positions"):
         pets.query("SELECT label, COUNT(*) AS n GROUP BY label").head(1)["_id"]
 

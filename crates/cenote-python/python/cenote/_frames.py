@@ -23,7 +23,8 @@ def to_pandas(rows: _cenote.Rows, decode: bool) -> "pandas.DataFrame":
         name: _series(Column._of(rows.column(name)), stacked)
         for name, stacked in zip(names, columns, strict=True)
     }
-    return pandas.DataFrame(series, index=pandas.RangeIndex(len(rows)), copy=False)
+    # pandas warns of a frame that has 100 separate arrays, and a copy joins them.
+    return pandas.DataFrame(series, index=pandas.RangeIndex(len(rows)), copy=len(names) > 64)
 
 
 def _series(column: Column, stacked: Stacked) -> Any:

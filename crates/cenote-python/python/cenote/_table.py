@@ -95,7 +95,9 @@ class Table(Trainable, Shown):
         names = names_with_selected_id(self._rows())
         if "_id" not in names:
             return "*"
-        return "_id, *" if names[0] == "_id" else ", ".join(map(quoted, names))
+        if "_id" in (names[0], names[-1]):
+            return "_id, *" if names[0] == "_id" else "*, _id"
+        return ", ".join(map(quoted, names))
 
     @property
     def location(self) -> str:
