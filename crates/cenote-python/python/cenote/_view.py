@@ -89,11 +89,10 @@ class Recipe:
 class View(Table):
     """The rows of a query at one commit, in an order that is the same on every run.
 
-    `query`, `filter`, `select` and `head` give one.
-    It holds row ids, and reads samples when they are asked for. It is
-    indexed, converted and streamed as a dataset is. It pickles as its query, which is then run
-    again and must give the same rows. The secrets of URLs in it go only to a worker process that
-    is being started.
+    `query`, `filter`, `select` and `head` give one. It holds row ids, and reads samples when they
+    are asked for. It is indexed, converted and streamed as a dataset is. It pickles as its query,
+    which is then run again and must give the same rows. The secrets of URLs in it go only to a
+    worker process that is being started.
     """
 
     def __init__(
