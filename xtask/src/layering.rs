@@ -10,9 +10,10 @@ fn directly_below(name: &str) -> Option<&'static [&'static str]> {
         "cenote-format" | "cenote-store" | "xtask" => &[],
         "cenote-media" => &["cenote-format"],
         "cenote-dataset" => &["cenote-store", "cenote-media"],
-        "cenote-version" | "cenote-loader" | "cenote-arrow" => &["cenote-dataset"],
+        "cenote-version" | "cenote-order" | "cenote-arrow" => &["cenote-dataset"],
+        "cenote-loader" => &["cenote-order"],
         "cenote-tch" => &["cenote-loader"],
-        "cenote-tql" => &["cenote-version", "cenote-loader", "cenote-arrow"],
+        "cenote-tql" => &["cenote-version", "cenote-order", "cenote-arrow"],
         "cenote-interop" => &["cenote-version", "cenote-arrow"],
         "cenote-viewer" | "cenote-cluster" => &["cenote-tql"],
         "cenote" => &["cenote-tch", "cenote-interop", "cenote-viewer", "cenote-cluster"],
@@ -52,6 +53,9 @@ fn violations(metadata: &Value) -> Vec<String> {
             let used = text(&dependency["name"]);
             let allowed = if used == "cenote-integration-tests" {
                 // Its servers are for any crate's tests.
+                dependency["kind"] == "dev"
+            } else if (name, used) == ("cenote-tql", "cenote-loader") {
+                // Its tests stream views, but an edit to the loader must not rebuild the engine.
                 dependency["kind"] == "dev"
             } else if packages.contains_key(used) {
                 may_use(name, used)
@@ -140,6 +144,7 @@ fn a_dependency_against_the_layers_is_found() {
         ("cenote-dataset", "cenote-version"),
         ("cenote-loader", "cenote-version"),
         ("cenote-interop", "cenote-loader"),
+        ("cenote-tql", "cenote-loader"),
         ("cenote-loader", "tch"),
         ("cenote", "torch-sys"),
         ("cenote-version", "datafusion"),

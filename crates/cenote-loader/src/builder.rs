@@ -9,6 +9,7 @@ use std::{
 
 use cenote_dataset::RowSource;
 use cenote_format::{Context, Error, Result, Tensor, Value};
+use cenote_order::engine::Share;
 
 use crate::{
     Allocator, Collate, Decode, Heap, Loader, LoaderState, OnError, Order, Shuffle, Transform,
@@ -16,7 +17,6 @@ use crate::{
     column::{ColumnPlan, Request},
     follow,
     loader::Plan,
-    order::Share,
     transform::Closure,
 };
 

@@ -54,7 +54,7 @@ impl<A: Allocator> Pipeline<A> {
         if steps.is_empty() {
             return Err(plan.no_such(first));
         }
-        let batch_size = plan.order.slots / plan.share.world;
+        let batch_size = plan.order.slots() / plan.share.world;
         let budget = Budget::new(plan.memory, plan.threads as u64, batch_size, first);
         let queue = Arc::new(Queue::new(budget));
         let read = reader::read(Arc::clone(plan), Arc::clone(&queue), budget, epoch, steps);

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 use cenote_dataset::{Cell, fetch};
 use cenote_format::{Context, Error, ErrorKind, Media, Result, Tensor, Value};
+use cenote_order::engine::{Purpose, Random};
 use futures::future::{join, join_all, try_join_all};
 
 use crate::{
     ahead::Located,
     column::ColumnPlan,
     loader::Plan,
-    random::{Purpose, Random},
     sample::Payload,
     skip::{Holes, Skipped},
     step::Step,

@@ -7,10 +7,11 @@ use std::{
 
 use cenote_dataset::{IntoRowSource, RowSource};
 use cenote_format::{Column, Error, Kind, Result, RowId};
+use cenote_order::engine::Share;
 
 use crate::{
     Allocator, Decode, Epoch, Heap, LoaderBuilder, LoaderState, OnError, Order, Shuffle,
-    collate::Gather, column::ColumnPlan, order::Share,
+    collate::Gather, column::ColumnPlan,
 };
 
 /// The checked settings that every epoch shares.
@@ -36,7 +37,7 @@ impl Plan {
 
     /// What a row's random draws follow from.
     pub(crate) fn key(&self, epoch: u64, position: u64) -> [u64; 3] {
-        [self.order.seed, epoch, position]
+        [self.order.seed(), epoch, position]
     }
 
     pub(crate) fn state(&self, epoch: u64, step: u64) -> Result<LoaderState> {
@@ -107,13 +108,12 @@ impl<A: Allocator> Loader<A> {
 
     /// Rows that `drop_last` leaves out of each epoch, over all ranks.
     pub fn dropped_rows(&self) -> u64 {
-        let order = &self.plan.order;
-        if order.drop_last { order.rows % order.slots } else { 0 }
+        self.plan.order.dropped_rows()
     }
 
     /// The shuffle in use. For [`Shuffle::Blocks`] it has the sizes that were chosen.
     pub fn shuffle(&self) -> Shuffle {
-        self.plan.order.shuffle
+        self.plan.order.shuffle()
     }
 
     /// The rows of this rank's batch at any step, found without reading a sample.

@@ -2,13 +2,13 @@
 
 use cenote_format::{DType, Error, Kind, Result, RowId, Tensor, Value};
 use cenote_media::Renderer;
+use cenote_order::engine::{Purpose, Random};
 
 use crate::{
     Decode, SampleInfo,
     allocator::zeroed,
     column::{ColumnPlan, Motion},
     layout::plane,
-    random::{Purpose, Random},
     transform::{Size, coordinates::Coordinates, timing::Clip},
 };
 

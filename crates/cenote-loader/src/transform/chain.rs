@@ -7,7 +7,7 @@ use super::{
     Operation, Size, Transform,
     frame::{Frame, Span},
 };
-use crate::{allocator::zeroed, layout::Layout, random::Random};
+use crate::{allocator::zeroed, layout::Layout};
 
 /// A step that moves pixels.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -175,9 +175,9 @@ fn random_part(size: Size, area: [f64; 2], aspect: [f64; 2], random: &mut Random
 #[cfg(test)]
 mod tests {
     use cenote_media::{Recipe, Rect};
+    use cenote_order::engine::Random;
 
     use super::*;
-    use crate::random::Purpose;
 
     fn recipe(transforms: &[Transform], size: Size, position: u64) -> Recipe {
         let mut random = Random::new(Purpose::Transform, &[7, 0, position]);

@@ -6,9 +6,10 @@ use bytes::Bytes;
 use cenote_dataset::Cell;
 use cenote_format::{Codec, DType, Error, Form, Kind, Media, Result, Shape, Tensor, Value};
 use cenote_media::{Resampling, VideoIndex};
+use cenote_order::engine::Random;
 
 use super::{Operation, Transform};
-use crate::{allocator::zeroed, layout::Layout, random::Random};
+use crate::{allocator::zeroed, layout::Layout};
 
 /// Frames before a clip that may have to be read with it: x264's longest group by default.
 const FRAMES_TO_A_KEY: usize = 250;

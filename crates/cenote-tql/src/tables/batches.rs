@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array};
 use cenote_dataset::{IntoRowSource, RowSource};
 use cenote_format::{Column, DType, Error, ErrorKind, Number, Result, Value};
-use cenote_loader::{LoaderState, Order, Shuffle};
+use cenote_order::{LoaderState, Order, Shuffle};
 use cenote_version::Dataset;
 use futures::{StreamExt, stream};
 
@@ -71,10 +71,10 @@ pub(super) async fn batches(context: &Context, wanted: &Wanted) -> Result<Feed> 
             async move {
                 let (mut steps, mut slots, mut positions) = (Vec::new(), Vec::new(), Vec::new());
                 for step in first..order.steps().min(first + stride) {
-                    let own = order.positions(epoch, step);
-                    steps.extend(std::iter::repeat_n(step as i64, own.len()));
-                    slots.extend(0..own.len() as i64);
-                    positions.extend(own);
+                    let of_step = order.positions(epoch, step);
+                    steps.extend(std::iter::repeat_n(step as i64, of_step.len()));
+                    slots.extend(0..of_step.len() as i64);
+                    positions.extend(of_step);
                 }
                 let ids = source.ids(&positions).await?.into_iter().map(|id| id.0 as i64).collect();
                 let all = [steps, slots, ids]

@@ -7,17 +7,27 @@ const GOLDEN_GAMMA: u64 = 0x9e37_79b9_7f4a_7c15;
 const FEISTEL_ROUNDS: usize = 8;
 /// A Feistel network on fewer bits reaches some permutations much more often than others.
 const MIN_HALF_BITS: u32 = 4;
+/// Each round waits for the one before, so a core works on this many numbers in the time of two.
+const SIDE_BY_SIDE: usize = 8;
 
 /// What numbers are drawn for. Each purpose has a stream of its own.
 #[derive(Clone, Copy)]
-pub(crate) enum Purpose {
+pub enum Purpose {
+    /// The full shuffle.
     Rows = 1,
+    /// The order of blocks.
     Blocks = 2,
+    /// The order within a window of blocks.
     Window = 3,
+    /// Crops and flips.
     Transform = 4,
+    /// The hash of the rows in a saved state.
     RowHash = 5,
+    /// Clips and windows of audio.
     Time = 6,
+    /// The seed that a closure gets.
     Closure = 7,
+    /// The length of a lane's first window.
     Cut = 8,
 }
 
@@ -34,24 +44,27 @@ pub(crate) fn absorb(state: u64, word: u64) -> u64 {
 }
 
 /// SplitMix64.
-pub(crate) struct Random(u64);
+pub struct Random(u64);
 
 impl Random {
-    pub(crate) fn new(purpose: Purpose, key: &[u64]) -> Self {
+    /// The stream of a purpose and a key.
+    pub fn new(purpose: Purpose, key: &[u64]) -> Self {
         Self(mix(key.iter().copied().fold(purpose as u64, absorb)))
     }
 
-    pub(crate) fn bits(&mut self) -> u64 {
+    /// The next output.
+    pub fn bits(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(GOLDEN_GAMMA);
         mix(self.0)
     }
 
     /// A number in `0..bound`, with a bias of at most `bound` in 2⁶⁴.
-    pub(crate) fn below(&mut self, bound: u64) -> u64 {
+    pub fn below(&mut self, bound: u64) -> u64 {
         ((u128::from(self.bits()) * u128::from(bound)) >> 64) as u64
     }
 
-    pub(crate) fn between(&mut self, low: f64, high: f64) -> f64 {
+    /// A number in `low..high`.
+    pub fn between(&mut self, low: f64, high: f64) -> f64 {
         low + (high - low) * ((self.bits() >> 11) as f64 / (1u64 << 53) as f64)
     }
 }
@@ -73,18 +86,47 @@ impl Permutation {
     /// The network permutes a power of four. Applying it until the result is in range stays on
     /// the cycle of `index`, which is in range itself, so the walk ends and is a bijection.
     pub(crate) fn get(&self, mut index: u64) -> u64 {
-        debug_assert!(index < self.len);
-        let mask = (1 << self.half_bits) - 1;
         loop {
-            let (mut left, mut right) = (index >> self.half_bits, index & mask);
-            for key in &self.keys {
-                (left, right) = (right, left ^ (mix(right ^ key) & mask));
-            }
-            index = left << self.half_bits | right;
+            [index] = self.network([index]);
             if index < self.len {
                 return index;
             }
         }
+    }
+
+    /// Replaces each index with what [`get`](Self::get) gives for it.
+    pub(crate) fn apply(&self, indexes: &mut [u64]) {
+        let mut walking: Vec<usize> = (0..indexes.len()).collect();
+        while walking.len() >= SIDE_BY_SIDE {
+            let whole = walking.len() - walking.len() % SIDE_BY_SIDE;
+            let mut kept = 0;
+            for first in (0..whole).step_by(SIDE_BY_SIDE) {
+                let slots: [usize; SIDE_BY_SIDE] = std::array::from_fn(|at| walking[first + at]);
+                let permuted = self.network(slots.map(|slot| indexes[slot]));
+                for (slot, index) in slots.into_iter().zip(permuted) {
+                    indexes[slot] = index;
+                    // Up to three in four go round again, and a branch on that would be mispredicted.
+                    walking[kept] = slot;
+                    kept += usize::from(index >= self.len);
+                }
+            }
+            walking.drain(kept..whole);
+        }
+        for slot in walking {
+            indexes[slot] = self.get(indexes[slot]);
+        }
+    }
+
+    #[inline]
+    fn network<const N: usize>(&self, indexes: [u64; N]) -> [u64; N] {
+        let mask = (1 << self.half_bits) - 1;
+        let mut halves = indexes.map(|index| (index >> self.half_bits, index & mask));
+        for key in &self.keys {
+            for (left, right) in &mut halves {
+                (*left, *right) = (*right, *left ^ (mix(*right ^ key) & mask));
+            }
+        }
+        halves.map(|(left, right)| left << self.half_bits | right)
     }
 }
 
@@ -114,6 +156,16 @@ mod tests {
             counts.values().map(|count| (count - 200.0f64).powi(2) / 200.0).sum();
         // The 99.9th percentile at 23 degrees of freedom.
         assert!(chi_squared < 49.7, "{chi_squared}");
+    }
+
+    #[test]
+    fn many_indexes_at_once_go_where_each_goes_alone() {
+        for len in [1, 7, 8, 9, 256, 257, 1000, 5003] {
+            let permutation = Permutation::new(len, &mut Random::new(Purpose::Rows, &[len]));
+            let mut indexes: Vec<u64> = (0..len).collect();
+            permutation.apply(&mut indexes);
+            assert!(indexes.into_iter().eq((0..len).map(|index| permutation.get(index))), "{len}");
+        }
     }
 
     #[test]

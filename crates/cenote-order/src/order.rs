@@ -21,7 +21,7 @@ pub enum Shuffle {
     /// The order of the dataset or view.
     #[default]
     None,
-    /// A permutation of all rows, at one read a sample.
+    /// A permutation of all rows, which reads each sample apart unless the rows are small.
     Full,
     /// [`Shuffle::BlocksOf`], with sizes that suit the size of a row.
     Blocks,
@@ -93,9 +93,11 @@ pub struct Order {
 
 /// The slots of a global batch that one process takes.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Share {
-    pub(crate) rank: u64,
-    pub(crate) world: u64,
+pub struct Share {
+    /// Its first slot.
+    pub rank: u64,
+    /// The number of processes.
+    pub world: u64,
 }
 
 impl Order {
@@ -147,15 +149,34 @@ impl Order {
     pub fn positions(&self, epoch: u64, step: u64) -> Vec<u64> {
         self.share(Share { rank: 0, world: 1 }, epoch, step)
     }
+}
+
+/// What the loader builds on.
+#[doc(hidden)]
+impl Order {
+    /// The seed, which random transforms share.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    /// Slots in the global batch.
+    pub fn slots(&self) -> u64 {
+        self.slots
+    }
+
+    /// Rows that each epoch leaves out.
+    pub fn dropped_rows(&self) -> u64 {
+        if self.drop_last { self.rows % self.slots } else { 0 }
+    }
 
     /// The rows in a block, and the most steps over which a lane takes them.
-    pub(crate) fn block_span(&self) -> Option<(u64, u64)> {
+    pub fn block_span(&self) -> Option<(u64, u64)> {
         let Shuffle::BlocksOf { rows, window } = self.shuffle else { return None };
         Some((rows.into(), u64::from(rows) * u64::from(window)))
     }
 
     /// The positions in one rank's slots.
-    pub(crate) fn share(&self, Share { rank, world }: Share, epoch: u64, step: u64) -> Vec<u64> {
+    pub fn share(&self, Share { rank, world }: Share, epoch: u64, step: u64) -> Vec<u64> {
         if step >= self.steps() {
             return Vec::new();
         }
@@ -165,8 +186,9 @@ impl Order {
         match self.shuffle {
             Shuffle::None => slots.map(|slot| first + slot).collect(),
             Shuffle::Full | Shuffle::Blocks => {
-                let permutation = Permutation::new(self.rows, &mut random(Purpose::Rows));
-                slots.map(|slot| permutation.get(first + slot)).collect()
+                let mut positions: Vec<u64> = slots.map(|slot| first + slot).collect();
+                Permutation::new(self.rows, &mut random(Purpose::Rows)).apply(&mut positions);
+                positions
             }
             Shuffle::BlocksOf { rows, window } => {
                 let blocks = Blocks::new(self.rows, rows.into(), &mut random(Purpose::Blocks));
@@ -334,8 +356,9 @@ mod tests {
                     (0..global.steps()).flat_map(|s| (0..world).map(move |r| (s, r)))
                 {
                     let all = global.positions(0, step).into_iter();
-                    let own: Vec<u64> = all.skip(rank as usize).step_by(world as usize).collect();
-                    assert_eq!(global.share(Share { rank, world }, 0, step), own);
+                    let expected: Vec<u64> =
+                        all.skip(rank as usize).step_by(world as usize).collect();
+                    assert_eq!(global.share(Share { rank, world }, 0, step), expected);
                 }
             }
         }

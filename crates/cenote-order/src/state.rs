@@ -35,7 +35,9 @@ pub struct LoaderState {
 }
 
 impl LoaderState {
-    pub(crate) async fn new(source: &dyn RowSource, order: Order) -> Result<Self> {
+    /// The state before the first step of the first epoch.
+    #[doc(hidden)]
+    pub async fn new(source: &dyn RowSource, order: Order) -> Result<Self> {
         let Origin { commit, query, seed: query_seed, others: other_commits, .. } = source.origin();
         let is_whole_commit = commit.is_some() && query.is_none();
         let row_hash = if is_whole_commit { None } else { Some(row_hash(source).await?) };
@@ -57,7 +59,10 @@ impl LoaderState {
         })
     }
 
-    pub(crate) fn at(&self, epoch: u64, step: u64) -> Self {
+    /// The same before another step.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn at(&self, epoch: u64, step: u64) -> Self {
         Self { epoch, step, ..self.clone() }
     }
 
@@ -137,7 +142,9 @@ impl LoaderState {
         Ok(order)
     }
 
-    pub(crate) fn check_batch_size(&self, slots: u64, world: u64) -> Result<()> {
+    /// Refuses another global batch size, and says which batch or world size would do.
+    #[doc(hidden)]
+    pub fn check_batch_size(&self, slots: u64, world: u64) -> Result<()> {
         let saved = self.global_batch_size;
         let way_out = match saved % world {
             _ if slots == saved => return Ok(()),
@@ -160,14 +167,16 @@ impl LoaderState {
         let (saved_query, query) = (queried(self.query()), queried(query.as_deref()));
         const CHANGED: &str = "what the query reads has changed, or its order has";
         Ok(Some(match (&self.commit, &commit, &self.row_hash) {
-            (Some(saved), Some(own), _) if saved != own => format!(
-                "on commit {saved}, and these rows are from commit {own}; open the dataset at the \
+            (Some(saved), Some(current), _) if saved != current => format!(
+                "on commit {saved}, and these rows are from commit {current}; open the dataset at the \
                  state's commit"
             ),
             (Some(saved), None, _) => {
                 format!("on commit {saved}, and these rows are from no commit; open that commit")
             }
-            (None, Some(own), _) => format!("on no commit, and these rows are from commit {own}"),
+            (None, Some(current), _) => {
+                format!("on no commit, and these rows are from commit {current}")
+            }
             _ if saved_query != query => {
                 format!("with {saved_query}, and these rows come from {query}; use the state's")
             }
