@@ -22,13 +22,13 @@ impl Cell {
         if let Some((chunk, row)) = self.row().filter(|(chunk, _)| chunk.column.nesting() == 0)
             && let Some(first) = region.first()
         {
-            let place = || format!("column {:?}", chunk.column.name());
-            let shape = region_shape(&form.shape, region).within(place)?;
+            let name = chunk.column.name();
+            let shape = region_shape(&form.shape, region).in_column(name)?;
             if shape.contains(&0) {
                 return Tensor::new(form.dtype, shape, Vec::new());
             }
             if let Some(tiles) = chunk.index.tiles() {
-                let elements = chunk.storage.tiled_region(tiles, region).await.within(place)?;
+                let elements = chunk.storage.tiled_region(tiles, region).await.in_column(name)?;
                 return Tensor::new(form.dtype, shape, elements);
             }
             let part = match form.codec {

@@ -5,11 +5,11 @@ use std::collections::{HashMap, VecDeque};
 use cenote_dataset::Cell;
 
 use crate::{
-    loader::Plan,
+    loader::Config,
     step::{CELL_BYTES, Step},
 };
 
-pub(crate) struct Located {
+pub(crate) struct LocatedStep {
     pub(crate) step: Step,
     /// A list for each column.
     pub(crate) cells: Vec<Vec<Cell>>,
@@ -19,10 +19,10 @@ pub(crate) struct Located {
     pub(crate) frees: u64,
 }
 
-impl Located {
-    pub(crate) fn new(plan: &Plan, step: Step, cells: Vec<Vec<Cell>>) -> Self {
+impl LocatedStep {
+    pub(crate) fn new(config: &Config, step: Step, cells: Vec<Vec<Cell>>) -> Self {
         let mut row_bytes = vec![0u64; step.ids.len()];
-        for (column, cells) in plan.columns.iter().zip(&cells) {
+        for (column, cells) in config.columns.iter().zip(&cells) {
             for (bytes, cell) in row_bytes.iter_mut().zip(cells) {
                 let read = column.timing.read_bytes(cell).saturating_add(CELL_BYTES);
                 *bytes = bytes.saturating_add(read);
@@ -57,7 +57,7 @@ pub(crate) struct Request {
 
 /// A step asks for its rows that no earlier step has, and with each for the rest of its block.
 pub(crate) struct Ahead {
-    steps: VecDeque<Located>,
+    steps: VecDeque<LocatedStep>,
     /// Of all their rows, requested or not.
     bytes: u64,
     /// Rows in a block, and the steps that it may span. Other shuffles have no blocks.
@@ -67,8 +67,8 @@ pub(crate) struct Ahead {
 }
 
 impl Ahead {
-    pub(crate) fn new(plan: &Plan) -> Self {
-        let span = plan.order.block_span();
+    pub(crate) fn new(config: &Config) -> Self {
+        let span = config.order.block_span();
         Self { steps: VecDeque::new(), bytes: 0, span, blocks: HashMap::new() }
     }
 
@@ -79,12 +79,12 @@ impl Ahead {
     /// Whether to locate another step before the first is requested. A quarter of the room for
     /// reads is left for those that run ahead of the consumer.
     pub(crate) fn wants_more(&self, share: u64) -> bool {
-        let last = self.steps.back().map_or(0, Located::bytes);
+        let last = self.steps.back().map_or(0, LocatedStep::bytes);
         self.span.is_some_and(|(_, steps)| (self.steps.len() as u64) < steps)
             && self.bytes.saturating_add(last) <= share / 4 * 3
     }
 
-    pub(crate) fn push(&mut self, located: Located) {
+    pub(crate) fn push(&mut self, located: LocatedStep) {
         if let Some((block_rows, _)) = self.span {
             for (row, position) in located.step.positions.iter().enumerate() {
                 let slot = Slot { step: located.step.number, row };
@@ -97,7 +97,7 @@ impl Ahead {
 
     /// The first step's reads, each as the rows that share it. They go on to [`Ahead::pop`].
     pub(crate) fn take_runs(&mut self) -> Vec<Vec<Slot>> {
-        let Some(Located { step, .. }) = self.steps.front() else { return Vec::new() };
+        let Some(LocatedStep { step, .. }) = self.steps.front() else { return Vec::new() };
         let Some((block_rows, _)) = self.span else {
             return vec![(0..step.ids.len()).map(|row| Slot { step: step.number, row }).collect()];
         };
@@ -128,7 +128,7 @@ impl Ahead {
     }
 
     /// The first step, and the request for its `runs`.
-    pub(crate) fn pop(&mut self, runs: Vec<Vec<Slot>>) -> Option<(Located, Request)> {
+    pub(crate) fn pop(&mut self, runs: Vec<Vec<Slot>>) -> Option<(LocatedStep, Request)> {
         let columns = self.steps.front()?.cells.len();
         let mut request =
             Request { slots: Vec::new(), positions: Vec::new(), cells: vec![Vec::new(); columns] };
@@ -136,11 +136,11 @@ impl Ahead {
             let (mut bytes, mut last) = (0u64, 0);
             for slot in run {
                 last = self.place(slot);
-                let own = &self.steps[last];
-                bytes = bytes.saturating_add(own.row_bytes[slot.row]);
+                let located = &self.steps[last];
+                bytes = bytes.saturating_add(located.row_bytes[slot.row]);
                 request.slots.push(slot);
-                request.positions.push(own.step.positions[slot.row]);
-                for (all, cells) in request.cells.iter_mut().zip(&own.cells) {
+                request.positions.push(located.step.positions[slot.row]);
+                for (all, cells) in request.cells.iter_mut().zip(&located.cells) {
                     all.push(cells[slot.row].clone());
                 }
             }

@@ -9,10 +9,10 @@ use crate::{
     Allocator, Array, Batch, Samples,
     allocator::allocate,
     layout::Layout,
-    loader::Plan,
+    loader::Config,
     panic::contained,
     sample::{Payload, Tools},
-    skip::{Holes, Skipped},
+    skip::{Skipped, SkippedRows},
     slots::Slots,
     step::Step,
 };
@@ -28,19 +28,23 @@ pub(crate) struct Job<B> {
 
 /// A finished job: its first row, the values of the columns that have no slots, row by row, and
 /// the rows that it skipped.
-pub(crate) struct Filled(usize, Result<(Vec<Value>, Holes)>);
+pub(crate) struct Filled(usize, Result<(Vec<Value>, SkippedRows)>);
 
 impl<B: AsMut<[u8]>> Job<B> {
-    pub(crate) fn run(self, plan: &Plan, renderer: &mut Renderer) -> Filled {
-        Filled(self.rows.start, self.fill(plan, renderer))
+    pub(crate) fn run(self, config: &Config, renderer: &mut Renderer) -> Filled {
+        Filled(self.rows.start, self.fill(config, renderer))
     }
 
-    fn fill(mut self, plan: &Plan, renderer: &mut Renderer) -> Result<(Vec<Value>, Holes)> {
+    fn fill(
+        mut self,
+        config: &Config,
+        renderer: &mut Renderer,
+    ) -> Result<(Vec<Value>, SkippedRows)> {
         let (step, mut payloads) = (&self.step, self.payloads.into_iter());
-        let (mut apart, mut holes) = (Vec::new(), Holes::default());
+        let (mut apart, mut left_out) = (Vec::new(), SkippedRows::default());
         for (place, row) in self.rows.clone().enumerate() {
-            let (id, key) = (step.ids[row], plan.key(step.epoch, step.positions[row]));
-            let columns = plan.columns.iter().zip(&mut self.slots).enumerate();
+            let (id, key) = (step.ids[row], config.key(step.epoch, step.positions[row]));
+            let columns = config.columns.iter().zip(&mut self.slots).enumerate();
             for ((number, (column, slots)), payload) in columns.zip(&mut payloads) {
                 let tools = Tools { renderer, id, key, canvas: step.canvas(number, row) };
                 let done = match slots {
@@ -55,14 +59,14 @@ impl<B: AsMut<[u8]>> Job<B> {
                     }
                 };
                 if let Err(error) = done {
-                    holes.add(
+                    left_out.add(
                         row,
-                        Skipped::allowed_by(plan.on_error, id, error.within(column.place(id)))?,
+                        Skipped::allowed_by(config.on_error, id, column.blame(id, error))?,
                     );
                 }
             }
         }
-        Ok((apart, holes))
+        Ok((apart, left_out))
     }
 }
 
@@ -126,48 +130,49 @@ impl<B: AsMut<[u8]>> Assembly<B> {
     /// The batch, or the error of its first bad row, whichever thread met one first.
     pub(crate) fn finish(
         mut self,
-        plan: &Plan,
+        config: &Config,
         allocator: &impl Allocator<Buffer = B>,
     ) -> Result<Batch<B>> {
         let step = &self.step;
         let apart = step.layouts.iter().filter(|layout| layout.is_none()).count();
-        let (mut lists, mut holes) = (vec![Vec::new(); apart], Holes::default());
+        let (mut lists, mut left_out) = (vec![Vec::new(); apart], SkippedRows::default());
         self.filled.sort_unstable_by_key(|Filled(first, _)| *first);
         for Filled(_, filled) in self.filled {
             let (values, skipped) = filled?;
-            holes.append(skipped);
+            left_out.append(skipped);
             for (place, value) in values.into_iter().enumerate() {
                 lists[place % apart].push(value);
             }
         }
         let mut ids = step.ids.clone();
-        holes.close(&mut ids);
-        lists.iter_mut().for_each(|values| holes.close(values));
+        left_out.remove_from(&mut ids);
+        lists.iter_mut().for_each(|values| left_out.remove_from(values));
 
         let mut lists = lists.into_iter();
-        let mut columns = Vec::with_capacity(plan.columns.len());
-        for ((column, layout), slots) in plan.columns.iter().zip(&step.layouts).zip(self.buffers) {
+        let mut columns = Vec::with_capacity(config.columns.len());
+        for ((column, layout), slots) in config.columns.iter().zip(&step.layouts).zip(self.buffers)
+        {
             let samples = match layout {
                 Some(layout) => {
                     let buffer = slots.and_then(Slots::into_buffer);
                     let mut buffer = buffer.expect("a finished job has dropped its slots");
-                    if !holes.is_empty() {
+                    if !left_out.is_empty() {
                         let bytes = layout.bytes();
-                        let mut holed =
+                        let mut all_rows =
                             mem::replace(&mut buffer, allocate(allocator, bytes * ids.len())?);
-                        let kept = (0..).filter(|&row| !holes.has(row));
+                        let kept = (0..).filter(|&row| !left_out.has(row));
                         for (slot, row) in buffer.as_mut().chunks_exact_mut(bytes.max(1)).zip(kept)
                         {
-                            slot.copy_from_slice(&holed.as_mut()[row * bytes..][..bytes]);
+                            slot.copy_from_slice(&all_rows.as_mut()[row * bytes..][..bytes]);
                         }
                     }
                     Samples::Stacked(Array::stacked(ids.len(), layout, buffer))
                 }
-                None => column.gather(lists.next().unwrap_or_default(), &ids, allocator)?,
+                None => column.collate(lists.next().unwrap_or_default(), &ids, allocator)?,
             };
             columns.push((Arc::clone(&column.name), samples));
         }
-        let skipped = step.skipped.iter().cloned().chain(holes.into_skipped()).collect();
+        let skipped = step.skipped.iter().cloned().chain(left_out.into_skipped()).collect();
         Ok(Batch { step: step.number, ids, columns, skipped })
     }
 }

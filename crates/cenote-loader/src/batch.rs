@@ -64,10 +64,12 @@ impl<B> Batch<B> {
 
     /// A column, stacked or not.
     pub fn column(&self, name: &str) -> Result<&Samples<B>> {
-        self.columns().find(|(own, _)| *own == name).map(|(_, samples)| samples).ok_or_else(|| {
-            let hint = suggest(name, self.columns().map(|(name, _)| name));
-            Error::not_found(format!("the batch has no column {name:?}{hint}"))
-        })
+        self.columns().find(|(column, _)| *column == name).map(|(_, samples)| samples).ok_or_else(
+            || {
+                let hint = suggest(name, self.columns().map(|(name, _)| name));
+                Error::not_found(format!("the batch has no column {name:?}{hint}"))
+            },
+        )
     }
 
     /// A stacked column.

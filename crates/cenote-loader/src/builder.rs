@@ -13,10 +13,10 @@ use cenote_order::engine::Share;
 
 use crate::{
     Allocator, Collate, Decode, Heap, Loader, LoaderState, OnError, Order, Shuffle, Transform,
-    collate::Gather,
-    column::{ColumnPlan, Request},
+    collate::Collation,
+    column::{ColumnConfig, Request},
     follow,
-    loader::Plan,
+    loader::Config,
     transform::Closure,
 };
 
@@ -130,7 +130,7 @@ impl LoaderBuilder {
     /// nature (boxes, keypoints, audio) are lists. Other columns are stacked, except in a batch
     /// where they have a NULL or differ in shape, which is a list.
     pub fn collate(mut self, column: &str, collate: Collate) -> Self {
-        self.request(column).gather = Some(collate.into());
+        self.request(column).collation = Some(collate.into());
         self
     }
 
@@ -141,7 +141,7 @@ impl LoaderBuilder {
         column: &str,
         collate: impl Fn(Vec<Value>) -> Result<Tensor> + Send + Sync + 'static,
     ) -> Self {
-        self.request(column).gather = Some(Gather::With(Closure(Arc::new(collate))));
+        self.request(column).collation = Some(Collation::With(Closure(Arc::new(collate))));
         self
     }
 
@@ -192,12 +192,12 @@ impl LoaderBuilder {
         if !(1..=MAX_THREADS).contains(&threads) {
             return Err(Error::invalid(format!("a loader has 1 to {MAX_THREADS} threads")));
         }
-        let (columns, share) = (self.column_plans()?, self.share()?);
+        let (columns, share) = (self.column_configs()?, self.share()?);
         let order = cenote_store::block_on(self.order())?;
         let lanes = order.block_span().map_or(0, |_| self.batch_size as u64);
         let for_lanes = lanes.saturating_mul(DEFAULT_MEMORY_A_LANE);
         let memory = self.memory.unwrap_or(for_lanes.clamp(DEFAULT_MEMORY, MAX_DEFAULT_MEMORY));
-        let plan = Plan {
+        let config = Config {
             columns,
             share,
             order,
@@ -208,7 +208,7 @@ impl LoaderBuilder {
             threads,
             memory,
         };
-        Ok(Loader::new(plan, allocator))
+        Ok(Loader::new(config, allocator))
     }
 
     fn request(&mut self, column: &str) -> &mut Request {
@@ -243,7 +243,7 @@ impl LoaderBuilder {
         if self.drop_last { order.dropping_last() } else { Ok(order) }
     }
 
-    fn column_plans(&self) -> Result<Vec<ColumnPlan>> {
+    fn column_configs(&self) -> Result<Vec<ColumnConfig>> {
         let schema = self.source.schema();
         let names: Vec<&str> = match &self.columns {
             Some(names) => names.iter().map(String::as_str).filter(|name| *name != "_id").collect(),
@@ -257,23 +257,26 @@ impl LoaderBuilder {
                 )));
             }
         }
-        let (mut plans, usual) = (Vec::<ColumnPlan>::new(), Request::default());
+        let (mut configs, usual) = (Vec::<ColumnConfig>::new(), Request::default());
         let request = |name: &str| {
-            self.requests.iter().find(|(own, _)| own == name).map_or(&usual, |(_, request)| request)
+            self.requests
+                .iter()
+                .find(|(column, _)| column == name)
+                .map_or(&usual, |(_, request)| request)
         };
         for &name in &names {
-            if plans.iter().any(|plan| *plan.name == *name) {
+            if configs.iter().any(|config| *config.name == *name) {
                 return Err(Error::invalid(format!("column {name:?} is asked for twice")));
             }
             let column = schema.column(name)?;
-            let plan = ColumnPlan::new(column, request(name), self.strict, self.fast_dct);
-            plans.push(plan.within(|| format!("column {name:?}"))?);
+            let config = ColumnConfig::new(column, request(name), self.strict, self.fast_dct);
+            configs.push(config.in_column(name)?);
         }
         for (place, name) in names.into_iter().enumerate() {
             let named = request(name).follow.as_ref().map(Option::as_deref);
-            follow::attach(&mut plans, place, named).within(|| format!("column {name:?}"))?;
+            follow::attach(&mut configs, place, named).in_column(name)?;
         }
-        Ok(plans)
+        Ok(configs)
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{
     Allocator, Array, Decode, Samples,
     allocator::allocate,
     batch::Padding,
-    column::ColumnPlan,
+    column::ColumnConfig,
     layout::Layout,
     transform::{Closure, Size},
 };
@@ -47,33 +47,33 @@ impl FromStr for Collate {
 type Join = dyn Fn(Vec<Value>) -> Result<Tensor> + Send + Sync;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Gather {
+pub(crate) enum Collation {
     As(Collate),
     /// Stacks a batch if it can.
     StackOrList,
     With(Closure<Join>),
 }
 
-impl From<Collate> for Gather {
+impl From<Collate> for Collation {
     fn from(collate: Collate) -> Self {
         Self::As(collate)
     }
 }
 
-impl ColumnPlan {
+impl ColumnConfig {
     /// The layout of the slots that these cells are decoded into. With `None` they are decoded
-    /// apart, and then [gathered](ColumnPlan::gather).
+    /// apart, and then [collated](ColumnConfig::collate).
     pub(crate) fn slot_layout(
         &self,
         cells: &[Cell],
         ids: &[RowId],
         canvas: impl Fn(usize) -> Option<Size>,
     ) -> Result<Option<Layout>> {
-        if self.gather == Collate::List.into() || self.has_closure() {
+        if self.collation == Collate::List.into() || self.has_closure() {
             return Ok(None);
         }
         self.check_rates(cells, ids)?;
-        if !matches!(self.gather, Gather::As(Collate::Stack) | Gather::StackOrList) {
+        if !matches!(self.collation, Collation::As(Collate::Stack) | Collation::StackOrList) {
             return Ok(None);
         }
         let layout = |(row, cell): (usize, &Cell)| {
@@ -98,7 +98,7 @@ impl ColumnPlan {
             "it has {found} samples a second, and row {other} has {wanted}; add a transform such as \
              resample:{wanted}"
         );
-        Err(Error::invalid(message).within(self.place(id)))
+        Err(self.blame(id, Error::invalid(message)))
     }
 
     /// The one layout of all these samples, or `None` if they differ and may be a list.
@@ -109,13 +109,13 @@ impl ColumnPlan {
     ) -> Result<Option<Layout>> {
         let mut first: Option<(Layout, RowId)> = None;
         for (layout, &id) in layouts.zip(ids) {
-            let fault = match (layout.within(|| self.place(id))?, &first) {
+            let fault = match (layout.map_err(|error| self.blame(id, error))?, &first) {
                 (Some(layout), None) => {
                     first = Some((layout, id));
                     continue;
                 }
                 (Some(layout), Some((wanted, _))) if layout == *wanted => continue,
-                _ if self.gather == Gather::StackOrList => return Ok(None),
+                _ if self.collation == Collation::StackOrList => return Ok(None),
                 (None, _) => {
                     "NULL cannot be stacked; query the rows where it IS NOT NULL".to_owned()
                 }
@@ -125,7 +125,7 @@ impl ColumnPlan {
                 }
             };
             let message = format!("{fault}, or set its collate to list or pad");
-            return Err(Error::invalid(message).within(self.place(id)));
+            return Err(self.blame(id, Error::invalid(message)));
         }
         first.map_or_else(|| self.empty_layout(), |(layout, _)| Ok(layout)).map(Some)
     }
@@ -150,27 +150,26 @@ impl ColumnPlan {
     }
 
     /// Puts together samples that were decoded apart.
-    pub(crate) fn gather<A: Allocator>(
+    pub(crate) fn collate<A: Allocator>(
         &self,
         values: Vec<Value>,
         ids: &[RowId],
         allocator: &A,
     ) -> Result<Samples<A::Buffer>> {
-        let column = || format!("column {:?}", self.name);
-        let array = match &self.gather {
-            Gather::As(Collate::List) => return Ok(Samples::List(values)),
-            Gather::As(Collate::Pad(fill)) => self.pad(values, ids, *fill, allocator)?,
-            Gather::With(join) => {
-                let joined = crate::panic::contained(|| (join.0)(values)).within(column)?;
+        let array = match &self.collation {
+            Collation::As(Collate::List) => return Ok(Samples::List(values)),
+            Collation::As(Collate::Pad(fill)) => self.pad(values, ids, *fill, allocator)?,
+            Collation::With(join) => {
+                let joined = crate::panic::contained(|| (join.0)(values)).in_column(&self.name)?;
                 let Layout { dtype, shape } = Layout::of(&joined);
                 let mut buffer = allocate(allocator, joined.data().len())?;
                 buffer.as_mut().copy_from_slice(joined.data());
                 Array { dtype, shape, buffer, padding: None }
             }
-            Gather::As(Collate::Stack) | Gather::StackOrList => {
+            Collation::As(Collate::Stack) | Collation::StackOrList => {
                 let layout = |value: &Value| match value {
                     Value::Tensor(array) => Ok(Some(Layout::of(array))),
-                    _ if value.is_null() || self.gather == Gather::StackOrList => Ok(None),
+                    _ if value.is_null() || self.collation == Collation::StackOrList => Ok(None),
                     _ => Err(Error::invalid("only arrays can be stacked; set its collate to list")),
                 };
                 let Some(layout) = self.shared_layout(values.iter().map(layout), ids)? else {
@@ -197,7 +196,7 @@ impl ColumnPlan {
         let arrays = values
             .into_iter()
             .zip(ids)
-            .map(|(value, &id)| as_array(value).within(|| self.place(id)));
+            .map(|(value, &id)| as_array(value).map_err(|error| self.blame(id, error)));
         let arrays: Vec<Option<Tensor>> = arrays.collect::<Result<_>>()?;
         let mut present =
             arrays.iter().zip(ids).filter_map(|(array, id)| Some((array.as_ref()?, id)));
@@ -212,13 +211,13 @@ impl ColumnPlan {
                      dtype and the number of axes; add a transform such as to-float or \
                      dtype:float32, or set its collate to list"
                 );
-                return Err(Error::invalid(message).within(self.place(id)));
+                return Err(self.blame(id, Error::invalid(message)));
             }
             layout
                 .shape
                 .iter_mut()
                 .zip(array.shape())
-                .for_each(|(most, &own)| *most = own.max(*most));
+                .for_each(|(most, &axis)| *most = axis.max(*most));
         }
 
         let fill = Tensor::scalar(fill).cast(layout.dtype);
@@ -238,7 +237,7 @@ impl ColumnPlan {
             }
         }
         let shape =
-            |array: &Option<Tensor>| array.as_ref().map(|own| Shape::from_slice(own.shape()));
+            |array: &Option<Tensor>| array.as_ref().map(|array| Shape::from_slice(array.shape()));
         let axis = usize::from(self.column.kind() == Kind::Audio && self.has_channels_first());
         let padding = Some(Box::new(Padding { shapes: arrays.iter().map(shape).collect(), axis }));
         Ok(Array { padding, ..Array::stacked(arrays.len(), &layout, buffer) })

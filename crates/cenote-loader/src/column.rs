@@ -7,7 +7,7 @@ use cenote_media::Filter;
 
 use crate::{
     Collate, Transform,
-    collate::Gather,
+    collate::Collation,
     transform::{
         Operation,
         chain::Chain,
@@ -46,7 +46,7 @@ impl std::str::FromStr for Decode {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Request {
     pub(crate) transforms: Vec<Transform>,
-    pub(crate) gather: Option<Gather>,
+    pub(crate) collation: Option<Collation>,
     pub(crate) decode: Option<Decode>,
     /// The image that it moves with, or that it moves with none.
     pub(crate) follow: Option<Option<String>>,
@@ -75,7 +75,7 @@ impl Motion {
 }
 
 #[derive(Debug)]
-pub(crate) struct ColumnPlan {
+pub(crate) struct ColumnConfig {
     pub(crate) name: Arc<str>,
     pub(crate) column: Column,
     pub(crate) decode: Decode,
@@ -86,10 +86,10 @@ pub(crate) struct ColumnPlan {
     /// The place among the loader's columns of the image that it moves with.
     pub(crate) leader: Option<usize>,
     pub(crate) finish: Vec<Finish>,
-    pub(crate) gather: Gather,
+    pub(crate) collation: Collation,
 }
 
-impl ColumnPlan {
+impl ColumnConfig {
     pub(crate) fn new(
         column: &Column,
         request: &Request,
@@ -135,15 +135,15 @@ impl ColumnPlan {
                 kind,
                 Kind::Tensor | Kind::Embedding | Kind::Image | Kind::Mask | Kind::Volume
             );
-        let gather = match &request.gather {
+        let collation = match &request.collation {
             None if !holds_arrays || (is_ragged && !timing.fixes_length()) => Collate::List.into(),
             None if strict || kind == Kind::Image || timing.fixes_length() => Collate::Stack.into(),
-            None => Gather::StackOrList,
+            None => Collation::StackOrList,
             Some(chosen) if transforms.iter().any(is_closure) => chosen.clone(),
-            Some(Gather::As(Collate::Stack)) if !holds_arrays => {
+            Some(Collation::As(Collate::Stack)) if !holds_arrays => {
                 return refuse("which cannot be stacked");
             }
-            Some(Gather::As(Collate::Pad(_))) if column.nesting() > 0 => {
+            Some(Collation::As(Collate::Pad(_))) if column.nesting() > 0 => {
                 return refuse("which cannot be padded");
             }
             Some(chosen) => chosen.clone(),
@@ -161,13 +161,15 @@ impl ColumnPlan {
             chain,
             leader: None,
             finish: transforms.iter().filter_map(finishing).collect(),
-            gather,
+            collation,
         })
     }
 
-    /// Names a cell in an error.
-    pub(crate) fn place(&self, id: RowId) -> String {
-        format!("row {id}: column {:?}", self.name)
+    /// Names a cell in an error, which may name the column already.
+    pub(crate) fn blame(&self, id: RowId, error: Error) -> Error {
+        let is_named = error.column() == Some(&self.name);
+        let error = if is_named { error } else { error.in_column(&self.name) };
+        error.within(format!("row {id}"))
     }
 
     /// Whether its samples' shapes are known only once they have been made.

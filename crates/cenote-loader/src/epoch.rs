@@ -16,7 +16,7 @@ use futures::future::RemoteHandle;
 use crate::{
     Allocator, Batch, EpochStats, Heap, Loader, LoaderState,
     budget::Budget,
-    loader::Plan,
+    loader::Config,
     queue::{Queue, Taken},
     reader,
     scheduling::yield_to_the_consumer,
@@ -28,7 +28,7 @@ use crate::{
 /// threads. It blocks while it waits, and is safe to use inside an async runtime.
 #[must_use]
 pub struct Epoch<A: Allocator = Heap> {
-    plan: Arc<Plan>,
+    config: Arc<Config>,
     number: u64,
     /// Those not yet delivered.
     steps: Range<u64>,
@@ -50,20 +50,20 @@ struct Pipeline<A: Allocator> {
 
 impl<A: Allocator> Pipeline<A> {
     fn start(loader: &Loader<A>, epoch: u64, first: u64) -> Result<Self> {
-        let (plan, steps) = (&loader.plan, first..loader.steps());
+        let (config, steps) = (&loader.config, first..loader.steps());
         if steps.is_empty() {
-            return Err(plan.no_such(first));
+            return Err(config.no_such(first));
         }
-        let batch_size = plan.order.slots() / plan.share.world;
-        let budget = Budget::new(plan.memory, plan.threads as u64, batch_size, first);
+        let batch_size = config.order.slots() / config.share.world;
+        let budget = Budget::new(config.memory, config.threads as u64, batch_size, first);
         let queue = Arc::new(Queue::new(budget));
-        let read = reader::read(Arc::clone(plan), Arc::clone(&queue), budget, epoch, steps);
+        let read = reader::read(Arc::clone(config), Arc::clone(&queue), budget, epoch, steps);
         let mut pipeline = Self { queue, reader: Some(reader::spawn(read)), workers: Vec::new() };
-        for _ in 0..plan.threads {
+        for _ in 0..config.threads {
             let (queue, loader) = (Arc::clone(&pipeline.queue), loader.clone());
             let work = move || {
                 yield_to_the_consumer();
-                queue.work(&loader.plan, &*loader.allocator);
+                queue.work(&loader.config, &*loader.allocator);
             };
             let worker = thread::Builder::new().name("cenote-decode".into()).spawn(work);
             pipeline.workers.push(worker.within(|| "cannot start the loader's threads")?);
@@ -76,8 +76,8 @@ impl<A: Allocator> Epoch<A> {
     pub(crate) fn new(loader: &Loader<A>, number: u64, first: u64) -> Self {
         let start = (Instant::now(), loader.source().stats());
         let pipeline = (first != loader.steps()).then(|| Pipeline::start(loader, number, first));
-        let (plan, steps) = (Arc::clone(&loader.plan), first..loader.steps());
-        Self { plan, number, steps, pipeline, stats: EpochStats::default(), start, end: None }
+        let (config, steps) = (Arc::clone(&loader.config), first..loader.steps());
+        Self { config, number, steps, pipeline, stats: EpochStats::default(), start, end: None }
     }
 
     /// The step that it delivers next.
@@ -88,7 +88,7 @@ impl<A: Allocator> Epoch<A> {
     /// The state after the batches that it has delivered, which is the same on every rank. After
     /// an error it is the state before the step that failed.
     pub fn state(&self) -> Result<LoaderState> {
-        self.plan.state(self.number, self.steps.start)
+        self.config.state(self.number, self.steps.start)
     }
 
     /// What it has delivered so far, and where the time went.
@@ -103,7 +103,7 @@ impl<A: Allocator> Epoch<A> {
     }
 
     fn reading(&self) -> (Instant, Stats) {
-        (Instant::now(), self.plan.source.stats())
+        (Instant::now(), self.config.source.stats())
     }
 
     /// Like `next`, but gives `None` instead of waiting for a batch that is not ready.

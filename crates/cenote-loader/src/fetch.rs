@@ -9,11 +9,11 @@ use cenote_order::engine::{Purpose, Random};
 use futures::future::{join, join_all, try_join_all};
 
 use crate::{
-    ahead::Located,
-    column::ColumnPlan,
-    loader::Plan,
+    ahead::LocatedStep,
+    column::ColumnConfig,
+    loader::Config,
     sample::Payload,
-    skip::{Holes, Skipped},
+    skip::{Skipped, SkippedRows},
     step::Step,
 };
 
@@ -25,63 +25,63 @@ pub(crate) fn may_be_of_a_row(error: &Error) -> bool {
     error.kind() != ErrorKind::Unavailable
 }
 
-pub(crate) async fn locate(plan: Arc<Plan>, epoch: u64, number: u64) -> Result<Located> {
-    let (source, positions) = (&plan.source, plan.positions(epoch, number));
+pub(crate) async fn locate(config: Arc<Config>, epoch: u64, number: u64) -> Result<LocatedStep> {
+    let (source, positions) = (&config.source, config.positions(epoch, number));
     let place = || format!("step {number}");
-    let columns = plan.columns.iter().map(|column| source.locate(&column.name, &positions));
+    let columns = config.columns.iter().map(|column| source.locate(&column.name, &positions));
     let (ids, cells) = join(source.ids(&positions), try_join_all(columns)).await;
     let mut step = Step::new(epoch, number, positions, ids.within(place)?);
     let cells = match cells {
         Err(error) if may_be_of_a_row(&error) => {
             let positions = step.positions.clone();
             let one = |column: usize, row: usize| {
-                source.locate(&plan.columns[column].name, &positions[row..=row])
+                source.locate(&config.columns[column].name, &positions[row..=row])
             };
-            singly(&plan, &mut step, one, Cell::default).await?
+            singly(&config, &mut step, one, Cell::default).await?
         }
         cells => cells.within(place)?,
     };
-    step.measure(&plan, &cells)?;
-    Ok(Located::new(&plan, step, cells))
+    step.measure(&config, &cells)?;
+    Ok(LocatedStep::new(&config, step, cells))
 }
 
 /// The payloads of some rows. `cells` and the result have a list for each column.
 pub(crate) async fn fetch_rows(
-    plan: Arc<Plan>,
+    config: Arc<Config>,
     cells: Vec<Vec<Cell>>,
     epoch: u64,
     positions: Vec<u64>,
 ) -> Result<Vec<Vec<Payload>>> {
-    let columns = plan.columns.iter().zip(&cells);
+    let columns = config.columns.iter().zip(&cells);
     let fetch =
-        |(column, cells)| fetch_column(&plan, column, Vec::as_slice(cells), (epoch, &positions));
+        |(column, cells)| fetch_column(&config, column, Vec::as_slice(cells), (epoch, &positions));
     try_join_all(columns.map(fetch)).await
 }
 
 /// Fetches each cell of a step alone, after a failure that one of its rows may have caused.
 pub(crate) async fn fetch_singly(
-    plan: &Plan,
+    config: &Config,
     step: &mut Step,
     cells: &[Vec<Cell>],
 ) -> Result<Vec<Vec<Payload>>> {
     let (epoch, positions) = (step.epoch, step.positions.clone());
     let one = |column: usize, row: usize| {
         let (cells, positions) = (&cells[column][row..=row], &positions[row..=row]);
-        fetch_column(plan, &plan.columns[column], cells, (epoch, positions))
+        fetch_column(config, &config.columns[column], cells, (epoch, positions))
     };
-    singly(plan, step, one, || Payload::Whole(Value::Null)).await
+    singly(config, step, one, || Payload::Whole(Value::Null)).await
 }
 
 async fn fetch_column(
-    plan: &Plan,
-    column: &ColumnPlan,
+    config: &Config,
+    column: &ColumnConfig,
     cells: &[Cell],
     (epoch, positions): (u64, &[u64]),
 ) -> Result<Vec<Payload>> {
     if !column.timing.clips() {
         return Ok(fetch_apart(cells).await?.into_iter().map(Payload::Whole).collect());
     }
-    let random = |row: usize| Random::new(Purpose::Time, &plan.key(epoch, positions[row]));
+    let random = |row: usize| Random::new(Purpose::Time, &config.key(epoch, positions[row]));
     let clips = (0..cells.len()).map(|row| column.timing.read_clip(&cells[row], random(row)));
     let payload =
         |clip: Option<_>| clip.map(Box::new).map_or(Payload::Whole(Value::Null), Payload::Clip);
@@ -107,30 +107,28 @@ async fn fetch_apart(cells: &[Cell]) -> Result<Vec<Value>> {
 /// Asks for each cell of a step alone, to find the rows behind a failure. They are left out, or
 /// else the first one's error names it and comes at its own step.
 async fn singly<T, F: Future<Output = Result<Vec<T>>>>(
-    plan: &Plan,
+    config: &Config,
     step: &mut Step,
     one: impl Fn(usize, usize) -> F,
     nothing: fn() -> T,
 ) -> Result<Vec<Vec<T>>> {
-    let (mut columns, mut holes) = (Vec::new(), Holes::default());
-    for (number, column) in plan.columns.iter().enumerate() {
+    let (mut columns, mut left_out) = (Vec::new(), SkippedRows::default());
+    for (number, column) in config.columns.iter().enumerate() {
         let asked: Vec<F> = (0..step.ids.len()).map(|row| one(number, row)).collect();
         let mut items = Vec::with_capacity(asked.len());
         for (row, answer) in join_all(asked).await.into_iter().enumerate() {
             match answer {
                 Ok(item) => items.extend(item),
                 Err(error) => {
-                    // Most errors name their column already.
-                    let (id, name) = (step.ids[row], format!("column {:?}", column.name));
-                    let is_named = error.to_string().starts_with(&name);
-                    let place = if is_named { format!("row {id}") } else { column.place(id) };
-                    holes.add(row, Skipped::allowed_by(plan.on_error, id, error.within(place))?);
+                    let id = step.ids[row];
+                    let error = column.blame(id, error);
+                    left_out.add(row, Skipped::allowed_by(config.on_error, id, error)?);
                     items.push(nothing());
                 }
             }
         }
         columns.push(items);
     }
-    step.leave_out(holes, &mut columns);
+    step.leave_out(left_out, &mut columns);
     Ok(columns)
 }

@@ -4,18 +4,19 @@ use cenote_format::{Error, Kind, Result};
 
 use crate::{
     Decode,
-    column::{ColumnPlan, Motion},
+    column::{ColumnConfig, Motion},
 };
 
 /// Gives one column the chain of its image, if that has one. `named` is the caller's choice.
 pub(crate) fn attach(
-    columns: &mut [ColumnPlan],
+    columns: &mut [ColumnConfig],
     place: usize,
     named: Option<Option<&str>>,
 ) -> Result<()> {
-    let own = &columns[place];
-    let mut motion = Motion::of(&own.column);
-    let can_follow = !matches!(motion, Motion::None) && !is_image(own) && own.chain.is_empty();
+    let follower = &columns[place];
+    let mut motion = Motion::of(&follower.column);
+    let can_follow =
+        !matches!(motion, Motion::None) && !is_image(follower) && follower.chain.is_empty();
     let leader = match named {
         Some(Some(_)) if !can_follow => {
             return Err(Error::invalid(
@@ -29,7 +30,7 @@ pub(crate) fn attach(
                 Error::invalid(format!("it follows {name:?}, which is not an image that is loaded"))
             })?)
         }
-        None if can_follow => guess(columns, own)?,
+        None if can_follow => guess(columns, follower)?,
         _ => None,
     };
     let Some(leader) = leader.filter(|&leader| !columns[leader].chain.is_empty()) else {
@@ -37,8 +38,9 @@ pub(crate) fn attach(
     };
 
     let image = &columns[leader];
-    let is_sequence = own.column.nesting() > usize::from(own.column.kind() == Kind::Polygons);
-    let fault = match own.decode {
+    let is_sequence =
+        follower.column.nesting() > usize::from(follower.column.kind() == Kind::Polygons);
+    let fault = match follower.decode {
         Decode::Skip => Some("it is not decoded"),
         _ if image.column.nesting() > 0 => Some("that is a sequence"),
         _ if image.timing.clips() && is_sequence => Some("a clip would not cut this sequence too"),
@@ -51,25 +53,25 @@ pub(crate) fn attach(
         )));
     }
     if let (Motion::Coordinates(coordinates), true) = (&mut motion, image.chain.flips()) {
-        coordinates.swap_sides(&own.column)?;
+        coordinates.swap_sides(&follower.column)?;
     }
     let chain = image.chain.clone();
-    let own = &mut columns[place];
-    (own.chain, own.motion, own.leader) = (chain, motion, Some(leader));
+    let follower = &mut columns[place];
+    (follower.chain, follower.motion, follower.leader) = (chain, motion, Some(leader));
     Ok(())
 }
 
-fn is_image(column: &ColumnPlan) -> bool {
+fn is_image(column: &ColumnConfig) -> bool {
     matches!(column.column.kind(), Kind::Image | Kind::Video)
 }
 
 /// The one image in the column's group, or else the one image of all.
-fn guess(columns: &[ColumnPlan], own: &ColumnPlan) -> Result<Option<usize>> {
+fn guess(columns: &[ColumnConfig], follower: &ColumnConfig) -> Result<Option<usize>> {
     let group = |place: usize| columns[place].name.rsplit_once('/').map(|(group, _)| group);
-    let own_group = own.name.rsplit_once('/').map(|(group, _)| group);
+    let its_group = follower.name.rsplit_once('/').map(|(group, _)| group);
     let mut images: Vec<usize> = (0..columns.len()).filter(|&at| is_image(&columns[at])).collect();
-    if images.iter().any(|&at| group(at) == own_group) {
-        images.retain(|&at| group(at) == own_group);
+    if images.iter().any(|&at| group(at) == its_group) {
+        images.retain(|&at| group(at) == its_group);
     }
     match images[..] {
         [first, second, ..] if images.iter().any(|&at| !columns[at].chain.is_empty()) => {

@@ -7,7 +7,7 @@ use cenote_format::{Codec, Content, DType, Error, Form, Kind, Result, Shape, Ten
 
 use crate::{
     Decode,
-    column::{ColumnPlan, Motion},
+    column::{ColumnConfig, Motion},
     transform::{Size, coordinates::Coordinates},
 };
 
@@ -39,7 +39,7 @@ pub(crate) fn plane(shape: &[usize], axis: usize) -> Result<Size> {
     size.ok_or_else(|| Error::invalid(format!("the shape {shape:?} has no height and width")))
 }
 
-impl ColumnPlan {
+impl ColumnConfig {
     /// The height and width of a sample that is made RGB.
     pub(crate) fn picture_size(&self, form: &Form) -> Option<Size> {
         match form.shape[..] {
@@ -64,8 +64,8 @@ impl ColumnPlan {
                     Motion::None => {}
                     Motion::Coordinates(_) => layout.dtype = Coordinates::dtype(layout.dtype),
                     Motion::Pixels(axis, _) => {
-                        let own = plane(&layout.shape, axis)?;
-                        let size = self.chain.size(canvas.unwrap_or(own));
+                        let stored = plane(&layout.shape, axis)?;
+                        let size = self.chain.size(canvas.unwrap_or(stored));
                         layout.shape[axis..axis + 2].copy_from_slice(&size);
                     }
                 }

@@ -11,13 +11,13 @@ use cenote_order::engine::Share;
 
 use crate::{
     Allocator, Decode, Epoch, Heap, LoaderBuilder, LoaderState, OnError, Order, Shuffle,
-    collate::Gather, column::ColumnPlan,
+    collate::Collation, column::ColumnConfig,
 };
 
 /// The checked settings that every epoch shares.
-pub(crate) struct Plan {
+pub(crate) struct Config {
     pub(crate) source: Arc<dyn RowSource>,
-    pub(crate) columns: Vec<ColumnPlan>,
+    pub(crate) columns: Vec<ColumnConfig>,
     pub(crate) order: Order,
     pub(crate) share: Share,
     /// The epoch and the step of the state that it was built from.
@@ -29,7 +29,7 @@ pub(crate) struct Plan {
     pub(crate) memory: u64,
 }
 
-impl Plan {
+impl Config {
     /// The positions in this rank's batch.
     pub(crate) fn positions(&self, epoch: u64, step: u64) -> Vec<u64> {
         self.order.share(self.share, epoch, step)
@@ -65,7 +65,7 @@ impl Plan {
 ///
 /// It never changes: an epoch's batches follow from the settings and the epoch's number.
 pub struct Loader<A = Heap> {
-    pub(crate) plan: Arc<Plan>,
+    pub(crate) config: Arc<Config>,
     pub(crate) allocator: Arc<A>,
 }
 
@@ -77,15 +77,15 @@ impl Loader {
 }
 
 impl<A: Allocator> Loader<A> {
-    pub(crate) fn new(plan: Plan, allocator: A) -> Self {
-        Self { plan: Arc::new(plan), allocator: Arc::new(allocator) }
+    pub(crate) fn new(config: Config, allocator: A) -> Self {
+        Self { config: Arc::new(config), allocator: Arc::new(allocator) }
     }
 
     /// Starts an epoch. Its number selects its order and its random transforms.
     ///
     /// The epoch of a [resumed](LoaderBuilder::resume) state starts at that state's step.
     pub fn epoch(&self, epoch: u64) -> Epoch<A> {
-        let resumed = self.plan.resumed.filter(|(own, _)| *own == epoch);
+        let resumed = self.config.resumed.filter(|(saved, _)| *saved == epoch);
         self.epoch_from(epoch, resumed.map_or(0, |(_, step)| step))
     }
 
@@ -98,35 +98,35 @@ impl<A: Allocator> Loader<A> {
 
     /// The state just before a step. [`Loader::steps`] stands for step 0 of the next epoch.
     pub fn state(&self, epoch: u64, step: u64) -> Result<LoaderState> {
-        self.plan.state(epoch, step)
+        self.config.state(epoch, step)
     }
 
     /// Steps in an epoch, which is the same on every rank.
     pub fn steps(&self) -> u64 {
-        self.plan.order.steps()
+        self.config.order.steps()
     }
 
     /// Rows that `drop_last` leaves out of each epoch, over all ranks.
     pub fn dropped_rows(&self) -> u64 {
-        self.plan.order.dropped_rows()
+        self.config.order.dropped_rows()
     }
 
     /// The shuffle in use. For [`Shuffle::Blocks`] it has the sizes that were chosen.
     pub fn shuffle(&self) -> Shuffle {
-        self.plan.order.shuffle()
+        self.config.order.shuffle()
     }
 
     /// The rows of this rank's batch at any step, found without reading a sample.
     pub fn ids(&self, epoch: u64, step: u64) -> Result<Vec<RowId>> {
         if step >= self.steps() {
-            return Err(self.plan.no_such(step));
+            return Err(self.config.no_such(step));
         }
-        cenote_store::block_on(self.plan.source.ids(&self.plan.positions(epoch, step)))
+        cenote_store::block_on(self.config.source.ids(&self.config.positions(epoch, step)))
     }
 
     /// The columns that it delivers, as the source describes them.
     pub fn columns(&self) -> impl ExactSizeIterator<Item = &Column> {
-        self.plan.columns.iter().map(|plan| &plan.column)
+        self.config.columns.iter().map(|config| &config.column)
     }
 
     /// Where the channels are in a column of decoded images or video, counted from the last axis:
@@ -134,27 +134,27 @@ impl<A: Allocator> Loader<A> {
     /// columns have none, nor has one that a closure collates.
     #[doc(hidden)]
     pub fn channel_axis(&self, column: &str) -> Option<isize> {
-        let plan = self.plan.columns.iter().find(|plan| *plan.name == *column)?;
-        let has_pixels = matches!(plan.column.kind(), Kind::Image | Kind::Video)
-            && plan.decode != Decode::Skip
-            && !matches!(plan.gather, Gather::With(_));
-        has_pixels.then_some(if plan.has_channels_first() { -3 } else { -1 })
+        let config = self.config.columns.iter().find(|config| *config.name == *column)?;
+        let has_pixels = matches!(config.column.kind(), Kind::Image | Kind::Video)
+            && config.decode != Decode::Skip
+            && !matches!(config.collation, Collation::With(_));
+        has_pixels.then_some(if config.has_channels_first() { -3 } else { -1 })
     }
 
     /// What it reads from.
     pub fn source(&self) -> &Arc<dyn RowSource> {
-        &self.plan.source
+        &self.config.source
     }
 }
 
 impl<A> Clone for Loader<A> {
     fn clone(&self) -> Self {
-        Self { plan: Arc::clone(&self.plan), allocator: Arc::clone(&self.allocator) }
+        Self { config: Arc::clone(&self.config), allocator: Arc::clone(&self.allocator) }
     }
 }
 
 impl<A> fmt::Debug for Loader<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Loader").field("order", &self.plan.order).finish_non_exhaustive()
+        f.debug_struct("Loader").field("order", &self.config.order).finish_non_exhaustive()
     }
 }

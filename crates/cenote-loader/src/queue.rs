@@ -15,7 +15,7 @@ use crate::{
     Allocator, Batch,
     assembly::{Assembly, Job},
     budget::Budget,
-    loader::Plan,
+    loader::Config,
     panic::contained,
     sample::Payload,
     step::Step,
@@ -162,7 +162,7 @@ impl<B: AsMut<[u8]> + Send> Queue<B> {
     }
 
     /// A worker's whole life.
-    pub(crate) fn work(&self, plan: &Plan, allocator: &impl Allocator<Buffer = B>) {
+    pub(crate) fn work(&self, config: &Config, allocator: &impl Allocator<Buffer = B>) {
         let mut renderer = Renderer::new();
         let mut state = self.lock();
         while !state.stopped {
@@ -193,7 +193,7 @@ impl<B: AsMut<[u8]> + Send> Queue<B> {
                 Task::Fill(job) => {
                     let number = job.step.number;
                     drop(state);
-                    let filled = job.run(plan, &mut renderer);
+                    let filled = job.run(config, &mut renderer);
                     state = self.lock();
                     if let Some(Stage::Decoding(assembly)) = state.stage(number) {
                         assembly.add(filled);
@@ -203,7 +203,7 @@ impl<B: AsMut<[u8]> + Send> Queue<B> {
             };
             if let Some(assembly) = state.take_complete(number) {
                 drop(state);
-                let batch = contained(|| assembly.finish(plan, allocator));
+                let batch = contained(|| assembly.finish(config, allocator));
                 state = self.lock();
                 state.set(number, Stage::Done(batch));
             }
@@ -226,15 +226,14 @@ impl<B: AsMut<[u8]>> State<B> {
     }
 
     fn set(&mut self, step: u64, stage: Stage<B>) {
-        if let Some(own) = self.stage(step) {
-            *own = stage;
+        if let Some(current) = self.stage(step) {
+            *current = stage;
         }
     }
 
     /// A step's assembly, if its last job has ended.
     fn take_complete(&mut self, step: u64) -> Option<Assembly<B>> {
-        let is_complete =
-            |stage: &&mut Stage<B>| matches!(stage, Stage::Decoding(own) if own.is_complete());
+        let is_complete = |stage: &&mut Stage<B>| matches!(stage, Stage::Decoding(assembly) if assembly.is_complete());
         match mem::replace(self.stage(step).filter(is_complete)?, Stage::Busy) {
             Stage::Decoding(assembly) => Some(assembly),
             _ => None,

@@ -17,10 +17,10 @@ use tokio::{
 };
 
 use crate::{
-    ahead::{Ahead, Located, Request, Slot},
+    ahead::{Ahead, LocatedStep, Request, Slot},
     budget::Budget,
     fetch::{fetch_rows, fetch_singly, locate, may_be_of_a_row},
-    loader::Plan,
+    loader::Config,
     panic::contained_async,
     queue::Queue,
     sample::Payload,
@@ -36,7 +36,7 @@ const HEAD_START: Duration = Duration::from_millis(100);
 
 /// A step, and the read that began at its turn, which may hold rows of later steps too.
 struct Requested {
-    located: Located,
+    located: LocatedStep,
     slots: Vec<Slot>,
     payloads: RemoteHandle<Result<Vec<Vec<Payload>>>>,
 }
@@ -50,7 +50,7 @@ pub(crate) fn spawn<T: Send>(work: impl Future<Output = T> + Send + 'static) -> 
 
 /// Feeds the queue with these steps, or with an error in place of the first that fails.
 pub(crate) async fn read<B: AsMut<[u8]> + Send + 'static>(
-    plan: Arc<Plan>,
+    config: Arc<Config>,
     queue: Arc<Queue<B>>,
     budget: Budget,
     epoch: u64,
@@ -58,13 +58,13 @@ pub(crate) async fn read<B: AsMut<[u8]> + Send + 'static>(
 ) {
     let (sender, receiver) = unbounded_channel();
     let delivered = Notify::new();
-    let requests = request(&plan, &queue, budget, (epoch, steps), sender, &delivered);
-    join(requests, deliver(&plan, &queue, receiver, &delivered)).await;
+    let requests = request(&config, &queue, budget, (epoch, steps), sender, &delivered);
+    join(requests, deliver(&config, &queue, receiver, &delivered)).await;
 }
 
 /// Starts each step's reads as soon as the budget has room.
 async fn request<B: AsMut<[u8]> + Send>(
-    plan: &Arc<Plan>,
+    config: &Arc<Config>,
     queue: &Queue<B>,
     budget: Budget,
     (epoch, steps): (u64, Range<u64>),
@@ -74,15 +74,15 @@ async fn request<B: AsMut<[u8]> + Send>(
     // Each is a task of its own: a future that stalled while we wait for room could hold up other
     // readers of the metadata that it is loading.
     let start = |number| {
-        let located = contained_async(locate(Arc::clone(plan), epoch, number));
+        let located = contained_async(locate(Arc::clone(config), epoch, number));
         spawn(cenote_store::with_priority(number, located)).map(move |located| (number, located))
     };
-    let at_once = plan.order.block_span().map_or(LOCATE_AHEAD, |_| LOCATE_AHEAD_FOR_BLOCKS);
+    let at_once = config.order.block_span().map_or(LOCATE_AHEAD, |_| LOCATE_AHEAD_FOR_BLOCKS);
     let later = stream::once(timeout(HEAD_START, delivered.notified()))
         .flat_map(|_| stream::iter(steps.clone().skip(1)));
     let numbers = stream::iter(steps.clone().take(1)).chain(later);
     let mut located = pin!(numbers.map(start).buffered(at_once));
-    let (mut ahead, mut share, mut has_more) = (Ahead::new(plan), 0, true);
+    let (mut ahead, mut share, mut has_more) = (Ahead::new(config), 0, true);
     for number in steps.clone() {
         // The first batch waits only for its own rows.
         while has_more && (ahead.is_empty() || (number > steps.start && ahead.wants_more(share))) {
@@ -107,7 +107,7 @@ async fn request<B: AsMut<[u8]> + Send>(
             ahead.shorten(&mut runs);
         }
         let Some((located, Request { slots, positions, cells })) = ahead.pop(runs) else { return };
-        let fetch = contained_async(fetch_rows(Arc::clone(plan), cells, epoch, positions));
+        let fetch = contained_async(fetch_rows(Arc::clone(config), cells, epoch, positions));
         let payloads = spawn(cenote_store::with_priority(number, fetch));
         if requested.send(Requested { located, slots, payloads }).is_err() {
             return;
@@ -117,14 +117,14 @@ async fn request<B: AsMut<[u8]> + Send>(
 
 /// Hands each step to the workers once the reads that hold its rows have ended.
 async fn deliver<B: AsMut<[u8]> + Send>(
-    plan: &Plan,
+    config: &Config,
     queue: &Queue<B>,
     mut requested: UnboundedReceiver<Requested>,
     delivered: &Notify,
 ) {
     let mut arrived = HashMap::<u64, Arrived>::new();
     while let Some(Requested { located, slots, payloads }) = requested.recv().await {
-        let Located { mut step, cells, frees, .. } = located;
+        let LocatedStep { mut step, cells, frees, .. } = located;
         match payloads.await {
             Ok(columns) => {
                 let mut columns: Vec<_> = columns.into_iter().map(Vec::into_iter).collect();
@@ -138,11 +138,11 @@ async fn deliver<B: AsMut<[u8]> + Send>(
                 return queue.fail(step.number, error.within(format!("step {}", step.number)));
             }
         }
-        let own = arrived.remove(&step.number).unwrap_or_default();
-        let payloads = if own.rows.len() == step.ids.len() {
-            Ok(own.in_order(cells.len()))
+        let came = arrived.remove(&step.number).unwrap_or_default();
+        let payloads = if came.rows.len() == step.ids.len() {
+            Ok(came.in_order(cells.len()))
         } else {
-            contained_async(fetch_singly(plan, &mut step, &cells)).await
+            contained_async(fetch_singly(config, &mut step, &cells)).await
         };
         match payloads {
             Ok(payloads) => queue.push(step, payloads, frees),
@@ -163,8 +163,8 @@ impl Arrived {
     fn add(&mut self, slots: &[Slot], columns: &mut [impl Iterator<Item = Payload>]) {
         self.rows.extend(slots.iter().map(|slot| slot.row));
         self.columns.resize_with(columns.len(), Vec::new);
-        for (own, payloads) in self.columns.iter_mut().zip(columns) {
-            own.extend(payloads.take(slots.len()));
+        for (column, payloads) in self.columns.iter_mut().zip(columns) {
+            column.extend(payloads.take(slots.len()));
         }
     }
 

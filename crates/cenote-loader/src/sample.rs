@@ -7,7 +7,7 @@ use cenote_order::engine::{Purpose, Random};
 use crate::{
     Decode, SampleInfo,
     allocator::zeroed,
-    column::{ColumnPlan, Motion},
+    column::{ColumnConfig, Motion},
     layout::plane,
     transform::{Size, coordinates::Coordinates, timing::Clip},
 };
@@ -35,7 +35,7 @@ impl Tools<'_> {
     }
 }
 
-impl ColumnPlan {
+impl ColumnConfig {
     /// Decodes a sample into its slot of a stacked batch.
     pub(crate) fn write(&self, read: Payload, mut tools: Tools<'_>, slot: &mut [u8]) -> Result<()> {
         match &read {
@@ -135,13 +135,13 @@ impl ColumnPlan {
                 coordinates.moved(&array, size, &frame(size)?)
             }
             (&Motion::Pixels(axis, filter), canvas) => {
-                let own = plane(array.shape(), axis)?;
-                let size = canvas.unwrap_or(own);
-                if size != own && !array.shape()[..axis].contains(&0) {
+                let stored = plane(array.shape(), axis)?;
+                let size = canvas.unwrap_or(stored);
+                if size != stored && !array.shape()[..axis].contains(&0) {
                     return Err(Error::invalid(format!(
                         "the mask is {}×{} and its image {}×{}, so they cannot move together; let \
                          it follow no image, or give it transforms of its own",
-                        own[0], own[1], size[0], size[1]
+                        stored[0], stored[1], size[0], size[1]
                     )));
                 }
                 self.chain.warp(tools.renderer, (&array, &frame(size)?), (axis, filter))

@@ -24,9 +24,9 @@ impl Skipped {
 
 /// Which rows of a step are left out, each for its first fault.
 #[derive(Default)]
-pub(crate) struct Holes(std::collections::BTreeMap<usize, Skipped>);
+pub(crate) struct SkippedRows(std::collections::BTreeMap<usize, Skipped>);
 
-impl Holes {
+impl SkippedRows {
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -44,7 +44,7 @@ impl Holes {
     }
 
     /// Takes them out of a list that has an item for each row.
-    pub(crate) fn close<T>(&self, items: &mut Vec<T>) {
+    pub(crate) fn remove_from<T>(&self, items: &mut Vec<T>) {
         if !self.is_empty() {
             let mut rows = 0..;
             items.retain(|_| rows.next().is_some_and(|row| !self.has(row)));

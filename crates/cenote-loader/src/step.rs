@@ -5,12 +5,12 @@ use cenote_format::{Error, Result, RowId};
 
 use crate::{
     Collate, Skipped,
-    collate::Gather,
-    column::{ColumnPlan, Motion},
+    collate::Collation,
+    column::{ColumnConfig, Motion},
     layout::{Layout, plane},
-    loader::Plan,
+    loader::Config,
     sample::Payload,
-    skip::Holes,
+    skip::SkippedRows,
     transform::Size,
 };
 
@@ -41,26 +41,29 @@ impl Step {
     }
 
     /// Works out its layouts and its sizes. `cells` has a list for each column.
-    pub(crate) fn measure(&mut self, plan: &Plan, cells: &[Vec<Cell>]) -> Result<()> {
+    pub(crate) fn measure(&mut self, config: &Config, cells: &[Vec<Cell>]) -> Result<()> {
         let rows = self.positions.len();
         if self.ids.len() != rows || cells.iter().any(|cells| cells.len() != rows) {
             return Err(Error::corrupt(format!(
                 "the source did not give the {rows} rows asked for"
             )));
         }
-        let sizes =
-            |column: &ColumnPlan| match column.leader.map(|at| (&plan.columns[at].motion, at)) {
-                Some((&Motion::Pixels(axis, _), leader)) => {
-                    cells[leader].iter().map(|cell| plane(&cell.form()?.shape, axis).ok()).collect()
-                }
-                _ => Vec::new(),
-            };
-        self.canvases = plan.columns.iter().map(sizes).collect();
+        let sizes = |column: &ColumnConfig| match column
+            .leader
+            .map(|at| (&config.columns[at].motion, at))
+        {
+            Some((&Motion::Pixels(axis, _), leader)) => {
+                cells[leader].iter().map(|cell| plane(&cell.form()?.shape, axis).ok()).collect()
+            }
+            _ => Vec::new(),
+        };
+        self.canvases = config.columns.iter().map(sizes).collect();
 
         let mut work = 0u64;
-        for (place, (column, cells)) in plan.columns.iter().zip(cells).enumerate() {
+        for (place, (column, cells)) in config.columns.iter().zip(cells).enumerate() {
             let layout = column.slot_layout(cells, &self.ids, |row| self.canvas(place, row))?;
-            let (slot_bytes, mut largest) = (layout.as_ref().map(|own| own.bytes() as u64), 0);
+            let (slot_bytes, mut largest) =
+                (layout.as_ref().map(|layout| layout.bytes() as u64), 0);
             for (row, cell) in cells.iter().enumerate() {
                 let delivered = slot_bytes
                     .unwrap_or_else(|| column.delivered_bytes(cell, self.canvas(place, row)));
@@ -69,14 +72,14 @@ impl Step {
                 work = work.saturating_add(delivered.max(source).max(CELL_BYTES));
                 largest = delivered.max(largest);
             }
-            if matches!(column.gather, Gather::As(Collate::Pad(_))) {
+            if matches!(column.collation, Collation::As(Collate::Pad(_))) {
                 let padded = largest.saturating_mul(rows as u64);
                 self.decoded_bytes = self.decoded_bytes.saturating_add(padded);
             }
             self.layouts.push(layout);
         }
         // A closure may take any time, and stopping waits for a job.
-        let has_closure = plan.columns.iter().any(ColumnPlan::has_closure);
+        let has_closure = config.columns.iter().any(ColumnConfig::has_closure);
         let job_rows = if has_closure { 1 } else { JOB_BYTES * rows as u64 / work.max(1) };
         self.job_rows = job_rows.max(1) as usize;
         Ok(())
@@ -87,11 +90,11 @@ impl Step {
     }
 
     /// Takes rows out of itself, and out of a list for each column.
-    pub(crate) fn leave_out<T>(&mut self, holes: Holes, columns: &mut [Vec<T>]) {
-        holes.close(&mut self.positions);
-        holes.close(&mut self.ids);
-        self.canvases.iter_mut().for_each(|sizes| holes.close(sizes));
-        columns.iter_mut().for_each(|items| holes.close(items));
-        self.skipped.extend(holes.into_skipped());
+    pub(crate) fn leave_out<T>(&mut self, left_out: SkippedRows, columns: &mut [Vec<T>]) {
+        left_out.remove_from(&mut self.positions);
+        left_out.remove_from(&mut self.ids);
+        self.canvases.iter_mut().for_each(|sizes| left_out.remove_from(sizes));
+        columns.iter_mut().for_each(|items| left_out.remove_from(items));
+        self.skipped.extend(left_out.into_skipped());
     }
 }
