@@ -77,6 +77,19 @@ impl Cell {
         self.row().is_some_and(|(chunk, _)| chunk.index.tiles().is_some())
     }
 
+    /// Whether it is null, or an array, a text or bytes in one piece, as a buffer of cells holds.
+    #[doc(hidden)]
+    pub fn is_plain(&self) -> bool {
+        let is_raw = self.form().is_none_or(|form| form.codec == Codec::Raw);
+        is_raw && !self.is_link() && !self.is_tiled()
+    }
+
+    /// Whether it is stored anywhere but in a folder.
+    #[doc(hidden)]
+    pub fn is_remote(&self) -> bool {
+        self.row().is_some_and(|(chunk, _)| chunk.storage.store().local_path().is_none())
+    }
+
     /// The path or URL that it links to, if it is a link. The link is not followed. A signed URL,
     /// which the first release could store, is given without its query.
     pub async fn link_location(&self) -> Result<Option<String>> {

@@ -111,6 +111,15 @@ impl Located {
         }
     }
 
+    /// `false` if one may be a file or a link, or in tiles.
+    pub fn are_plain(&self) -> bool {
+        match &self.0 {
+            Held::Stored(stored) => stored.fit_a_buffer(),
+            Held::Ready(_) => true,
+            Held::Each(cells) => cells.iter().all(Cell::is_plain),
+        }
+    }
+
     /// Whether reading more of them at once would read few more blocks.
     pub(crate) fn are_scattered(&self) -> bool {
         matches!(&self.0, Held::Stored(stored) if stored.are_scattered())

@@ -53,6 +53,18 @@ pub trait RowSource: Send + Sync + 'static {
         Ok(self.locate(column, &positions.iter().collect::<Vec<_>>()).await?.into())
     }
 
+    /// For each position, about the bytes that computing its cell holds. No payload is read.
+    #[doc(hidden)]
+    async fn computing_bytes(&self, _column: &str, positions: &Runs) -> Result<Vec<u64>> {
+        Ok(vec![0; positions.len()])
+    }
+
+    /// Like [`locate_runs`](Self::locate_runs), but it computes on the thread that polls it.
+    #[doc(hidden)]
+    async fn compute_here(&self, column: &str, positions: &Runs, budget: u64) -> Result<Located> {
+        self.locate_runs(column, positions, budget).await
+    }
+
     /// The requests that its store has had so far.
     fn stats(&self) -> Stats;
 
@@ -184,6 +196,14 @@ impl<T: RowSource + ?Sized> RowSource for Arc<T> {
 
     async fn locate_runs(&self, column: &str, positions: &Runs, budget: u64) -> Result<Located> {
         T::locate_runs(self, column, positions, budget).await
+    }
+
+    async fn computing_bytes(&self, column: &str, positions: &Runs) -> Result<Vec<u64>> {
+        T::computing_bytes(self, column, positions).await
+    }
+
+    async fn compute_here(&self, column: &str, positions: &Runs, budget: u64) -> Result<Located> {
+        T::compute_here(self, column, positions, budget).await
     }
 
     fn stats(&self) -> Stats {

@@ -15,6 +15,8 @@ pub(crate) struct LocatedStep {
     pub(crate) cells: Vec<Vec<Cell>>,
     /// What reading each row takes of the budget.
     row_bytes: Vec<u64>,
+    /// The bytes of its computed cells, which are in the budget already.
+    computed: u64,
     /// The bytes of the reads whose last row is in this step. They are free once it is decoded.
     pub(crate) frees: u64,
 }
@@ -22,17 +24,21 @@ pub(crate) struct LocatedStep {
 impl LocatedStep {
     pub(crate) fn new(config: &Config, step: Step, cells: Vec<Vec<Cell>>) -> Self {
         let mut row_bytes = vec![0u64; step.ids.len()];
+        let mut computed = 0;
         for (column, cells) in config.columns.iter().zip(&cells) {
+            if column.is_computed {
+                computed = total(cells.iter().map(Cell::size)).saturating_add(computed);
+            }
             for (bytes, cell) in row_bytes.iter_mut().zip(cells) {
-                let read = column.timing.read_bytes(cell).saturating_add(CELL_BYTES);
-                *bytes = bytes.saturating_add(read);
+                let read = if column.is_computed { 0 } else { column.timing.read_bytes(cell) };
+                *bytes = bytes.saturating_add(read).saturating_add(CELL_BYTES);
             }
         }
-        Self { step, cells, row_bytes, frees: 0 }
+        Self { step, cells, row_bytes, computed, frees: 0 }
     }
 
     pub(crate) fn bytes(&self) -> u64 {
-        total(self.row_bytes.iter().copied())
+        total(self.row_bytes.iter().copied()).saturating_add(self.computed)
     }
 }
 

@@ -90,7 +90,7 @@ pub(crate) fn zeroed(len: usize) -> Result<Vec<u8>> {
 /// Faulting a new batch in by small pages takes a tenth as long as decoding into it.
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
-fn prefer_huge_pages(memory: &[u8]) {
+pub(crate) fn prefer_huge_pages(memory: &[u8]) {
     const HUGE_PAGE: usize = 2 << 20;
     let aligned = memory.get(memory.as_ptr().addr().wrapping_neg() % HUGE_PAGE..).unwrap_or(&[]);
     let len = aligned.len() / HUGE_PAGE * HUGE_PAGE;
@@ -101,7 +101,7 @@ fn prefer_huge_pages(memory: &[u8]) {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn prefer_huge_pages(_: &[u8]) {}
+pub(crate) fn prefer_huge_pages(_: &[u8]) {}
 
 /// A buffer from a [`Heap`], to which it returns when dropped.
 pub struct HeapBuffer {

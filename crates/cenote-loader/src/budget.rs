@@ -7,6 +7,48 @@ const MIN_DECODE_AHEAD: u64 = 3;
 const MIN_READ_AHEAD: u64 = 8;
 /// Enough reads in flight to hide a bucket's latency from thousands of rows a second.
 const READ_AHEAD_ROWS: u64 = 1024;
+/// A gathered step takes little longer than waking a thread does.
+const MIN_GATHER_AHEAD: u64 = 6;
+
+const DEFAULT_MEMORY: u64 = 128 << 20;
+/// Twice the largest window that a shuffle of blocks chooses, so that blocks are read whole.
+const DEFAULT_MEMORY_A_LANE: u64 = 8 << 20;
+const MAX_DEFAULT_MEMORY: u64 = 2 << 30;
+/// With the few batches of small rows that are ahead, a process stays within about 500 MB.
+const DEFAULT_CACHE: u64 = 400 << 20;
+
+/// The bytes that a loader may hold.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Memory {
+    /// For everything.
+    Given(u64),
+    /// For everything but the cache of small rows.
+    Default(u64),
+}
+
+impl Memory {
+    /// `lanes` is the batch size if blocks are shuffled, and otherwise 0.
+    pub(crate) fn new(given: Option<u64>, lanes: u64) -> Self {
+        let for_lanes = lanes.saturating_mul(DEFAULT_MEMORY_A_LANE);
+        given
+            .map_or(Self::Default(for_lanes.clamp(DEFAULT_MEMORY, MAX_DEFAULT_MEMORY)), Self::Given)
+    }
+
+    pub(crate) fn for_cache(self) -> u64 {
+        match self {
+            Self::Given(bytes) => bytes - (bytes / 4).min(DEFAULT_MEMORY),
+            Self::Default(_) => DEFAULT_CACHE,
+        }
+    }
+
+    /// What is left for prefetch when the cache holds so much.
+    pub(crate) fn beside_cache(self, cached: u64) -> u64 {
+        match self {
+            Self::Given(bytes) => bytes.saturating_sub(cached),
+            Self::Default(bytes) => bytes,
+        }
+    }
+}
 
 /// The step that the consumer needs next is always admitted, which rules out deadlock.
 #[derive(Clone, Copy, Debug)]
@@ -17,9 +59,14 @@ pub(crate) struct Budget {
     first: u64,
     /// The step that the consumer takes next.
     pub(crate) next: u64,
+    /// The first step whose reads have not begun.
+    pub(crate) unrequested: u64,
+    /// The step whose cells the reader waits for.
+    pub(crate) awaited: u64,
+    cached: u64,
     pub(crate) undecoded: u64,
     pub(crate) decoded: u64,
-    /// The most that those two have been together.
+    /// The most that those three have been together.
     pub(crate) peak: u64,
 }
 
@@ -34,6 +81,9 @@ impl Budget {
             read_ahead,
             first,
             next: first,
+            unrequested: first,
+            awaited: first,
+            cached: 0,
             undecoded: 0,
             decoded: 0,
             peak: 0,
@@ -43,7 +93,23 @@ impl Budget {
     pub(crate) fn take(&mut self, undecoded: u64, decoded: u64) {
         self.undecoded = self.undecoded.saturating_add(undecoded);
         self.decoded = self.decoded.saturating_add(decoded);
-        self.peak = self.peak.max(self.undecoded.saturating_add(self.decoded));
+        let held = self.undecoded.saturating_add(self.decoded).saturating_add(self.cached);
+        self.peak = self.peak.max(held);
+    }
+
+    pub(crate) fn make_room_for_cache(&mut self, memory: Memory, cached: u64) {
+        if cached > 0 {
+            self.limit = memory.beside_cache(cached);
+            self.cached = cached;
+            self.decode_ahead = self.decode_ahead.max(MIN_GATHER_AHEAD);
+            self.read_ahead = self.read_ahead.max(2 * self.decode_ahead);
+        }
+    }
+
+    /// Whether computing some cells may start. It leaves half of the budget to the batches.
+    pub(crate) fn admits_compute(&self, step: u64, bytes: u64) -> bool {
+        let is_needed = self.unrequested <= self.next && step <= self.awaited;
+        is_needed || self.has_room_to_read(bytes, self.limit / 2)
     }
 
     /// The bytes left for reads when steps have these sizes. Were reads to take more, decoding

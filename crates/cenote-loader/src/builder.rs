@@ -12,7 +12,9 @@ use cenote_format::{Context, Error, Result, Tensor, Value};
 use cenote_order::engine::Share;
 
 use crate::{
-    Allocator, Collate, Decode, Heap, Loader, LoaderState, OnError, Order, Shuffle, Transform,
+    Allocator, Collate, Decode, Heap, Loader, LoaderState, OnError, Order, RowCache, Shuffle,
+    Transform,
+    budget::Memory,
     collate::Collation,
     column::{ColumnConfig, Request},
     follow,
@@ -21,10 +23,6 @@ use crate::{
 };
 
 const DEFAULT_BATCH_SIZE: usize = 64;
-const DEFAULT_MEMORY: u64 = 128 << 20;
-/// Twice the largest window that [`Shuffle::Blocks`] chooses, so that blocks are read whole.
-const DEFAULT_MEMORY_A_LANE: u64 = 8 << 20;
-const MAX_DEFAULT_MEMORY: u64 = 2 << 30;
 const MAX_THREADS: usize = 1024;
 
 /// The settings of a [`Loader`]. They are checked when it is built.
@@ -46,6 +44,7 @@ pub struct LoaderBuilder {
     fast_dct: bool,
     threads: Option<usize>,
     memory: Option<u64>,
+    cache: Option<RowCache>,
 }
 
 impl LoaderBuilder {
@@ -66,6 +65,7 @@ impl LoaderBuilder {
             fast_dct: false,
             threads: None,
             memory: None,
+            cache: None,
         }
     }
 
@@ -172,11 +172,19 @@ impl LoaderBuilder {
         Self { threads: Some(threads), ..self }
     }
 
-    /// Bytes that an epoch may hold in rows read ahead and in batches not yet taken. The default
-    /// is 128 MiB. For a shuffle of blocks it is 8 MiB for each row of a batch, from that up to
-    /// 2 GiB. The batch that is needed next may pass it.
+    /// Bytes that it may hold in rows read ahead, in batches not yet taken, and in small rows that
+    /// it keeps across epochs. The batch that is needed next may pass it.
+    ///
+    /// The default is 128 MiB, or for a shuffle of blocks 8 MiB for each row of a batch, from that
+    /// up to 2 GiB. Small rows may then take another 400 MiB.
     pub fn memory(self, bytes: u64) -> Self {
         Self { memory: Some(bytes), ..self }
+    }
+
+    /// Keeps small rows where other loaders of the same rows, columns and budget do.
+    #[doc(hidden)]
+    pub fn row_cache(self, cache: RowCache) -> Self {
+        Self { cache: Some(cache), ..self }
     }
 
     /// Makes a loader whose batches are in ordinary memory.
@@ -195,8 +203,6 @@ impl LoaderBuilder {
         let (columns, share) = (self.column_configs()?, self.share()?);
         let order = cenote_store::block_on(self.order())?;
         let lanes = order.block_span().map_or(0, |_| self.batch_size as u64);
-        let for_lanes = lanes.saturating_mul(DEFAULT_MEMORY_A_LANE);
-        let memory = self.memory.unwrap_or(for_lanes.clamp(DEFAULT_MEMORY, MAX_DEFAULT_MEMORY));
         let config = Config {
             columns,
             share,
@@ -206,7 +212,8 @@ impl LoaderBuilder {
             source: self.source,
             on_error: self.on_error,
             threads,
-            memory,
+            memory: Memory::new(self.memory, lanes),
+            cache: self.cache.unwrap_or_default(),
         };
         Ok(Loader::new(config, allocator))
     }
@@ -270,7 +277,8 @@ impl LoaderBuilder {
             }
             let column = schema.column(name)?;
             let config = ColumnConfig::new(column, request(name), self.strict, self.fast_dct);
-            configs.push(config.in_column(name)?);
+            let is_computed = self.source.is_computed(name);
+            configs.push(ColumnConfig { is_computed, ..config.in_column(name)? });
         }
         for (place, name) in names.into_iter().enumerate() {
             let named = request(name).follow.as_ref().map(Option::as_deref);

@@ -87,6 +87,8 @@ pub(crate) struct ColumnConfig {
     pub(crate) leader: Option<usize>,
     pub(crate) finish: Vec<Finish>,
     pub(crate) collation: Collation,
+    /// Whether a query computes its cells from stored ones.
+    pub(crate) is_computed: bool,
 }
 
 impl ColumnConfig {
@@ -162,6 +164,7 @@ impl ColumnConfig {
             leader: None,
             finish: transforms.iter().filter_map(finishing).collect(),
             collation,
+            is_computed: false,
         })
     }
 
@@ -175,6 +178,14 @@ impl ColumnConfig {
     /// Whether its samples' shapes are known only once they have been made.
     pub(crate) fn has_closure(&self) -> bool {
         self.finish.iter().any(|step| matches!(step, Finish::Map(_)))
+    }
+
+    /// Whether it has transforms, or moves with an image that has.
+    pub(crate) fn has_transforms(&self) -> bool {
+        !self.chain.is_empty()
+            || !self.finish.is_empty()
+            || self.timing.clips()
+            || self.timing.changes_audio()
     }
 
     pub(crate) fn has_channels_first(&self) -> bool {

@@ -6,7 +6,7 @@ use std::{
     ops::Range,
     sync::Arc,
     thread::{self, JoinHandle},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use cenote_format::{Context, Result};
@@ -20,7 +20,11 @@ use crate::{
     queue::{Queue, Taken},
     reader,
     scheduling::yield_to_the_consumer,
+    task::spawn,
 };
+
+/// That of an I/O thread, since a query's expressions may be deep.
+const STACK_BYTES: usize = 8 << 20;
 
 /// An iterator over the batches of one epoch, which are prepared in the background.
 ///
@@ -40,6 +44,8 @@ pub struct Epoch<A: Allocator = Heap> {
     start: (Instant, Stats),
     /// The same at the call that found no more batches.
     end: Option<(Instant, Stats)>,
+    /// The start of a wait that has timed out.
+    asked: Option<Instant>,
 }
 
 struct Pipeline<A: Allocator> {
@@ -54,18 +60,19 @@ impl<A: Allocator> Pipeline<A> {
         if steps.is_empty() {
             return Err(config.no_such(first));
         }
-        let batch_size = config.order.slots() / config.share.world;
-        let budget = Budget::new(config.memory, config.threads as u64, batch_size, first);
+        let memory = config.memory.beside_cache(0);
+        let budget = Budget::new(memory, config.threads as u64, config.batch_size(), first);
         let queue = Arc::new(Queue::new(budget));
         let read = reader::read(Arc::clone(config), Arc::clone(&queue), budget, epoch, steps);
-        let mut pipeline = Self { queue, reader: Some(reader::spawn(read)), workers: Vec::new() };
+        let mut pipeline = Self { queue, reader: Some(spawn(read)), workers: Vec::new() };
         for _ in 0..config.threads {
             let (queue, loader) = (Arc::clone(&pipeline.queue), loader.clone());
             let work = move || {
                 yield_to_the_consumer();
                 queue.work(&loader.config, &*loader.allocator);
             };
-            let worker = thread::Builder::new().name("cenote-decode".into()).spawn(work);
+            let worker = thread::Builder::new().name("cenote-decode".into());
+            let worker = worker.stack_size(STACK_BYTES).spawn(work);
             pipeline.workers.push(worker.within(|| "cannot start the loader's threads")?);
         }
         Ok(pipeline)
@@ -77,7 +84,16 @@ impl<A: Allocator> Epoch<A> {
         let start = (Instant::now(), loader.source().stats());
         let pipeline = (first != loader.steps()).then(|| Pipeline::start(loader, number, first));
         let (config, steps) = (Arc::clone(&loader.config), first..loader.steps());
-        Self { config, number, steps, pipeline, stats: EpochStats::default(), start, end: None }
+        Self {
+            config,
+            number,
+            steps,
+            pipeline,
+            stats: EpochStats::default(),
+            start,
+            end: None,
+            asked: None,
+        }
     }
 
     /// The step that it delivers next.
@@ -112,11 +128,22 @@ impl<A: Allocator> Epoch<A> {
         self.advance(Queue::try_take)
     }
 
+    /// Like `next`, but gives `None` after so long. The wait goes on in the next call.
+    #[doc(hidden)]
+    pub fn next_within(&mut self, patience: Duration) -> Option<Result<Batch<A::Buffer>>> {
+        let asked = self.asked.unwrap_or_else(Instant::now);
+        self.asked = Some(asked);
+        let batch = self.advance(|queue| queue.take_within(patience));
+        self.asked = batch.is_none().then_some(asked);
+        batch
+    }
+
     fn advance(
         &mut self,
         take: impl FnOnce(&Queue<A::Buffer>) -> Option<Taken<A::Buffer>>,
     ) -> Option<Result<Batch<A::Buffer>>> {
-        let (asked, stats) = (Instant::now(), &mut self.stats);
+        let asked = self.asked.take().unwrap_or_else(Instant::now);
+        let stats = &mut self.stats;
         let batch = match self.pipeline.as_ref()? {
             Ok(pipeline) => {
                 let (batch, read_at) = take(&pipeline.queue)?;

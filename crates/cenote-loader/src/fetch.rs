@@ -4,45 +4,64 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use cenote_dataset::{Cell, fetch};
-use cenote_format::{Context, Error, ErrorKind, Media, Result, Tensor, Value};
+use cenote_format::{Context, Media, Result, Tensor, Value};
 use cenote_order::engine::{Purpose, Random};
 use futures::future::{join, join_all, try_join_all};
 
 use crate::{
     ahead::LocatedStep,
     column::ColumnConfig,
+    compute::compute,
     loader::Config,
+    queue::Queue,
     sample::Payload,
-    skip::{Skipped, SkippedRows},
+    skip::{Skipped, SkippedRows, may_be_of_a_row},
     step::Step,
 };
 
 /// From this size on, the format gives a sample a block of its own.
 const SMALL_SAMPLE: usize = 4 << 10;
+/// Locating reads metadata only, which is mostly cached, so a few steps hide its latency.
+pub(crate) const LOCATE_AHEAD: usize = 4;
 
-/// Whether one row may be to blame. A store that is away has already been retried, and no row is.
-pub(crate) fn may_be_of_a_row(error: &Error) -> bool {
-    error.kind() != ErrorKind::Unavailable
-}
-
-pub(crate) async fn locate(config: Arc<Config>, epoch: u64, number: u64) -> Result<LocatedStep> {
-    let (source, positions) = (&config.source, config.positions(epoch, number));
+/// Finds a step's stored cells, and has the workers compute the others.
+pub(crate) async fn locate<B: AsMut<[u8]> + Send>(
+    config: &Config,
+    queue: &Queue<B>,
+    epoch: u64,
+    number: u64,
+) -> Result<LocatedStep> {
+    let positions = config.positions(epoch, number);
     let place = || format!("step {number}");
-    let columns = config.columns.iter().map(|column| source.locate(&column.name, &positions));
-    let (ids, cells) = join(source.ids(&positions), try_join_all(columns)).await;
+    let columns = config.columns.iter();
+    let columns = columns.map(|column| locate_column(config, queue, number, column, &positions));
+    let (ids, cells) = join(config.source.ids(&positions), join_all(columns)).await;
     let mut step = Step::new(epoch, number, positions, ids.within(place)?);
-    let cells = match cells {
+    let cells = match cells.into_iter().collect::<Result<Vec<_>>>() {
         Err(error) if may_be_of_a_row(&error) => {
             let positions = step.positions.clone();
             let one = |column: usize, row: usize| {
-                source.locate(&config.columns[column].name, &positions[row..=row])
+                locate_column(config, queue, number, &config.columns[column], &positions[row..=row])
             };
-            singly(&config, &mut step, one, Cell::default).await?
+            singly(config, &mut step, one, Cell::default).await?
         }
         cells => cells.within(place)?,
     };
-    step.measure(&config, &cells)?;
-    Ok(LocatedStep::new(&config, step, cells))
+    step.measure(config, &cells)?;
+    Ok(LocatedStep::new(config, step, cells))
+}
+
+async fn locate_column<B: AsMut<[u8]> + Send>(
+    config: &Config,
+    queue: &Queue<B>,
+    step: u64,
+    column: &ColumnConfig,
+    positions: &[u64],
+) -> Result<Vec<Cell>> {
+    if column.is_computed {
+        return compute(config, queue, step, column, positions).await;
+    }
+    config.source.locate(&column.name, positions).await
 }
 
 /// The payloads of some rows. `cells` and the result have a list for each column.
@@ -91,17 +110,21 @@ async fn fetch_column(
 /// A small sample is a slice of a block that it shares with its neighbours. It is copied out, or
 /// a shuffled epoch would hold many times the bytes that it has reserved.
 async fn fetch_apart(cells: &[Cell]) -> Result<Vec<Value>> {
-    let copy = |bytes: &Bytes| Bytes::copy_from_slice(bytes);
-    let apart = |value: Value| match value {
-        _ if value.size() >= SMALL_SAMPLE => Ok(value),
-        Value::Tensor(array) => {
-            Tensor::new(array.dtype(), array.shape(), copy(array.data())).map(Value::from)
-        }
-        Value::Media(file) => Ok(Media::new(file.form().clone(), copy(file.bytes())).into()),
-        Value::Bytes(bytes) => Ok(copy(&bytes).into()),
-        _ => Ok(value),
-    };
+    let apart = |value: Value| if value.size() < SMALL_SAMPLE { copied(value) } else { Ok(value) };
     fetch(cells).await?.into_iter().map(apart).collect()
+}
+
+/// The same value in memory that it shares with no other.
+pub(crate) fn copied(value: Value) -> Result<Value> {
+    let copy = |bytes: &Bytes| Bytes::copy_from_slice(bytes);
+    Ok(match value {
+        Value::Tensor(array) => {
+            Tensor::new(array.dtype(), array.shape(), copy(array.data()))?.into()
+        }
+        Value::Media(file) => Media::new(file.form().clone(), copy(file.bytes())).into(),
+        Value::Bytes(bytes) => copy(&bytes).into(),
+        _ => value,
+    })
 }
 
 /// Asks for each cell of a step alone, to find the rows behind a failure. They are left out, or

@@ -2,7 +2,8 @@
 //!
 //! The order is a pure function of the rows and the settings, so any step can be replayed or
 //! resumed. Reads run ahead on the I/O runtime under one byte budget, and a thread on every core
-//! decodes straight into the batch's buffer. `docs/loader.md` is the manual.
+//! decodes straight into the batch's buffer. Small rows are read once and kept, and a batch of them
+//! is a gather. `docs/loader.md` is the manual.
 //!
 //! ```
 //! use cenote_dataset::Snapshot;
@@ -35,27 +36,37 @@ mod assembly;
 mod batch;
 mod budget;
 mod builder;
+mod cache;
 mod collate;
 mod column;
+mod compute;
 mod epoch;
 mod fetch;
 mod follow;
+mod gather;
 mod layout;
 mod loader;
 mod panic;
+mod picked;
 mod queue;
 mod reader;
 mod sample;
 mod scheduling;
 mod skip;
 mod slots;
+mod small;
+mod small_reader;
 mod stats;
 mod step;
+mod task;
 mod transform;
+mod turns;
 
 pub use allocator::{Allocator, Heap, HeapBuffer};
 pub use batch::{Array, Batch, Samples};
 pub use builder::LoaderBuilder;
+#[doc(hidden)]
+pub use cache::RowCache;
 pub use cenote_format::OnError;
 pub use cenote_order::{LoaderState, Order, Shuffle};
 pub use collate::Collate;

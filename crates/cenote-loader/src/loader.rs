@@ -10,8 +10,8 @@ use cenote_format::{Column, Error, Kind, Result, RowId};
 use cenote_order::engine::Share;
 
 use crate::{
-    Allocator, Decode, Epoch, Heap, LoaderBuilder, LoaderState, OnError, Order, Shuffle,
-    collate::Collation, column::ColumnConfig,
+    Allocator, Decode, Epoch, Heap, LoaderBuilder, LoaderState, OnError, Order, RowCache, Shuffle,
+    budget::Memory, collate::Collation, column::ColumnConfig,
 };
 
 /// The checked settings that every epoch shares.
@@ -26,10 +26,26 @@ pub(crate) struct Config {
     pub(crate) first_state: OnceLock<LoaderState>,
     pub(crate) on_error: OnError,
     pub(crate) threads: usize,
-    pub(crate) memory: u64,
+    pub(crate) memory: Memory,
+    pub(crate) cache: RowCache,
 }
 
 impl Config {
+    pub(crate) fn batch_size(&self) -> u64 {
+        self.order.slots() / self.share.world
+    }
+
+    pub(crate) fn has_computed_columns(&self) -> bool {
+        self.columns.iter().any(|column| column.is_computed)
+    }
+
+    /// `false` if its columns' cells cannot be read as one buffer each, whatever their sizes.
+    pub(crate) fn may_have_small_rows(&self) -> bool {
+        self.columns.iter().all(|column| {
+            column.column.nesting() == 0 && !column.is_computed && !column.timing.clips()
+        })
+    }
+
     /// The positions in this rank's batch.
     pub(crate) fn positions(&self, epoch: u64, step: u64) -> Vec<u64> {
         self.order.share(self.share, epoch, step)
@@ -126,7 +142,7 @@ impl<A: Allocator> Loader<A> {
 
     /// The columns that it delivers, as the source describes them.
     pub fn columns(&self) -> impl ExactSizeIterator<Item = &Column> {
-        self.config.columns.iter().map(|config| &config.column)
+        self.config.columns.iter().map(|column| &column.column)
     }
 
     /// Where the channels are in a column of decoded images or video, counted from the last axis:

@@ -14,16 +14,33 @@ use tokio::sync::Notify;
 use crate::{
     Allocator, Batch,
     assembly::{Assembly, Job},
-    budget::Budget,
+    budget::{Budget, Memory},
+    gather::Gather,
     loader::Config,
     panic::contained,
     sample::Payload,
     step::Step,
+    turns::{Turn, Turns},
 };
 
+/// A step whose reads have ended.
+pub(crate) enum Read {
+    /// With its undecoded values, a list for each column.
+    Decode(Arc<Step>, Vec<Vec<Payload>>),
+    Gather(Box<Gather>),
+}
+
+impl Read {
+    fn decoded_bytes(&self) -> u64 {
+        match self {
+            Self::Decode(step, _) => step.decoded_bytes,
+            Self::Gather(gather) => gather.decoded_bytes,
+        }
+    }
+}
+
 enum Stage<B> {
-    /// Its undecoded values, a list for each column.
-    Read(Arc<Step>, Vec<Vec<Payload>>),
+    Read(Read),
     /// A worker is allocating its buffers, or putting it together.
     Busy,
     Decoding(Assembly<B>),
@@ -45,6 +62,7 @@ pub(crate) type Taken<B> = (Result<Batch<B>>, Instant);
 struct State<B> {
     budget: Budget,
     steps: BTreeMap<u64, Entry<B>>,
+    turns: Turns,
     stopped: bool,
     /// A batch was taken, and the reader has not heard. A worker tells it, since an I/O thread
     /// that the consumer woke would take the consumer's core.
@@ -54,8 +72,9 @@ struct State<B> {
 }
 
 enum Task<B> {
-    Open(Arc<Step>, Vec<Vec<Payload>>),
+    Open(u64, Read),
     Fill(Job<B>),
+    Compute(Turn),
 }
 
 pub(crate) struct Queue<B> {
@@ -67,6 +86,8 @@ pub(crate) struct Queue<B> {
     room: Notify,
     /// Wakes the consumer.
     ready: Notify,
+    /// Wakes a consumer that waits with a timeout.
+    ready_in_time: Condvar,
 }
 
 impl<B: AsMut<[u8]> + Send> Queue<B> {
@@ -74,15 +95,46 @@ impl<B: AsMut<[u8]> + Send> Queue<B> {
         let state = Mutex::new(State {
             budget,
             steps: BTreeMap::new(),
+            turns: Turns::default(),
             stopped: false,
             has_new_room: false,
             busy: Duration::ZERO,
         });
-        Self { state, work: Condvar::new(), room: Notify::new(), ready: Notify::new() }
+        Self {
+            state,
+            work: Condvar::new(),
+            room: Notify::new(),
+            ready: Notify::new(),
+            ready_in_time: Condvar::new(),
+        }
     }
 
     fn lock(&self) -> MutexGuard<'_, State<B>> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn wake_consumer(&self) {
+        self.ready.notify_one();
+        self.ready_in_time.notify_one();
+    }
+
+    /// Counts the cache of small rows in the budget, and gives the budget as it is then.
+    pub(crate) fn make_room_for_cache(&self, memory: Memory, cached: u64) -> Budget {
+        let budget = &mut self.lock().budget;
+        budget.make_room_for_cache(memory, cached);
+        *budget
+    }
+
+    /// Hands a turn of a computation to the workers.
+    pub(crate) fn compute(&self, turn: Turn) {
+        self.lock().turns.push(turn);
+        self.work.notify_one();
+    }
+
+    /// Says that the reader cannot go on until this step's cells are computed.
+    pub(crate) fn wait_for_cells(&self, step: u64) {
+        self.lock().budget.awaited = step;
+        self.work.notify_one();
     }
 
     /// Waits until the budget has room for a step to read `wanted` bytes, and takes it. If the
@@ -92,6 +144,7 @@ impl<B: AsMut<[u8]> + Send> Queue<B> {
             let budget = &mut self.lock().budget;
             let fits = budget.is_readable(step) && budget.has_room_to_read(wanted, share);
             (fits || step == budget.next).then(|| {
+                budget.unrequested = step + 1;
                 budget.take(if fits { wanted } else { least }, 0);
                 fits
             })
@@ -105,11 +158,13 @@ impl<B: AsMut<[u8]> + Send> Queue<B> {
     }
 
     /// Hands a step to the workers. `reserved` bytes are freed once it is decoded.
-    pub(crate) fn push(&self, step: Step, values: Vec<Vec<Payload>>, reserved: u64) {
-        let number = step.number;
-        let stage = Stage::Read(Arc::new(step), values);
-        let entry = Entry { stage, undecoded: reserved, decoded: 0, read_at: Instant::now() };
-        self.lock().steps.insert(number, entry);
+    pub(crate) fn push(&self, step: u64, read: Read, reserved: u64) {
+        let mut state = self.lock();
+        let undecoded = reserved.saturating_add(state.turns.take_bytes(step));
+        let entry =
+            Entry { stage: Stage::Read(read), undecoded, decoded: 0, read_at: Instant::now() };
+        state.steps.insert(step, entry);
+        drop(state);
         self.work.notify_one();
     }
 
@@ -118,7 +173,7 @@ impl<B: AsMut<[u8]> + Send> Queue<B> {
         let stage = Stage::Done(Err(error));
         let entry = Entry { stage, undecoded: 0, decoded: 0, read_at: Instant::now() };
         self.lock().steps.insert(step, entry);
-        self.ready.notify_one();
+        self.wake_consumer();
     }
 
     /// The next batch, if it is ready.
@@ -149,6 +204,13 @@ impl<B: AsMut<[u8]> + Send> Queue<B> {
         }
     }
 
+    pub(crate) fn take_within(&self, patience: Duration) -> Option<Taken<B>> {
+        let is_pending =
+            |state: &mut State<B>| !matches!(state.stage(state.budget.next), Some(Stage::Done(_)));
+        drop(self.ready_in_time.wait_timeout_while(self.lock(), patience, is_pending));
+        self.try_take()
+    }
+
     /// The workers' time, and the peak of the budget.
     pub(crate) fn costs(&self) -> (Duration, u64) {
         let state = self.lock();
@@ -159,6 +221,17 @@ impl<B: AsMut<[u8]> + Send> Queue<B> {
     pub(crate) fn stop(&self) {
         self.lock().stopped = true;
         self.work.notify_all();
+    }
+
+    fn take_turn(&self, Turn { step, reserved, poll, .. }: Turn) {
+        // Whatever admitted this turn may admit more.
+        self.work.notify_one();
+        let _runtime = cenote_store::runtime().enter();
+        poll(&|results| {
+            let State { budget, turns, .. } = &mut *self.lock();
+            turns.exchange(budget, step, reserved, results);
+            self.room.notify_one();
+        });
     }
 
     /// A worker's whole life.
@@ -178,8 +251,21 @@ impl<B: AsMut<[u8]> + Send> Queue<B> {
             };
             let started = Instant::now();
             let number = match task {
-                Task::Open(step, values) => {
-                    let number = step.number;
+                Task::Compute(turn) => {
+                    drop(state);
+                    self.take_turn(turn);
+                    state = self.lock();
+                    state.busy += started.elapsed();
+                    continue;
+                }
+                Task::Open(number, Read::Gather(gather)) => {
+                    drop(state);
+                    let batch = contained(|| gather.run(config, allocator));
+                    state = self.lock();
+                    state.set(number, Stage::Done(batch));
+                    number
+                }
+                Task::Open(number, Read::Decode(step, values)) => {
                     drop(state);
                     let opened = contained(|| Assembly::new(step, values, allocator));
                     state = self.lock();
@@ -213,7 +299,7 @@ impl<B: AsMut<[u8]> + Send> Queue<B> {
                 budget.undecoded = budget.undecoded.saturating_sub(mem::take(undecoded));
                 self.room.notify_one();
                 if number == budget.next {
-                    self.ready.notify_one();
+                    self.wake_consumer();
                 }
             }
         }
@@ -240,7 +326,7 @@ impl<B: AsMut<[u8]>> State<B> {
         }
     }
 
-    /// Work on the earliest step that has any.
+    /// Work on the earliest step that has any. Steps whose cells are still computed come last.
     fn next_task(&mut self) -> Option<Task<B>> {
         for (&number, entry) in self.steps.range_mut(self.budget.decodable()) {
             match &mut entry.stage {
@@ -249,19 +335,19 @@ impl<B: AsMut<[u8]>> State<B> {
                         return Some(Task::Fill(job));
                     }
                 }
-                Stage::Read(step, values) => {
-                    if !self.budget.admits_decode(number, step.decoded_bytes) {
-                        return None;
+                Stage::Read(read) => {
+                    if !self.budget.admits_decode(number, read.decoded_bytes()) {
+                        break;
                     }
-                    entry.decoded = step.decoded_bytes;
+                    entry.decoded = read.decoded_bytes();
                     self.budget.take(0, entry.decoded);
-                    let task = Task::Open(Arc::clone(step), mem::take(values));
-                    entry.stage = Stage::Busy;
-                    return Some(task);
+                    if let Stage::Read(read) = mem::replace(&mut entry.stage, Stage::Busy) {
+                        return Some(Task::Open(number, read));
+                    }
                 }
                 Stage::Busy | Stage::Done(_) => {}
             }
         }
-        None
+        self.turns.pop(&mut self.budget).map(Task::Compute)
     }
 }

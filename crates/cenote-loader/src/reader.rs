@@ -2,9 +2,9 @@
 
 use std::{collections::HashMap, ops::Range, pin::pin, sync::Arc, time::Duration};
 
-use cenote_format::Result;
+use cenote_format::{Content, Result};
 use futures::{
-    FutureExt, StreamExt,
+    StreamExt,
     future::{RemoteHandle, join},
     stream,
 };
@@ -19,15 +19,16 @@ use tokio::{
 use crate::{
     ahead::{Ahead, LocatedStep, Request, Slot},
     budget::Budget,
-    fetch::{fetch_rows, fetch_singly, locate, may_be_of_a_row},
+    fetch::{LOCATE_AHEAD, fetch_rows, fetch_singly, locate},
     loader::Config,
     panic::contained_async,
-    queue::Queue,
+    queue::{Queue, Read},
     sample::Payload,
+    skip::may_be_of_a_row,
+    small_reader::{SmallRows, read_small},
+    task::spawn,
 };
 
-/// Locating reads metadata only, which is mostly cached, so a few steps hide its latency.
-const LOCATE_AHEAD: usize = 4;
 /// A shuffle of blocks locates a whole window before it can read one.
 const LOCATE_AHEAD_FOR_BLOCKS: usize = 16;
 /// How long later steps leave the cores to the first. It is enough for a disk, and short beside
@@ -41,13 +42,6 @@ struct Requested {
     payloads: RemoteHandle<Result<Vec<Vec<Payload>>>>,
 }
 
-/// Runs on the I/O runtime until it is done or the handle is dropped.
-pub(crate) fn spawn<T: Send>(work: impl Future<Output = T> + Send + 'static) -> RemoteHandle<T> {
-    let (task, handle) = work.remote_handle();
-    cenote_store::runtime().spawn(task);
-    handle
-}
-
 /// Feeds the queue with these steps, or with an error in place of the first that fails.
 pub(crate) async fn read<B: AsMut<[u8]> + Send + 'static>(
     config: Arc<Config>,
@@ -56,63 +50,97 @@ pub(crate) async fn read<B: AsMut<[u8]> + Send + 'static>(
     epoch: u64,
     steps: Range<u64>,
 ) {
+    if let Some(cached) = config.cache.get() {
+        return read_small(config, queue, SmallRows::Cached(cached), epoch, steps).await;
+    }
     let (sender, receiver) = unbounded_channel();
     let delivered = Notify::new();
-    let requests = request(&config, &queue, budget, (epoch, steps), sender, &delivered);
-    join(requests, deliver(&config, &queue, receiver, &delivered)).await;
+    let requests = request(&config, &queue, budget, (epoch, steps.clone()), sender, &delivered);
+    if let (Some(rows), ()) = join(requests, deliver(&config, &queue, receiver, &delivered)).await {
+        read_small(config, queue, rows, epoch, steps.start + 1..steps.end).await;
+    }
 }
 
-/// Starts each step's reads as soon as the budget has room.
-async fn request<B: AsMut<[u8]> + Send>(
+/// Starts each step's reads as soon as the budget has room. If the first step shows that the rows
+/// are small, it stops after that one, and gives the way to read the rest.
+async fn request<B: AsMut<[u8]> + Send + 'static>(
     config: &Arc<Config>,
-    queue: &Queue<B>,
+    queue: &Arc<Queue<B>>,
     budget: Budget,
     (epoch, steps): (u64, Range<u64>),
     requested: UnboundedSender<Requested>,
     delivered: &Notify,
-) {
+) -> Option<SmallRows> {
     // Each is a task of its own: a future that stalled while we wait for room could hold up other
     // readers of the metadata that it is loading.
     let start = |number| {
-        let located = contained_async(locate(Arc::clone(config), epoch, number));
-        spawn(cenote_store::with_priority(number, located)).map(move |located| (number, located))
+        let (config, queue) = (Arc::clone(config), Arc::clone(queue));
+        let located = contained_async(async move { locate(&config, &queue, epoch, number).await });
+        spawn(cenote_store::with_priority(number, located))
     };
     let at_once = config.order.block_span().map_or(LOCATE_AHEAD, |_| LOCATE_AHEAD_FOR_BLOCKS);
-    let later = stream::once(timeout(HEAD_START, delivered.notified()))
-        .flat_map(|_| stream::iter(steps.clone().skip(1)));
+    let mut kinds = config.columns.iter().map(|column| column.column.kind());
+    let is_likely_small =
+        config.may_have_small_rows() && kinds.all(|kind| kind.content() != Content::Media);
+    let first_requested = Notify::new();
+    let head_start = timeout(HEAD_START, delivered.notified());
+    let later = stream::once(async {
+        if is_likely_small {
+            first_requested.notified().await;
+        }
+        head_start.await
+    });
+    let later = later.flat_map(|_| stream::iter(steps.clone().skip(1)));
     let numbers = stream::iter(steps.clone().take(1)).chain(later);
     let mut located = pin!(numbers.map(start).buffered(at_once));
-    let (mut ahead, mut share, mut has_more) = (Ahead::new(config), 0, true);
+    let computes = config.has_computed_columns();
+    let mut ahead = Ahead::new(config);
+    let mut small = None;
+    let mut share = 0;
+    let mut unlocated = steps.clone();
     for number in steps.clone() {
+        // Computed cells get only half of the budget.
+        let wants_more =
+            |ahead: &Ahead, share| ahead.wants_more(share / if computes { 2 } else { 1 });
         // The first batch waits only for its own rows.
-        while has_more && (ahead.is_empty() || (number > steps.start && ahead.wants_more(share))) {
-            match located.next().await {
-                Some((_, Ok(next))) => {
+        while (ahead.is_empty() || (number > steps.start && wants_more(&ahead, share)))
+            && let Some(awaited) = unlocated.next()
+        {
+            if computes {
+                queue.wait_for_cells(awaited);
+            }
+            match located.next().await? {
+                Ok(next) => {
+                    if awaited == steps.start {
+                        small = SmallRows::after(config, &next, steps.end - steps.start - 1);
+                    }
                     share = budget.read_share(next.bytes(), next.step.decoded_bytes);
                     ahead.push(next);
                 }
-                Some((failed, Err(error))) => {
-                    queue.fail(failed, error);
-                    has_more = false;
+                Err(error) => {
+                    queue.fail(awaited, error);
+                    unlocated = 0..0;
                 }
-                None => has_more = false,
             }
         }
         if ahead.is_empty() {
-            return;
+            break;
         }
         let mut runs = ahead.take_runs();
         let (wanted, least) = (ahead.bytes(&runs, u64::MAX), ahead.bytes(&runs, number));
         if !queue.reserve(number, wanted, least, share).await {
             ahead.shorten(&mut runs);
         }
-        let Some((located, Request { slots, positions, cells })) = ahead.pop(runs) else { return };
+        let (located, Request { slots, positions, cells }) = ahead.pop(runs)?;
         let fetch = contained_async(fetch_rows(Arc::clone(config), cells, epoch, positions));
         let payloads = spawn(cenote_store::with_priority(number, fetch));
-        if requested.send(Requested { located, slots, payloads }).is_err() {
-            return;
+        requested.send(Requested { located, slots, payloads }).ok()?;
+        if small.is_some() {
+            break;
         }
+        first_requested.notify_one();
     }
+    small
 }
 
 /// Hands each step to the workers once the reads that hold its rows have ended.
@@ -145,7 +173,7 @@ async fn deliver<B: AsMut<[u8]> + Send>(
             contained_async(fetch_singly(config, &mut step, &cells)).await
         };
         match payloads {
-            Ok(payloads) => queue.push(step, payloads, frees),
+            Ok(payloads) => queue.push(step.number, Read::Decode(Arc::new(step), payloads), frees),
             Err(error) => return queue.fail(step.number, error),
         }
         delivered.notify_one();

@@ -44,10 +44,7 @@ impl ColumnConfig {
                 if self.column.kind() == Kind::Label
                     && (classes.dtype(), classes.data().len() * 2) == (DType::I32, slot.len()) =>
             {
-                let classes = classes.data().as_chunks().0;
-                for (wide, &class) in slot.as_chunks_mut().0.iter_mut().zip(classes) {
-                    *wide = i64::from(i32::from_le_bytes(class)).to_le_bytes();
-                }
+                widen(classes.data(), slot);
                 return Ok(());
             }
             Payload::Whole(value) => {
@@ -147,5 +144,13 @@ impl ColumnConfig {
                 self.chain.warp(tools.renderer, (&array, &frame(size)?), (axis, filter))
             }
         }
+    }
+}
+
+/// Writes `int32` class numbers as `int64`.
+#[inline]
+pub(crate) fn widen(classes: &[u8], slot: &mut [u8]) {
+    for (wide, &class) in slot.as_chunks_mut().0.iter_mut().zip(classes.as_chunks().0) {
+        *wide = i64::from(i32::from_le_bytes(class)).to_le_bytes();
     }
 }

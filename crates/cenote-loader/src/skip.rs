@@ -22,6 +22,11 @@ impl Skipped {
     }
 }
 
+/// Whether one row may be to blame. A store that is away has already been retried, and no row is.
+pub(crate) fn may_be_of_a_row(error: &Error) -> bool {
+    error.kind() != ErrorKind::Unavailable
+}
+
 /// Which rows of a step are left out, each for its first fault.
 #[derive(Default)]
 pub(crate) struct SkippedRows(std::collections::BTreeMap<usize, Skipped>);

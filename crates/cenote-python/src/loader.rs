@@ -21,6 +21,18 @@ use crate::{
     wait::wait,
 };
 
+/// The small rows that the passes of one loader share.
+#[pyclass(frozen, module = "cenote._cenote")]
+struct RowCache(cenote::RowCache);
+
+#[pymethods]
+impl RowCache {
+    #[new]
+    fn new() -> Self {
+        Self(cenote::RowCache::default())
+    }
+}
+
 /// It serves one epoch at most, whose end stops the calls of its Python functions.
 #[pyclass(frozen, module = "cenote._cenote")]
 struct Loader {
@@ -33,17 +45,21 @@ struct Loader {
 impl Loader {
     /// `memory` is a `Heap`, or a function that lends arrays of bytes.
     #[new]
-    #[pyo3(signature = (rows, settings, memory, state=None))]
+    #[pyo3(signature = (rows, settings, memory, state=None, cache=None))]
     fn new(
         rows: &Rows,
         settings: Settings,
         memory: Bound<'_, PyAny>,
         state: Option<&str>,
+        cache: Option<&RowCache>,
     ) -> Result<Self> {
         let (py, gate, json_columns) = (memory.py(), Gate::default(), settings.json_columns(rows));
         let mut builder = guarded(|| settings.into_builder(rows, &gate))?;
         if let Some(state) = state {
             builder = builder.resume(&LoaderState::from_json(state)?);
+        }
+        if let Some(cache) = cache {
+            builder = builder.row_cache(cache.0.clone());
         }
         let host = match memory.cast::<Heap>() {
             Ok(heap) => Host::Heap(heap.get().0.clone()),
@@ -112,5 +128,6 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Buffer>()?;
     module.add_class::<Epoch>()?;
     module.add_class::<Heap>()?;
+    module.add_class::<RowCache>()?;
     module.add_class::<Loader>()
 }

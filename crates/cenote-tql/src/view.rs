@@ -28,7 +28,7 @@ use crate::{
     corrections,
     engine::{self, Plan},
     error::Plainly,
-    fetch::{Attempt, Program},
+    fetch::{Cores, Program},
     lower::{Relation, reads},
     plan::{Context, Output, Planned},
     remote::{Dispatch, Product},
@@ -36,11 +36,6 @@ use crate::{
     sources::Sources,
     syntax::{self, ID},
 };
-
-/// The bytes that computing a column reads and decodes at once, unless a single row is larger.
-const STEP_BYTES: u64 = 32 << 20;
-/// Under a budget, the first step has this many rows, since nothing tells how large their results are.
-const FIRST_ROWS: usize = 4;
 
 /// Gives views of a dataset. A [`Session`] has a seed and other settings, and runs any statement.
 pub trait Query {
@@ -309,34 +304,20 @@ impl View {
         RecordBatch::try_new_with_options(held.schema(), arrays, &options).plainly()
     }
 
-    /// Computes rows in steps of bounded memory, until all are done or their cells hold `budget` bytes.
-    async fn compute(
+    async fn locate_on(
         &self,
-        (program, output): (&Program, &Output),
-        inputs: RecordBatch,
+        name: &str,
+        positions: &Runs,
         budget: u64,
-    ) -> Result<Vec<Cell>> {
-        let fitting = |rows: usize, bytes: u64| {
-            let room = budget.min(STEP_BYTES) / 4 * 3;
-            (room.saturating_mul(rows as u64) / bytes.max(1)).clamp(1, rows as u64 * 4) as usize
+        cores: Cores,
+    ) -> Result<Located> {
+        let column = &self.parts.columns[self.schema().index_of(name)?];
+        let inputs = self.inputs(column, positions)?;
+        let Some(program) = &column.program else {
+            return column.output.locate(inputs.column(0), &self.parts.sources).await;
         };
-        let (mut cells, mut held) = (Vec::new(), 0u64);
-        let mut rows = if budget == u64::MAX { usize::MAX } else { FIRST_ROWS };
-        while cells.len() < inputs.num_rows() && (held < budget || cells.is_empty()) {
-            rows = rows.min(inputs.num_rows() - cells.len());
-            let room = if rows == 1 { u64::MAX } else { STEP_BYTES };
-            match program.attempt(&inputs.slice(cells.len(), rows), room).await? {
-                Attempt::TooLarge(bytes) => rows = fitting(rows, bytes).min(rows - 1),
-                Attempt::Done(arrays, read) => {
-                    let step =
-                        output.locate(&arrays[0], &self.parts.sources).await?.into_cells()?;
-                    let made = step.iter().map(Cell::size).fold(0, u64::saturating_add);
-                    (rows, held) = (fitting(rows, made.max(read)), held.saturating_add(made));
-                    cells.extend(step);
-                }
-            }
-        }
-        Ok(cells)
+        let cells = engine::run(program.compute(&column.output, inputs, budget, cores)).await;
+        cells.map(Located::from).in_column(name)
     }
 
     fn require(&self, positions: &Runs) -> Result<()> {
@@ -406,13 +387,17 @@ impl RowSource for View {
     }
 
     async fn locate_runs(&self, name: &str, positions: &Runs, budget: u64) -> Result<Located> {
+        self.locate_on(name, positions, budget, Cores::All).await
+    }
+
+    async fn computing_bytes(&self, name: &str, positions: &Runs) -> Result<Vec<u64>> {
         let column = &self.parts.columns[self.schema().index_of(name)?];
-        let inputs = self.inputs(column, positions)?;
-        let Some(program) = &column.program else {
-            return column.output.locate(inputs.column(0), &self.parts.sources).await;
-        };
-        let cells = engine::run(self.compute((program, &column.output), inputs, budget)).await;
-        cells.map(Located::from).in_column(name)
+        let Some(program) = &column.program else { return Ok(vec![0; positions.len()]) };
+        engine::run(program.row_bytes(&self.inputs(column, positions)?)).await.in_column(name)
+    }
+
+    async fn compute_here(&self, name: &str, positions: &Runs, budget: u64) -> Result<Located> {
+        self.locate_on(name, positions, budget, Cores::One).await
     }
 
     fn stats(&self) -> Stats {

@@ -2,6 +2,7 @@
 
 use cenote_format::{DType, Error, Result, Shape, Tensor, Value};
 use cenote_media::{Filter, Renderer};
+use cenote_order::engine::Random;
 
 use super::{
     Operation, Size, Transform,
@@ -175,7 +176,7 @@ fn random_part(size: Size, area: [f64; 2], aspect: [f64; 2], random: &mut Random
 #[cfg(test)]
 mod tests {
     use cenote_media::{Recipe, Rect};
-    use cenote_order::engine::Random;
+    use cenote_order::engine::Purpose;
 
     use super::*;
 

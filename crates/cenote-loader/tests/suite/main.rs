@@ -9,6 +9,7 @@ mod epochs;
 mod failures;
 mod prefetch;
 mod resume;
+mod small_rows;
 mod sources;
 mod timing;
 mod transforms;

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     dlpack::Buffer,
     error::{Failure, Result, guarded},
+    wait::SIGNAL_CHECK,
 };
 
 /// The columns, and the id and the fault of each row that was skipped.
@@ -46,8 +47,11 @@ impl Epoch {
             return Err(Failure::invalid("this pass began before a fork; start a new one here"));
         }
         let Some(mut batches) = self.batches.take() else { return Ok(None) };
-        // The last batch joins the threads, which may be waiting for the GIL.
-        let mut batch = py.detach(|| batches.next_if_ready());
+        // The last batch joins the threads, which may be waiting for the GIL. A short wait stays on
+        // this thread, since handing it to another takes longer than gathering small rows.
+        let mut batch = py.detach(|| {
+            if waits { batches.next_within(SIGNAL_CHECK) } else { batches.next_if_ready() }
+        });
         if batch.is_none() && waits {
             (batch, batches) = blocking(py, move || Ok((batches.next(), batches)))?;
         }

@@ -19,7 +19,7 @@ use datafusion::{
 };
 use futures::{TryStreamExt, stream};
 
-use super::{Attempt, Program};
+use super::{Attempt, Cores, Program};
 use crate::error::{DfResult, carried};
 
 /// Decoded bytes that one step of one partition may hold, unless a single row is larger.
@@ -162,7 +162,7 @@ impl Fetcher {
             tokio::task::yield_now().await;
             match self
                 .program
-                .attempt(&batch, if rows == 1 { u64::MAX } else { BUDGET })
+                .attempt(&batch, if rows == 1 { u64::MAX } else { BUDGET }, Cores::All)
                 .await
                 .map_err(carried)?
             {

@@ -1,5 +1,6 @@
 //! Reads stored cells for the rows that need them, and computes on them at once.
 
+mod compute;
 mod exec;
 mod node;
 mod program;
@@ -9,3 +10,4 @@ mod steps;
 
 pub(crate) use node::{Fetch, FetchPlanner};
 pub(crate) use program::{Attempt, Program};
+pub(crate) use read::Cores;

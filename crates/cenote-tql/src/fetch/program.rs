@@ -12,11 +12,12 @@ use datafusion::{
 };
 
 use super::{
-    read::Request,
+    read::{Cores, Request},
     steps::{Compiler, Step},
 };
 use crate::{
     error::{DfResult, Plainly},
+    functions::Read,
     sources::{Slot, Sources},
     types::{
         packed::{self, Entry},
@@ -26,7 +27,7 @@ use crate::{
 
 #[derive(Debug)]
 pub(crate) struct Program {
-    sources: Arc<Sources>,
+    pub(super) sources: Arc<Sources>,
     /// Each appends a column to the batch.
     steps: Vec<Step>,
     outputs: Vec<Arc<dyn PhysicalExpr>>,
@@ -57,15 +58,40 @@ impl Program {
         self.steps.iter().all(|step| step.runs.is_some() && step.slot.is_some_and(is_local))
     }
 
+    /// For each row, about the bytes of the stored cells that it reads, and of what they decode to.
+    pub(crate) async fn row_bytes(&self, batch: &RecordBatch) -> Result<Vec<u64>> {
+        let mut all = vec![0u64; batch.num_rows()];
+        for step in &self.steps {
+            let (Some(call), Some(cell)) = (&step.call, step.args.first()) else { continue };
+            // Any other argument takes work to compute, and may call a user's function.
+            let is_reference = step.slot.is_some() || cell.children().is_empty();
+            if !is_reference || !call.reads.is_some_and(Read::needs_payload) {
+                continue;
+            }
+            // It fails if it takes the result of an earlier step.
+            let Ok(args) = arrays(slice::from_ref(cell), batch, None) else { continue };
+            let request = Request::new(call, args, &self.sources).await?;
+            for (sum, bytes) in all.iter_mut().zip(request.likely_bytes()) {
+                *sum = sum.saturating_add(bytes);
+            }
+        }
+        Ok(all)
+    }
+
     /// The value of each expression, unless a step would hold more than `budget` bytes.
-    pub(crate) async fn attempt(&self, batch: &RecordBatch, budget: u64) -> Result<Attempt> {
+    pub(crate) async fn attempt(
+        &self,
+        batch: &RecordBatch,
+        budget: u64,
+        cores: Cores,
+    ) -> Result<Attempt> {
         let can_shrink = batch.num_rows() > 1;
-        match self.evaluate(batch, budget).await {
+        match self.evaluate(batch, budget, cores).await {
             Err(error) if let Some(&TooManyRows(bytes)) = cause(&error).filter(|_| can_shrink) => {
                 Ok(Attempt::TooLarge(bytes))
             }
             Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Corrupt) => {
-                Err(self.first_failure(batch.clone(), budget).await.unwrap_or(error))
+                Err(self.first_failure(batch.clone(), budget, cores).await.unwrap_or(error))
             }
             outcome => outcome,
         }
@@ -73,17 +99,22 @@ impl Program {
 
     /// The error of the first row that fails, with its id. Kernels do not know their rows, so it is
     /// found by halving the batch.
-    async fn first_failure(&self, mut rows: RecordBatch, budget: u64) -> Option<Error> {
+    async fn first_failure(
+        &self,
+        mut rows: RecordBatch,
+        budget: u64,
+        cores: Cores,
+    ) -> Option<Error> {
         while rows.num_rows() > 1 {
             let half = rows.slice(0, rows.num_rows() / 2);
-            rows = match self.evaluate(&half, budget).await {
+            rows = match self.evaluate(&half, budget, cores).await {
                 Ok(Attempt::Done(..)) => {
                     rows.slice(half.num_rows(), rows.num_rows() - half.num_rows())
                 }
                 _ => half,
             };
         }
-        let error = self.evaluate(&rows, budget).await.err()?;
+        let error = self.evaluate(&rows, budget, cores).await.err()?;
         let id = |step: &Step| {
             let cell = step.args.first()?.evaluate(&rows).ok()?.into_array(1).ok()?;
             match packed::unpack(&cell).ok()?.pop()? {
@@ -98,7 +129,7 @@ impl Program {
             .then(|| error.within(format!("the {rows} with _id {}", ids.join(" and "))))
     }
 
-    async fn evaluate(&self, batch: &RecordBatch, budget: u64) -> Result<Attempt> {
+    async fn evaluate(&self, batch: &RecordBatch, budget: u64, cores: Cores) -> Result<Attempt> {
         let (mut batch, rows, mut largest) = (batch.clone(), batch.num_rows(), 0);
         for step in &self.steps {
             let within = step.within.map(|at| batch.column(at).as_boolean());
@@ -123,7 +154,7 @@ impl Program {
                     if largest > budget {
                         return Ok(Attempt::TooLarge(largest));
                     }
-                    request.read().await?
+                    request.read(cores).await?
                 }
             };
             let fields: Vec<_> =

@@ -20,6 +20,17 @@ const IN_FLIGHT: usize = 32;
 const STRETCHES_IN_FLIGHT: usize = 4;
 /// An array up to this size is read whole, with its neighbours, whatever part is wanted.
 const SMALL_BYTES: u64 = 64 << 10;
+/// A guess at a region of a sample that is not read whole.
+const REGION_BYTES: u64 = 1 << 20;
+
+/// Where cells are decoded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cores {
+    /// In tasks of the I/O runtime.
+    All,
+    /// On the thread that polls the read.
+    One,
+}
 
 pub(super) struct Request<'a> {
     call: &'a Call,
@@ -39,11 +50,10 @@ impl<'a> Request<'a> {
         args: Vec<ArrayRef>,
         sources: &'a Sources,
     ) -> Result<Self> {
-        let entries = match *args[0].data_type() == packed::data_type() {
-            true => packed::unpack(&args[0])?,
-            false => {
-                types::to_values(&args[0], &call.args[0])?.into_iter().map(Entry::Value).collect()
-            }
+        let entries = if *args[0].data_type() == packed::data_type() {
+            packed::unpack(&args[0])?
+        } else {
+            types::to_values(&args[0], &call.args[0])?.into_iter().map(Entry::Value).collect()
         };
         Ok(Self { call, args, target: Target::Cells(sources.cells(entries).await?) })
     }
@@ -54,20 +64,38 @@ impl<'a> Request<'a> {
 
     /// About how many bytes it will hold.
     pub(super) fn bytes(&self) -> Result<u64> {
-        let size = |cell: &Cell| match self.call.reads {
-            Some(Read::Payload) => cell.size(),
-            Some(Read::Decoded | Read::Region) => {
-                cell.size().max(cell.form().map_or(0, |form| form.decoded_size() as u64))
-            }
-            _ => 0,
-        };
+        let size = |cell| self.bytes_of(cell);
         match &self.target {
             Target::Run(column, segment) => segment.size(column),
             Target::Cells(cells) => Ok(cells.iter().map(size).fold(0, u64::saturating_add)),
         }
     }
 
-    pub(super) async fn read(self) -> Result<ArrayRef> {
+    /// The same for each cell, but a region of a large sample is taken to be a small part of it.
+    pub(super) fn likely_bytes(&self) -> impl Iterator<Item = u64> {
+        let cells = if let Target::Cells(cells) = &self.target { &cells[..] } else { &[] };
+        let is_image = matches!(self.call.args[0].kind(), Kind::Image | Kind::Mask);
+        cells.iter().map(move |cell| {
+            if self.call.reads != Some(Read::Region) {
+                return self.bytes_of(cell);
+            }
+            let is_file = cell.form().is_some_and(|form| form.codec != Codec::Raw);
+            let read_whole = if is_image && is_file { cell.size() } else { 0 };
+            self.bytes_of(cell).min(REGION_BYTES).saturating_add(read_whole)
+        })
+    }
+
+    fn bytes_of(&self, cell: &Cell) -> u64 {
+        match self.call.reads {
+            Some(Read::Payload) => cell.size(),
+            Some(Read::Decoded | Read::Region) => {
+                cell.size().max(cell.form().map_or(0, |form| form.decoded_size() as u64))
+            }
+            _ => 0,
+        }
+    }
+
+    pub(super) async fn read(self, cores: Cores) -> Result<ArrayRef> {
         let cells = match &self.target {
             Target::Cells(cells) => cells,
             Target::Run(column, segment) => {
@@ -96,13 +124,15 @@ impl<'a> Request<'a> {
                 cells.iter().map(|cell| cell.form().map(|_| cell.size() as i64).into()).collect()
             }
             Some(Read::Payload) => fetch(cells).await?,
-            Some(Read::Decoded) => decoded(fetch(cells).await?, self.call.args[0].kind()).await?,
-            Some(Read::Region) => self.regions(cells).await?,
+            Some(Read::Decoded) => {
+                decoded(fetch(cells).await?, self.call.args[0].kind(), cores).await?
+            }
+            Some(Read::Region) => self.regions(cells, cores).await?,
         };
         types::to_array(&values, &self.call.data_type)
     }
 
-    async fn regions(&self, cells: &[Cell]) -> Result<Vec<Value>> {
+    async fn regions(&self, cells: &[Cell], cores: Cores) -> Result<Vec<Value>> {
         let mut rows = vec![vec![Value::Null]; cells.len()];
         for (array, column) in self.args.iter().zip(&self.call.args).skip(1) {
             rows.iter_mut()
@@ -135,7 +165,7 @@ impl<'a> Request<'a> {
             };
             Ok((at, tensor))
         });
-        for (at, tensor) in in_parallel(reads.collect()).await? {
+        for (at, tensor) in run_all(reads.collect(), cores).await? {
             results[at] = self.call.conformed(tensor.into())?;
         }
         Ok(results)
@@ -184,21 +214,25 @@ async fn part(
     selection.gather(&Tensor::new(dtype, shape, data)?, &region)
 }
 
-async fn decoded(mut values: Vec<Value>, kind: Kind) -> Result<Vec<Value>> {
+async fn decoded(mut values: Vec<Value>, kind: Kind, cores: Cores) -> Result<Vec<Value>> {
     let files =
         values.iter().enumerate().filter_map(|(at, value)| Some((at, value.as_media()?.clone())));
     let decodes =
         files.map(|(at, media)| async move { Ok((at, cenote_media::decode(kind, &media)?)) });
-    for (at, tensor) in in_parallel(decodes.collect()).await? {
+    for (at, tensor) in run_all(decodes.collect(), cores).await? {
         values[at] = tensor.into();
     }
     Ok(values)
 }
 
-/// Runs each job as a task of its own, so that decoding uses every core.
-async fn in_parallel<T: Send + 'static>(
+/// The results of some jobs, in any order.
+async fn run_all<T: Send + 'static>(
     jobs: Vec<impl Future<Output = Result<T>> + Send + 'static>,
+    cores: Cores,
 ) -> Result<Vec<T>> {
+    if cores == Cores::One {
+        return stream::iter(jobs).buffer_unordered(IN_FLIGHT).try_collect().await;
+    }
     let spawn = |job| async {
         SpawnedTask::spawn(job).await.map_err(|error| Error::unavailable(error.to_string()))?
     };

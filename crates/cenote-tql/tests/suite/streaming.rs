@@ -9,8 +9,8 @@ use std::{
 };
 
 use cenote_dataset::{RowSource, engine::Scan};
-use cenote_format::{Codec, Column, DType, RowId, Value};
-use cenote_loader::Loader;
+use cenote_format::{Codec, Column, DType, Error, RowId, Value};
+use cenote_loader::{Loader, OnError, Shuffle};
 use cenote_store::{Store, block_on};
 use cenote_tql::{Outcome, Query, Session, TensorFunction};
 use cenote_version::Dataset;
@@ -65,6 +65,68 @@ fn an_epoch_reads_each_sliced_image_once() {
         || loader.epoch(0).map(|batch| batch.unwrap().array("crop").unwrap().shape().to_vec());
     let (shapes, images) = reading(&dataset, size, || shapes().collect::<Vec<_>>());
     assert_eq!((shapes, images), (vec![vec![5, 8, 9, 2]; 6], 30));
+}
+
+#[test]
+fn a_loader_computes_on_its_workers_and_within_its_budget() {
+    const ROW: usize = 300_000;
+    const BATCH: u64 = 4;
+    let columns = vec![Column::tensor("x", DType::U8).with_shape([None])];
+    let dataset = create(columns, (0..96).map(|at| vec![vec![at as u8; ROW].into()]));
+    let mut session = Session::new(&dataset);
+    let calls = Arc::new(AtomicU64::new(0));
+    let counter = calls.clone();
+    let copy = move |args: &[Value]| {
+        counter.fetch_add(1, Relaxed);
+        match std::thread::current().name() {
+            Some("cenote-decode") => Ok(args[0].clone()),
+            other => Err(Error::invalid(format!("it ran on {other:?}"))),
+        }
+    };
+    let result = Column::tensor("", DType::U8).with_shape([None]);
+    session.register_function(TensorFunction::new("same", result, copy)).unwrap();
+    let view = block_on(session.query("SELECT SAME(x[1:]) AS x")).unwrap();
+
+    let batch_bytes = BATCH * ROW as u64;
+    for shuffle in [Shuffle::Full, Shuffle::BlocksOf { rows: 2, window: 4 }] {
+        for budget in [0, 4] {
+            let loader = Loader::builder(view.clone()).batch_size(BATCH as usize).threads(2);
+            let loader = loader.shuffle_with(shuffle, 0).memory(budget * batch_bytes);
+            calls.store(0, Relaxed);
+            let mut epoch = loader.build().unwrap().epoch(0);
+            for taken in 1..=24 {
+                let batch = epoch.next().unwrap().unwrap();
+                let rows = batch.array("x").unwrap().data().chunks(ROW - 1);
+                assert!(rows.map(|row| u64::from(row[9])).eq(batch.ids().iter().map(|id| id.0)));
+                if taken == 10 {
+                    std::thread::sleep(Duration::from_millis(300));
+                }
+                let ahead = calls.load(Relaxed) - taken * BATCH;
+                assert!(ahead <= (budget + 1) * BATCH, "{shuffle}, {budget}: {ahead} rows");
+            }
+            assert_eq!(calls.load(Relaxed), 96);
+            // The step that is needed next may pass it, as computed cells and as a batch.
+            let peak = epoch.stats().peak_memory / batch_bytes;
+            assert!((1..=budget + 2).contains(&peak), "{shuffle}, {budget}: {peak} batches");
+        }
+    }
+}
+
+#[test]
+fn a_row_whose_computed_cell_is_corrupt_is_skipped() {
+    let (size, cut) = (40, 7);
+    let image = |at: u64| {
+        let file = photo(at, size, size).as_media().unwrap().clone();
+        let len = if at == cut { 50 } else { file.bytes().len() };
+        vec![cenote_format::Media::new(file.form().clone(), file.bytes().slice(..len)).into()]
+    };
+    let dataset = create(vec![Column::image("image")], (0..20).map(image));
+    let view = block_on(dataset.query("SELECT image[4:20, 4:20] AS crop")).unwrap();
+    let loader = Loader::builder(view).batch_size(5).memory(0).on_error(OnError::Skip);
+    let batches: Vec<_> = loader.build().unwrap().epoch(0).map(Result::unwrap).collect();
+    assert!(batches.iter().map(|batch| batch.len()).eq([5, 4, 5, 5]));
+    let skipped = &batches[1].skipped()[0];
+    assert_eq!((skipped.id, skipped.error.column()), (RowId(cut), Some("crop")));
 }
 
 #[test]

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 #: Rows of a pass whose skipping draws a warning.
 NAMED_SKIPS = 20
+#: The default budget of a DataLoader's worker. Each keeps small rows apart from the others.
+WORKER_MEMORY = "128MiB"
 
 
 class Loader:
@@ -50,7 +52,7 @@ class Loader:
         strict: Makes it an error, and not a list, if a batch has a NULL or shapes that differ.
         fast_dct: Lets JPEGs be decoded faster and less exactly.
         threads: Those that decode. The default is one for each core.
-        memory: The budget for prefetch, in bytes or such as "256MB".
+        memory: The budget for prefetch and for keeping small rows, in bytes or such as "256MB".
     """
 
     _orders: dict[sharing.Share, _cenote.Loader]
@@ -227,7 +229,8 @@ class Loader:
     def __getstate__(self) -> dict[str, Any]:
         # A DataLoader's spawned worker has no process group of its own.
         rank = sharing.distributed() or self._inherited_rank
-        return vars(self) | {"_inherited_rank": rank, "_heap": None, "_orders": {}}
+        native = {"_heap": None, "_cache": None, "_orders": {}}
+        return vars(self) | native | {"_inherited_rank": rank}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _place=replace(state["_place"]))
@@ -236,6 +239,7 @@ class Loader:
     def _forget_process(self) -> None:
         self._process = os.getpid()
         self._heap = _cenote.Heap()
+        self._cache = _cenote.RowCache()
         self._orders = {}
 
     def _rank(self) -> sharing.Share:
@@ -251,10 +255,11 @@ class Loader:
         rank: sharing.Share | None = None,
         lender: Callable[[int], NDArray[Any]] | None = None,
         state: str | None = None,
+        cache: _cenote.RowCache | None = None,
     ) -> _cenote.Loader:
-        own = self._rank()
-        settings = options.native(*(rank or own))
-        return _cenote.Loader(self._source._rows(), settings, lender or self._heap, state)
+        current = self._rank()
+        settings = options.native(*(rank or current))
+        return _cenote.Loader(self._source._rows(), settings, lender or self._heap, state, cache)
 
     def _order(self) -> _cenote.Loader:
         """A loader of no columns. It holds no function, which would hide it from the collector."""
@@ -283,11 +288,13 @@ class Loader:
             )
             threads = options.threads or max(1, sharing.cores() // worker.among)
             options = replace(options, threads=threads)
+            if options.memory is None and options.shuffle == "full":
+                options = replace(options, memory=WORKER_MEMORY)
             # A persistent worker never hears of `set_epoch`.
             self._place = Place.at(place.epoch + 1)
 
         options = replace(options, strict=options.strict or handover.is_strict)
-        loader = self._build(options, lender=handover.lender())
+        loader = self._build(options, lender=handover.lender(), cache=self._cache)
         handover.begin(loader)
         epoch = loader.epoch(place.epoch, first if first < end else steps)
 
@@ -307,7 +314,8 @@ class Loader:
                 if place is self._place:
                     # One batch is a look at the data, and not the start of training.
                     self._was_broken_off, self._stats = first < step < steps - 1, stats
-                    self._note(skipped)
+                    if skipped:
+                        self._note(skipped)
                 yield batch
         finally:
             epoch.close()
