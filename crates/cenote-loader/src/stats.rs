@@ -25,7 +25,7 @@ pub struct EpochStats {
     pub waiting_for_decoding: Duration,
     /// Time that the threads spent decoding, transforming and collating, added up.
     pub decoding: Duration,
-    /// The most that was reserved of the memory budget at once, in bytes.
+    /// The most that was reserved of the memory budget at once, in bytes, with the small rows kept.
     pub peak_memory: u64,
     /// What the source's store has done since the epoch began, for this and any other reader.
     pub store: Stats,

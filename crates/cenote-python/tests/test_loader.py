@@ -312,3 +312,36 @@ def test_provenance_outlives_the_working_folder_and_notices_a_changed_file(tmp_p
     weights.write_text("n,weight\n0,7\n1,7\n")
     with pytest.raises(cenote.ConflictError, match="no longer gives the same rows"):
         cenote.reopen(record)
+
+
+def test_small_rows_are_read_once_for_all_passes_and_match_numpy(tmp_path):
+    rows = 3000
+    tokens = np.random.default_rng(0).integers(0, 50_000, (rows, 256), dtype=np.int32)
+    labels = np.arange(rows)[::-1] % 2000
+    schema = {
+        "tokens": cenote.Tensor("int32", (256,)),
+        "label": cenote.ClassLabel(f"class {n}" for n in range(2000)),
+    }
+    data = cenote.create(tmp_path / "tokens", schema)
+    with data.transaction("Rows") as tx:
+        tx.extend({"tokens": tokens, "label": labels})
+    data.execute("UPDATE dataset SET label = 7 WHERE _id % 5 = 0")
+    labels[::5] = 7
+    view = data.query("SELECT * WHERE _id % 7 > 0 ORDER BY _id DESC")
+
+    for source in (data, view):
+        loader = source.loader(32, shuffle=True)
+        requests = []
+        for _ in range(2):
+            seen = []
+            for batch in loader:
+                np.testing.assert_array_equal(batch["tokens"], tokens[batch["_id"]])
+                np.testing.assert_array_equal(batch["label"], labels[batch["_id"]])
+                seen += batch["_id"].tolist()
+                # A batch does not share the memory that later ones are made from.
+                batch["tokens"][:] = 0
+            assert len(set(seen)) == len(source)
+            requests.append(loader.stats()["requests"])
+        assert requests[0] < 100
+        assert requests[1] == 0
+    assert len(list(pickle.loads(pickle.dumps(loader)))) == len(loader)

@@ -74,7 +74,7 @@ pub(crate) struct Stream {
     /// Threads that decode [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
-    /// The budget for rows read ahead and batches not yet taken, such as 256MB
+    /// The budget for rows read ahead or kept, and batches not yet taken, such as 256MB
     #[arg(long, value_name = "SIZE")]
     memory: Option<ByteSize>,
     /// Keep what is read of a remote dataset in this folder [default: $CENOTE_CACHE_DIR]

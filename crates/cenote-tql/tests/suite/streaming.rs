@@ -137,11 +137,12 @@ fn exporters_hold_a_bounded_part_of_a_computed_column() {
     let rows = (0..400).map(|at| vec![if at < 300 { vec![1u8].into() } else { large.clone() }]);
     let dataset = create(vec![Column::tensor("x", DType::U8).with_shape([None])], rows);
     let view = block_on(dataset.query("SELECT x[1:] AS rest, x")).unwrap();
-    let (mut scan, mut end) = (Scan::new(&view, ["rest", "x"]), 0);
+    let (mut scan, mut end) = (Scan::new(std::sync::Arc::new(view.clone()), ["rest", "x"]), 0);
     loop {
         let (batch, read) = reading(&dataset, LARGE as u64, || block_on(scan.next()).unwrap());
         let Some((positions, cells)) = batch else { break };
         assert!(read <= 40, "{read} MiB for {positions:?}");
+        let cells: Vec<_> = cells.into_iter().map(|cells| cells.into_cells().unwrap()).collect();
         assert!(cells[0].iter().zip(&cells[1]).all(|(rest, x)| rest.size() + 1 == x.size()));
         assert_eq!(std::mem::replace(&mut end, positions.end), positions.start);
     }
