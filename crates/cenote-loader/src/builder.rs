@@ -9,22 +9,20 @@ use std::{
 
 use cenote_dataset::RowSource;
 use cenote_format::{Context, Error, Result, Tensor, Value};
+use cenote_order::engine::Share;
 
 use crate::{
-    Allocator, Collate, Decode, Heap, Loader, LoaderState, OnError, Order, Shuffle, Transform,
-    collate::Gather,
-    column::{ColumnPlan, Request},
+    Allocator, Collate, Decode, Heap, Loader, LoaderState, OnError, Order, RowCache, Shuffle,
+    Transform,
+    budget::Memory,
+    collate::Collation,
+    column::{ColumnConfig, Request},
     follow,
-    loader::Plan,
-    order::Share,
+    loader::Config,
     transform::Closure,
 };
 
 const DEFAULT_BATCH_SIZE: usize = 64;
-const DEFAULT_MEMORY: u64 = 128 << 20;
-/// Twice the largest window that [`Shuffle::Blocks`] chooses, so that blocks are read whole.
-const DEFAULT_MEMORY_A_LANE: u64 = 8 << 20;
-const MAX_DEFAULT_MEMORY: u64 = 2 << 30;
 const MAX_THREADS: usize = 1024;
 
 /// The settings of a [`Loader`]. They are checked when it is built.
@@ -46,6 +44,7 @@ pub struct LoaderBuilder {
     fast_dct: bool,
     threads: Option<usize>,
     memory: Option<u64>,
+    cache: Option<RowCache>,
 }
 
 impl LoaderBuilder {
@@ -66,6 +65,7 @@ impl LoaderBuilder {
             fast_dct: false,
             threads: None,
             memory: None,
+            cache: None,
         }
     }
 
@@ -130,7 +130,7 @@ impl LoaderBuilder {
     /// nature (boxes, keypoints, audio) are lists. Other columns are stacked, except in a batch
     /// where they have a NULL or differ in shape, which is a list.
     pub fn collate(mut self, column: &str, collate: Collate) -> Self {
-        self.request(column).gather = Some(collate.into());
+        self.request(column).collation = Some(collate.into());
         self
     }
 
@@ -141,7 +141,7 @@ impl LoaderBuilder {
         column: &str,
         collate: impl Fn(Vec<Value>) -> Result<Tensor> + Send + Sync + 'static,
     ) -> Self {
-        self.request(column).gather = Some(Gather::With(Closure(Arc::new(collate))));
+        self.request(column).collation = Some(Collation::With(Closure(Arc::new(collate))));
         self
     }
 
@@ -172,11 +172,19 @@ impl LoaderBuilder {
         Self { threads: Some(threads), ..self }
     }
 
-    /// Bytes that an epoch may hold in rows read ahead and in batches not yet taken. The default
-    /// is 128 MiB. For a shuffle of blocks it is 8 MiB for each row of a batch, from that up to
-    /// 2 GiB. The batch that is needed next may pass it.
+    /// Bytes that it may hold in rows read ahead, in batches not yet taken, and in small rows that
+    /// it keeps across epochs. The batch that is needed next may pass it.
+    ///
+    /// The default is 128 MiB, or for a shuffle of blocks 8 MiB for each row of a batch, from that
+    /// up to 2 GiB. Small rows may then take another 400 MiB.
     pub fn memory(self, bytes: u64) -> Self {
         Self { memory: Some(bytes), ..self }
+    }
+
+    /// Keeps small rows where other loaders of the same rows, columns and budget do.
+    #[doc(hidden)]
+    pub fn row_cache(self, cache: RowCache) -> Self {
+        Self { cache: Some(cache), ..self }
     }
 
     /// Makes a loader whose batches are in ordinary memory.
@@ -192,12 +200,10 @@ impl LoaderBuilder {
         if !(1..=MAX_THREADS).contains(&threads) {
             return Err(Error::invalid(format!("a loader has 1 to {MAX_THREADS} threads")));
         }
-        let (columns, share) = (self.column_plans()?, self.share()?);
+        let (columns, share) = (self.column_configs()?, self.share()?);
         let order = cenote_store::block_on(self.order())?;
         let lanes = order.block_span().map_or(0, |_| self.batch_size as u64);
-        let for_lanes = lanes.saturating_mul(DEFAULT_MEMORY_A_LANE);
-        let memory = self.memory.unwrap_or(for_lanes.clamp(DEFAULT_MEMORY, MAX_DEFAULT_MEMORY));
-        let plan = Plan {
+        let config = Config {
             columns,
             share,
             order,
@@ -206,9 +212,10 @@ impl LoaderBuilder {
             source: self.source,
             on_error: self.on_error,
             threads,
-            memory,
+            memory: Memory::new(self.memory, lanes),
+            cache: self.cache.unwrap_or_default(),
         };
-        Ok(Loader::new(plan, allocator))
+        Ok(Loader::new(config, allocator))
     }
 
     fn request(&mut self, column: &str) -> &mut Request {
@@ -243,7 +250,7 @@ impl LoaderBuilder {
         if self.drop_last { order.dropping_last() } else { Ok(order) }
     }
 
-    fn column_plans(&self) -> Result<Vec<ColumnPlan>> {
+    fn column_configs(&self) -> Result<Vec<ColumnConfig>> {
         let schema = self.source.schema();
         let names: Vec<&str> = match &self.columns {
             Some(names) => names.iter().map(String::as_str).filter(|name| *name != "_id").collect(),
@@ -257,23 +264,27 @@ impl LoaderBuilder {
                 )));
             }
         }
-        let (mut plans, usual) = (Vec::<ColumnPlan>::new(), Request::default());
+        let (mut configs, usual) = (Vec::<ColumnConfig>::new(), Request::default());
         let request = |name: &str| {
-            self.requests.iter().find(|(own, _)| own == name).map_or(&usual, |(_, request)| request)
+            self.requests
+                .iter()
+                .find(|(column, _)| column == name)
+                .map_or(&usual, |(_, request)| request)
         };
         for &name in &names {
-            if plans.iter().any(|plan| *plan.name == *name) {
+            if configs.iter().any(|config| *config.name == *name) {
                 return Err(Error::invalid(format!("column {name:?} is asked for twice")));
             }
             let column = schema.column(name)?;
-            let plan = ColumnPlan::new(column, request(name), self.strict, self.fast_dct);
-            plans.push(plan.within(|| format!("column {name:?}"))?);
+            let config = ColumnConfig::new(column, request(name), self.strict, self.fast_dct);
+            let is_computed = self.source.is_computed(name);
+            configs.push(ColumnConfig { is_computed, ..config.in_column(name)? });
         }
         for (place, name) in names.into_iter().enumerate() {
             let named = request(name).follow.as_ref().map(Option::as_deref);
-            follow::attach(&mut plans, place, named).within(|| format!("column {name:?}"))?;
+            follow::attach(&mut configs, place, named).in_column(name)?;
         }
-        Ok(plans)
+        Ok(configs)
     }
 }
 

@@ -2,13 +2,13 @@
 
 use cenote_format::{DType, Error, Kind, Result, RowId, Tensor, Value};
 use cenote_media::Renderer;
+use cenote_order::engine::{Purpose, Random};
 
 use crate::{
     Decode, SampleInfo,
     allocator::zeroed,
-    column::{ColumnPlan, Motion},
+    column::{ColumnConfig, Motion},
     layout::plane,
-    random::{Purpose, Random},
     transform::{Size, coordinates::Coordinates, timing::Clip},
 };
 
@@ -35,7 +35,7 @@ impl Tools<'_> {
     }
 }
 
-impl ColumnPlan {
+impl ColumnConfig {
     /// Decodes a sample into its slot of a stacked batch.
     pub(crate) fn write(&self, read: Payload, mut tools: Tools<'_>, slot: &mut [u8]) -> Result<()> {
         match &read {
@@ -44,10 +44,7 @@ impl ColumnPlan {
                 if self.column.kind() == Kind::Label
                     && (classes.dtype(), classes.data().len() * 2) == (DType::I32, slot.len()) =>
             {
-                let classes = classes.data().as_chunks().0;
-                for (wide, &class) in slot.as_chunks_mut().0.iter_mut().zip(classes) {
-                    *wide = i64::from(i32::from_le_bytes(class)).to_le_bytes();
-                }
+                widen(classes.data(), slot);
                 return Ok(());
             }
             Payload::Whole(value) => {
@@ -135,17 +132,25 @@ impl ColumnPlan {
                 coordinates.moved(&array, size, &frame(size)?)
             }
             (&Motion::Pixels(axis, filter), canvas) => {
-                let own = plane(array.shape(), axis)?;
-                let size = canvas.unwrap_or(own);
-                if size != own && !array.shape()[..axis].contains(&0) {
+                let stored = plane(array.shape(), axis)?;
+                let size = canvas.unwrap_or(stored);
+                if size != stored && !array.shape()[..axis].contains(&0) {
                     return Err(Error::invalid(format!(
                         "the mask is {}×{} and its image {}×{}, so they cannot move together; let \
                          it follow no image, or give it transforms of its own",
-                        own[0], own[1], size[0], size[1]
+                        stored[0], stored[1], size[0], size[1]
                     )));
                 }
                 self.chain.warp(tools.renderer, (&array, &frame(size)?), (axis, filter))
             }
         }
+    }
+}
+
+/// Writes `int32` class numbers as `int64`.
+#[inline]
+pub(crate) fn widen(classes: &[u8], slot: &mut [u8]) {
+    for (wide, &class) in slot.as_chunks_mut().0.iter_mut().zip(classes.as_chunks().0) {
+        *wide = i64::from(i32::from_le_bytes(class)).to_le_bytes();
     }
 }

@@ -22,11 +22,16 @@ impl Skipped {
     }
 }
 
+/// Whether one row may be to blame. A store that is away has already been retried, and no row is.
+pub(crate) fn may_be_of_a_row(error: &Error) -> bool {
+    error.kind() != ErrorKind::Unavailable
+}
+
 /// Which rows of a step are left out, each for its first fault.
 #[derive(Default)]
-pub(crate) struct Holes(std::collections::BTreeMap<usize, Skipped>);
+pub(crate) struct SkippedRows(std::collections::BTreeMap<usize, Skipped>);
 
-impl Holes {
+impl SkippedRows {
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -44,7 +49,7 @@ impl Holes {
     }
 
     /// Takes them out of a list that has an item for each row.
-    pub(crate) fn close<T>(&self, items: &mut Vec<T>) {
+    pub(crate) fn remove_from<T>(&self, items: &mut Vec<T>) {
         if !self.is_empty() {
             let mut rows = 0..;
             items.retain(|_| rows.next().is_some_and(|row| !self.has(row)));
