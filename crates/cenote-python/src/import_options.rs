@@ -22,6 +22,7 @@ pub(crate) struct Import {
     delimiter: Option<char>,
     decimal: Option<char>,
     header: Option<u64>,
+    encoding: Option<String>,
     max_columns: Option<usize>,
     message: Option<String>,
     alias: Option<String>,
@@ -45,6 +46,7 @@ impl Import {
         all = self.delimiter.into_iter().fold(all, ImportOptions::delimiter);
         all = self.decimal.into_iter().fold(all, ImportOptions::decimal);
         all = self.header.into_iter().fold(all, ImportOptions::header);
+        all = self.encoding.into_iter().fold(all, ImportOptions::encoding);
         all = self.max_columns.into_iter().fold(all, ImportOptions::max_columns);
         all = self.alias.into_iter().fold(all, ImportOptions::alias);
         all = self.message.into_iter().fold(all, ImportOptions::message);

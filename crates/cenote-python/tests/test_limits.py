@@ -143,8 +143,8 @@ def test_what_is_computed_keeps_to_the_limit_on_a_sample(tmp_path, monkeypatch):
         ("a.jsonl", '{"a": 1}\n{"a": "' + "x" * MIB + '"}', "line 2.*longer", "line 2.*longer"),
         ("a.csv", "a\nb\n" + "x" * (MIB + 1), "line 3.*longer", "line 3.*longer"),
         ("a.csv", "x" * (MIB + 1), "line 1.*longer", "line 1.*longer"),
-        ("a.csv", "a," * 70_000, "line 1.*16384 items", "line 1.*65536 columns"),
-        ("a.jsonl", json.dumps({"a": [""] * 20_000}), "line 1.*16384 items", "16384 values"),
+        ("a.csv", "a," * 70_000, "line 1.*16384 items", "line 1.*16384 items"),
+        ("a.jsonl", json.dumps({"a": [""] * 20_000}), "line 1.*16384 items", "line 1.*16384 items"),
     ],
     ids=range(5),
 )
@@ -186,7 +186,7 @@ def test_a_giant_page_of_parquet_is_refused(pets, tmp_path, monkeypatch):
     monkeypatch.setenv(SETTING, "1MiB")
     with pytest.raises(cenote.InvalidInputError, match=f"a.parquet: a page would take.*{SETTING}"):
         cenote.import_(file, tmp_path / "new")
-    with pytest.raises(cenote.InvalidInputError, match=f"a.parquet.*row group.*{SETTING}"):
+    with pytest.raises(cenote.InvalidInputError, match=f"a.parquet: a page would take.*{SETTING}"):
         pets.execute(f'SELECT * FROM "{file}"')
 
 

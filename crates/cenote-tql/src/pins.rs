@@ -13,6 +13,7 @@ use cenote_format::{
     layout::{self, CommitId, Operation, Outside, Provenance, Recipe, Source},
 };
 use cenote_store::{Store, secrets::mask_credentials};
+use cenote_tables::engine::Pattern;
 use cenote_version::{Dataset, SavedView};
 use futures::future::BoxFuture;
 use sqlparser::ast::Query;
@@ -152,6 +153,16 @@ impl Pins {
     }
 }
 
+/// A location's folder with its slash, its last part, and a URL's query with its `?`.
+fn split_location(location: &str) -> (&str, &str, &str) {
+    let query = location.find('?').filter(|_| location.contains("://"));
+    let (path, query) = location.split_at(query.unwrap_or(location.len()));
+    match path.rfind('/') {
+        Some(slash) => (&path[..=slash], &path[slash + 1..], query),
+        None => ("./", path, query),
+    }
+}
+
 fn may_hold_a_secret(Outside { name, location, .. }: &Outside) -> bool {
     name.contains("://") && name.trim_end_matches('/') != location
 }
@@ -210,16 +221,45 @@ impl Context {
         Ok(dataset)
     }
 
-    /// A store whose root is a file.
-    pub(crate) async fn file(&self, name: &str) -> Result<Store> {
+    /// A store for the file of this name, or for each that a pattern in its last part stands for.
+    pub(crate) async fn files(&self, name: &str) -> Result<Vec<Store>> {
         let is_it = |table: &&Outside| table.commit.is_none() && table.name == name;
         let pinned = self.pins.find(name, |pins| pins.outside.iter().find(is_it).cloned())?;
-        let store = self.open_outside(name, pinned.as_ref()).await?;
-        let location = store.location().to_owned();
-        self.pins.record().files.insert(location.clone());
+        let file = self.open_outside(name, pinned.as_ref()).await;
+        let saved = pinned.as_ref().filter(|_| self.pins.saved.is_some());
+        let (folder, last, query) = split_location(saved.map_or(name, |table| &table.location));
+        let mut pattern = Pattern::parse(last)?;
+        if let Some(file) = file.as_ref().ok().filter(|_| pattern.is_some())
+            && file.size("").await.is_ok()
+        {
+            pattern = None;
+        }
+        let (location, stores) = if let Some(pattern) = pattern {
+            // Each file is opened as a name of its own is, since a link could lead anywhere.
+            let open = |path: &str| {
+                let location = format!("{folder}{path}{query}");
+                let pin =
+                    saved.map(|table| Outside { location: location.clone(), ..table.clone() });
+                async move { self.open_outside(&location, pin.as_ref()).await }
+            };
+            let folder = open("").await?;
+            let location = format!("{}/{last}", folder.location().trim_end_matches('/'));
+            let mut stores = Vec::new();
+            for path in pattern.names_in(&folder).await.within(|| &location)? {
+                stores.push(open(&path).await?);
+            }
+            (location, stores)
+        } else {
+            let file = file?;
+            (file.location().to_owned(), vec![file])
+        };
+        if stores.is_empty() {
+            return Err(Error::not_found(format!("no file matches {location}")));
+        }
+        self.pins.record().files.extend(stores.iter().map(|store| store.location().to_owned()));
         let table = Outside { name: name.to_owned(), reference: None, location, commit: None };
         self.pins.pin(|pins| _ = pins.outside.insert(table));
-        Ok(store)
+        Ok(stores)
     }
 
     /// Anyone can write any location into a dataset, so a saved view reads only where links may lead.

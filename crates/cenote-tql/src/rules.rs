@@ -20,4 +20,6 @@ impl Rules {
 }
 
 /// How many releases have corrected wrong answers. A correction holds under all rules.
-pub(crate) const CORRECTIONS: u64 = 1;
+pub(crate) const CORRECTIONS: u64 = 2;
+/// How many had corrected those of a query that reads no file.
+pub(crate) const CORRECTIONS_WITHOUT_FILES: u64 = 1;

@@ -22,7 +22,7 @@ use crate::{
     error::Plainly,
     pins::Pins,
     plan::Context,
-    rules::{CORRECTIONS, Rules},
+    rules::{CORRECTIONS, CORRECTIONS_WITHOUT_FILES, Rules},
     syntax,
 };
 
@@ -55,7 +55,17 @@ pub(crate) fn reads_files(pins: &layout::Pins) -> bool {
 
 /// Whether answers have been corrected since its query gave the rows that it was saved with.
 pub(crate) fn predates_corrections(view: &SavedView) -> bool {
-    view.record().corrections < CORRECTIONS && !view.materialized
+    let has_files = reads_files(&view.record().pins);
+    let latest = if has_files { CORRECTIONS } else { CORRECTIONS_WITHOUT_FILES };
+    view.record().corrections < latest && !view.materialized
+}
+
+/// The error of a saved view's query, which may come from how files are read now.
+fn explained(error: Error, view: &SavedView) -> Error {
+    if !predates_corrections(view) || !reads_files(&view.record().pins) {
+        return error;
+    }
+    error.and_text(" (an earlier Cenote saved it, whose reading of files has been corrected)")
 }
 
 impl View {
@@ -63,7 +73,7 @@ impl View {
         let saved = outer.dataset.saved_view(name).await?;
         let open = async {
             let (context, text) = context(outer, &saved).await?;
-            let view = Self::new(context, &text).await?;
+            let view = Self::new(context, &text).await.map_err(|error| explained(error, &saved))?;
             let warning = view.check(&saved)?;
             let ids = view.context().snapshot.schema().get(IDS).filter(|_| saved.materialized);
             let place = |ids: &Column| Some(ids.metadata().get(PLACE)?.as_u64()? as usize);

@@ -80,6 +80,9 @@ struct Table {
     /// The line of a CSV file that names the columns, or 0 for none [default: detected]
     #[arg(long, value_name = "LINE")]
     header: Option<u64>,
+    /// The encoding of text files with no byte order mark, such as windows-1252 [default: utf-8]
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
     /// Refuse a source with more columns than this [default: 4096]
     #[arg(long, value_name = "N")]
     max_columns: Option<usize>,
@@ -127,11 +130,12 @@ impl Import {
         options = self.limit.into_iter().fold(options, ImportOptions::limit);
         options = self.on.iter().fold(options, ImportOptions::on);
         options = self.allow.iter().fold(options, ImportOptions::allow);
-        let Table { types, delimiter, decimal, header, max_columns } = &self.table;
+        let Table { types, delimiter, decimal, header, encoding, max_columns } = &self.table;
         options = types.iter().fold(options, |all, (column, name)| all.column_type(column, name));
         options = delimiter.iter().copied().fold(options, ImportOptions::delimiter);
         options = decimal.iter().copied().fold(options, ImportOptions::decimal);
         options = header.iter().copied().fold(options, ImportOptions::header);
+        options = encoding.iter().fold(options, ImportOptions::encoding);
         options = max_columns.iter().copied().fold(options, ImportOptions::max_columns);
         self.target.message.iter().fold(self.urls.added_to(options), ImportOptions::message)
     }

@@ -98,15 +98,12 @@ fn null_and_empty_text_come_back_from_csv() {
         let wanted = jsonl("photos", &tql);
         shell.ok(&["export", "photos", &folder, "--format", "csv", "--query", &tql]);
         let export = ["export", "photos", &file, "--format", "csv", "--query", &tql];
-        let (_, warnings) = shell.exits(0, &export);
+        shell.ok(&export);
         let printed = shell.ok(&["query", "photos", &tql, "--output", "csv"]);
         assert_eq!(printed, std::fs::read_to_string(shell.path(&file)).unwrap());
         assert_eq!(jsonl("photos", &format!("SELECT * FROM '{file}'")), wanted);
 
-        // Alone in a file, a row of only commas cannot be told from a spreadsheet's empty row.
-        let has_blank_row = printed.ends_with("\n,\n");
-        assert_eq!(warnings.contains("export to a folder"), has_blank_row, "{warnings}");
-        for source in [&folder, &file].into_iter().take(if has_blank_row { 1 } else { 2 }) {
+        for source in [&folder, &file] {
             let again = format!("again/{}", source.replace('.', "-"));
             shell.ok(&["import", source, &again]);
             assert_eq!(jsonl("photos", &format!("SELECT * FROM \"{again}\"")), wanted, "{source}");

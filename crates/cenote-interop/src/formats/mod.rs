@@ -2,11 +2,9 @@
 
 mod arrow;
 mod coco;
-mod csv;
 mod deeplake;
 mod detect;
 mod folder;
-mod jsonl;
 mod npy;
 mod objects;
 mod parquet;
@@ -101,14 +99,14 @@ const FORMATS: &[Support] = &[
     },
     Support {
         format: Format::Csv,
-        sign: Sign::Files(csv::is_csv),
-        import: csv::import,
+        sign: Sign::Files(tables::text::is_csv),
+        import: tables::text::import_csv,
         export: Some(tables::export::text),
     },
     Support {
         format: Format::Jsonl,
-        sign: Sign::Files(jsonl::is_jsonl),
-        import: jsonl::import,
+        sign: Sign::Files(tables::text::is_jsonl),
+        import: tables::text::import_jsonl,
         export: Some(tables::export::text),
     },
     Support {

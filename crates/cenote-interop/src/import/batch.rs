@@ -74,7 +74,6 @@ impl Batch {
 
     /// Gives each row its number in the file, where those are not consecutive: the lines on which
     /// records start, say.
-    #[allow(dead_code, reason = "for the readers of text")]
     pub(crate) fn set_numbers(&mut self, numbers: Vec<u64>) {
         assert_eq!(numbers.len(), self.len, "each row has a number");
         self.numbers = numbers;

@@ -2,6 +2,7 @@
 
 use cenote_format::{Error, Result, Schema, Setting};
 use cenote_store::Store;
+use cenote_tables::engine::Encoding;
 use globset::{Glob, GlobSet, GlobSetBuilder};
 
 use crate::{
@@ -35,6 +36,7 @@ impl Input {
             allowed: allowed.collect::<Result<_, _>>()?,
             dataset: Some(dataset),
             link: options.link,
+            encoding: Encoding::named(options.table.encoding.as_deref())?,
         };
         let annotations = options.annotations.as_ref().map(|place| Source::open(place, &bounds));
         let annotations = annotations.transpose()?;

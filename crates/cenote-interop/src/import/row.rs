@@ -52,6 +52,12 @@ impl Row {
     }
 }
 
+impl cenote_tables::engine::Warn for Row {
+    fn warn(&mut self, text: Cow<'static, str>) {
+        Self::warn(self, text);
+    }
+}
+
 /// Where a row comes from, as in `train.csv, line 7`. It is cheap to make for every row.
 #[derive(Clone, Debug)]
 pub struct Place {

@@ -1,6 +1,7 @@
 //! The settings that answer what a table leaves open.
 
-use cenote_format::{DType, Error, Kind, Result, suggest};
+use cenote_format::{DType, Error, Kind, Result, Setting, suggest};
+use cenote_tables::Options;
 
 use crate::{Format, ImportOptions};
 
@@ -25,29 +26,43 @@ pub(crate) struct TableOptions {
     pub(crate) delimiter: Option<char>,
     pub(crate) decimal: Option<char>,
     pub(crate) header: Option<u64>,
+    pub(crate) encoding: Option<String>,
     pub(crate) max_columns: usize,
 }
 
 impl Default for TableOptions {
     fn default() -> Self {
-        Self { types: Vec::new(), delimiter: None, decimal: None, header: None, max_columns: 4096 }
+        let Options { delimiter, decimal, header, encoding, max_columns, .. } = Options::default();
+        Self { types: Vec::new(), delimiter, decimal, header, encoding, max_columns }
     }
 }
 
 impl TableOptions {
+    /// Those that the reader of CSV and JSON Lines takes.
+    pub(crate) fn of_text(&self) -> Options {
+        let mut options = Options::default();
+        options.delimiter = self.delimiter;
+        options.decimal = self.decimal;
+        options.header = self.header;
+        options.encoding.clone_from(&self.encoding);
+        options.max_columns = self.max_columns;
+        options
+    }
+
     /// Refuses a setting that this format would not heed.
     pub(crate) fn check_used_by(&self, format: Format) -> Result<()> {
         let is_csv = format == Format::Csv;
         let is_table =
             !matches!(format, Format::Folder | Format::Coco | Format::Yolo | Format::Voc);
         let unused = [
-            ("--type", !self.types.is_empty() && !is_table),
-            ("--delimiter", self.delimiter.is_some() && !is_csv),
-            ("--decimal", self.decimal.is_some() && !is_csv),
-            ("--header", self.header.is_some() && !is_csv),
+            ("type", !self.types.is_empty() && !is_table),
+            ("delimiter", self.delimiter.is_some() && !is_csv),
+            ("decimal", self.decimal.is_some() && !is_csv),
+            ("header", self.header.is_some() && !is_csv),
         ];
         match unused.iter().find(|(_, is_unused)| *is_unused) {
-            Some((name, _)) => Err(Error::invalid(format!("the format {format} takes no {name}"))),
+            Some((name, _)) => Err(Error::invalid(format!("the format {format} takes no "))
+                .and_setting(Setting::new(*name))),
             None => Ok(()),
         }
     }
@@ -64,12 +79,16 @@ impl Type {
     pub(crate) fn parse(name: &str) -> Result<Self> {
         let kinds = KINDS.iter().map(|&kind| (kind.name(), Self::Kind(kind)));
         let all = kinds.chain(DType::ALL.iter().map(|&dtype| (dtype.name(), Self::Numbers(dtype))));
-        all.clone().find(|(own, _)| *own == name).map(|(_, found)| found).ok_or_else(|| {
-            Error::invalid(format!(
-                "--type: no type {name:?}{}",
-                suggest(name, all.map(|own| own.0))
-            ))
+        let found = all.clone().find(|(known, _)| *known == name);
+        found.map(|(_, found)| found).ok_or_else(|| {
+            let nearest = suggest(name, all.map(|(known, _)| known));
+            Self::error(&format!("no type {name:?}{nearest}"))
         })
+    }
+
+    /// An error about the option that gives types.
+    pub(crate) fn error(cause: &str) -> Error {
+        Error::invalid("").and_setting(Setting::new("type")).and_text(format!(": {cause}"))
     }
 }
 
@@ -96,6 +115,12 @@ impl ImportOptions {
     /// Sets the line of a CSV file that names the columns, from 1, or with 0 says that none does.
     pub fn header(mut self, line: u64) -> Self {
         self.table.header = Some(line);
+        self
+    }
+
+    /// Sets the encoding of text files that have no byte order mark, such as `windows-1252`.
+    pub fn encoding(mut self, name: impl Into<String>) -> Self {
+        self.table.encoding = Some(name.into());
         self
     }
 

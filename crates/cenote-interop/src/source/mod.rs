@@ -10,24 +10,23 @@
 
 mod listing;
 mod open;
-mod pattern;
-mod reader;
 mod walk;
 
 use std::{
-    fs::File,
-    io::{self, Read, Seek, SeekFrom},
     ops::Range,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use bytes::Bytes;
-use cenote_format::{Error, Kind, Link, Result, Value};
+use cenote_format::{Error, Kind, Link, Result, Setting, Value};
 use cenote_store::{Store, block_on};
+use cenote_tables::{
+    File,
+    engine::{Encoding, Reader},
+};
 
 pub(crate) use listing::{Entry, Ignored, Listing, is_junk};
-pub(crate) use reader::Reader;
 
 use crate::{paths, text};
 
@@ -57,6 +56,8 @@ pub(crate) struct Bounds {
     pub(crate) dataset: Option<Store>,
     /// Whether media stay in the source, and cells link to them.
     pub(crate) link: bool,
+    /// That of its text files.
+    pub(crate) encoding: Encoding,
 }
 
 enum Address {
@@ -104,10 +105,9 @@ impl Source {
     /// A whole file.
     pub(crate) fn read(&self, path: &str) -> Result<Bytes> {
         Ok(match self.address(path)? {
-            Address::Disk(path) => {
-                let mut bytes = Vec::new();
-                open_file(&path)?.0.read_to_end(&mut bytes)?;
-                bytes.into()
+            Address::Disk(real) => {
+                let file = File::on_disk(path, real)?;
+                file.read_range(0..file.size())?
             }
             Address::Object(store, path) => block_on(store.get(&path))?,
         })
@@ -128,35 +128,39 @@ impl Source {
         Ok(Link::new(location, media).into())
     }
 
-    /// Exactly these bytes of a file.
-    pub(crate) fn read_range(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
-        Ok(match self.address(path)? {
-            Address::Disk(path) => {
-                let (mut file, size) = open_file(&path)?;
-                if range.start > range.end || range.end > size {
-                    return Err(Error::invalid(format!("it has {size} bytes, not {range:?}")));
-                }
-                file.seek(SeekFrom::Start(range.start))?;
-                read_exactly(file, range.end - range.start)?
+    /// One file, listed or not.
+    pub(crate) fn file(&self, path: &str) -> Result<File> {
+        match self.address(path)? {
+            Address::Disk(real) => File::on_disk(path, real),
+            Address::Object(store, object) => {
+                Ok(File::in_store(path, store, object, self.size(path)?))
             }
-            Address::Object(store, path) => block_on(store.get_range(&path, range))?,
-        })
+        }
     }
 
-    /// A small text file in any usual encoding, with `\n` for each line end.
+    /// Exactly these bytes of a file.
+    pub(crate) fn read_range(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
+        self.file(path)?.read_range(range)
+    }
+
+    /// The encoding of its text files.
+    pub(crate) fn encoding(&self) -> Encoding {
+        self.0.bounds.encoding
+    }
+
+    /// A small text file, with `\n` for each line end.
     pub(crate) fn read_text(&self, path: &str) -> Result<String> {
         if self.size(path)? > MAX_TEXT_BYTES {
             return Err(Error::invalid("it is over 256 MiB, too large for a file of its kind"));
         }
-        Ok(text::decode(&self.read(path)?))
+        let bytes = self.read(path)?;
+        let declared = text::declared_encoding(&bytes).unwrap_or_default();
+        Ok(text::with_unix_ends(&self.encoding().or_declared(declared).decode(&bytes)?))
     }
 
     /// A file as a buffered stream that can seek.
     pub(crate) fn reader(&self, path: &str) -> Result<Reader> {
-        Ok(match self.address(path)? {
-            Address::Disk(path) => Reader::of_file(open_file(&path)?.0),
-            Address::Object(store, object) => Reader::of_object(store, object, self.size(path)?),
-        })
+        self.file(path)?.reader()
     }
 
     fn address(&self, path: &str) -> Result<Address> {
@@ -202,9 +206,10 @@ impl Source {
         };
         found.ok_or_else(|| {
             Error::invalid(format!(
-                "the path leads outside {}; to read it, name its folder with --allow",
+                "the path leads outside {}; to read it, name its folder with ",
                 root.location()
             ))
+            .and_setting(Setting::new("allow"))
         })
     }
 }
@@ -218,22 +223,4 @@ fn real_folder(path: &Path) -> PathBuf {
         Some(folder.canonicalize().ok().filter(|_| is_plain)?.join(rest))
     });
     existing.unwrap_or_default()
-}
-
-fn open_file(path: &Path) -> io::Result<(File, u64)> {
-    // Checked first, since opening a pipe waits for its writer.
-    let metadata = path.metadata()?;
-    if !metadata.is_file() {
-        return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a file"));
-    }
-    Ok((File::open(path)?, metadata.len()))
-}
-
-fn read_exactly(file: File, length: u64) -> io::Result<Bytes> {
-    let mut bytes = Vec::new();
-    bytes.try_reserve_exact(length as usize)?;
-    if file.take(length).read_to_end(&mut bytes)? < length as usize {
-        return Err(io::ErrorKind::UnexpectedEof.into());
-    }
-    Ok(bytes.into())
 }

@@ -4,11 +4,11 @@ use std::{io, path::Path, sync::Arc};
 
 use cenote_format::{Error, Result};
 use cenote_store::{Object, Store, block_on};
+use cenote_tables::engine::Pattern;
 
 use super::{
     Bounds, Inner, Source,
     listing::{Listing, is_junk},
-    pattern::Pattern,
     walk::{OddNames, walk},
 };
 use crate::{

@@ -14,7 +14,7 @@ use cenote_format::{Cells, Column, Context, Error, Metadata, Result, Value};
 pub(crate) use cenote_media::file;
 
 pub(crate) use self::{
-    csv::{anchor, needs_quotes, unescape_formula},
+    csv::unescape_formula,
     parquet::{HIDDEN_AXES, hides_axes},
 };
 use crate::{Format, warnings::Warnings};

@@ -57,7 +57,7 @@ fn labels_beside_images_take_their_names_from_a_list_or_their_numbers() {
 
     scratch.write("classes.txt", b"crane\r\ncrane\r\ncaf\xe9\r\n\r\n");
     assert_eq!(
-        classes(&imported(&scratch.path(""), options()).0, "labels"),
+        classes(&imported(&scratch.path(""), options().encoding("latin1")).0, "labels"),
         ["crane", "crane (1)", "café"]
     );
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use cenote_format::{Error, Result, Value, suggest};
 use cenote_store::secrets::bare_location;
+use cenote_tables::Format;
 use sqlparser::ast::{
     self, Expr, FunctionArg, FunctionArgExpr, Ident, TableAlias, TableFactor, UnaryOperator,
 };
@@ -11,7 +12,7 @@ use sqlparser::ast::{
 use super::{DATASET, located, mistake, parameters, statement::single_name};
 use crate::{
     error::{not_yet, refuse_any},
-    tables::{Format, check_count},
+    tables::{check_count, format_of},
 };
 
 const FUNCTIONS: [(&str, Sort); 3] =
@@ -127,7 +128,7 @@ fn sort_of(name: &Ident, args: Option<usize>) -> Result<Sort> {
     Ok(match (name.quote_style, function) {
         _ if word == DATASET => Sort::Dataset,
         (Some(_), _) if word.contains(['/', '.']) => {
-            Format::of(&word).map_or(Sort::Place, Sort::File)
+            format_of(&word).map_or(Sort::Place, Sort::File)
         }
         (None, Some(function)) if args.is_some() => function,
         // One argument is what `AT` becomes.

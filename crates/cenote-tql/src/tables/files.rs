@@ -1,91 +1,147 @@
-//! A file as a table, with its columns in the types that TQL computes on.
+//! Files as a table, with their columns in the types that TQL computes on.
 
 use std::sync::Arc;
 
 use arrow::{
     array::{ArrayRef, RecordBatch, StringArray},
     compute::{CastOptions, cast_with_options},
-    datatypes::{DataType, Field, FieldRef, SchemaRef},
+    datatypes::{DataType, Field, FieldRef},
     json::writer::{EncoderOptions, make_encoder},
 };
-use cenote_format::{Column, Error, Kind, Result};
-use cenote_store::Store;
-use futures::{StreamExt, stream::BoxStream};
+use cenote_format::{Column, Context as _, Error, Kind, Result, Setting};
+use cenote_tables::{File, Format, Options, Table};
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
+use tokio::sync::mpsc::{Sender, channel};
 
-use super::{Feed, parquet, text};
-use crate::{error::Plainly, types};
+use super::{Feed, arguments, text};
+use crate::{error::Plainly, plan::Context, syntax::Wanted, types};
 
 /// Rows in one batch.
-pub(super) const BATCH_ROWS: usize = 4096;
-/// About how many bytes a batch holds, where rows are large.
-pub(super) const BATCH_BYTES: usize = 16 << 20;
+const BATCH_ROWS: usize = 4096;
+const MAX_COLUMNS: usize = 1 << 16;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Format {
-    Parquet,
-    /// With its delimiter.
-    Csv(u8),
-    JsonLines,
+/// The format that a path or a URL names by its extension.
+pub(crate) fn format_of(location: &str) -> Option<Format> {
+    let url = location.split_once('?').filter(|_| location.contains("://"));
+    Format::of_name(url.map_or(location, |(path, _)| path))
 }
 
-/// A file that has been opened.
-pub(super) trait File: Send + Sync {
-    fn schema(&self) -> SchemaRef;
-
-    /// Its columns with these ascending indexes.
-    fn read(&self, columns: Vec<usize>) -> BoxStream<'static, Result<RecordBatch>>;
+/// The rows of a file or of a pattern's files, and the warnings about them.
+pub(super) async fn open(
+    context: &Context,
+    wanted: &Wanted,
+    format: Format,
+) -> Result<(Feed, Vec<String>)> {
+    let options = options(wanted, format)?;
+    let stores = context.files(&wanted.name.value).await?;
+    let mut opening = on_thread(move |out| {
+        let files = stores.into_iter().map(File::of_store).collect::<Result<_>>()?;
+        let table = Table::open_unless(files, format, &options, &|| out.is_closed());
+        send(out, table.map_err(with_arguments)?)
+    });
+    let table = Arc::new(opening.try_next().await?.ok_or_else(reader_failed)?);
+    let warnings = table.warnings().to_vec();
+    let columns: Vec<_> = table.schema().fields().iter().map(column).collect();
+    let all = columns.clone();
+    let read = move |indexes: Vec<usize>| {
+        let table = table.clone();
+        let columns: Vec<_> = indexes.iter().map(|&at| all[at].clone()).collect();
+        on_thread(move |out| {
+            table.read(&indexes, |batch| send_batch(out, &batch, &columns)).map_err(with_arguments)
+        })
+    };
+    Ok((Feed::new(columns, read), warnings))
 }
 
-impl Format {
-    /// The format that a path or URL in lower case names by its extension.
-    pub(crate) fn of(location: &str) -> Option<Self> {
-        let url = location.split_once('?').filter(|_| location.contains("://"));
-        match url.map_or(location, |(path, _)| path).rsplit_once('.')?.1 {
-            "parquet" | "pq" => Some(Self::Parquet),
-            "csv" => Some(Self::Csv(b',')),
-            "tsv" => Some(Self::Csv(b'\t')),
-            "jsonl" | "ndjson" | "json" => Some(Self::JsonLines),
-            _ => None,
-        }
+fn options(wanted: &Wanted, format: Format) -> Result<Options> {
+    if wanted.args.iter().any(|(name, _)| name.is_none()) {
+        return Err(Error::invalid("a file has no versions, so it takes no AT"));
     }
+    let names = ["encoding", "max_columns", "delimiter", "decimal", "header"];
+    let given = arguments(wanted, names)?;
+    let taken = match format {
+        Format::Csv => 5,
+        Format::JsonLines => 2,
+        _ => 0,
+    };
+    if let Some(at) = (taken..names.len()).find(|at| given[*at].is_some()) {
+        return Err(Error::invalid(format!("a file of this format takes no {}", names[at])));
+    }
+    let number = |at: usize| {
+        let wrong = || Error::invalid(format!("{} is a whole number, from 0", names[at]));
+        let number = given[at].map(|value| value.as_i64().and_then(|int| int.try_into().ok()));
+        number.map(|number: Option<u64>| number.ok_or_else(wrong)).transpose()
+    };
+    let character = |at: usize| {
+        let wrong = |_| Error::invalid(format!("{} is one character", names[at]));
+        let parse = |text: &str| if text == "tab" { Ok('\t') } else { text.parse().map_err(wrong) };
+        text(given[at], names[at])?.map(parse).transpose()
+    };
+    let mut options = Options::default();
+    options.encoding = text(given[0], names[0])?.map(str::to_owned);
+    options.max_columns = number(1)?.map_or(MAX_COLUMNS, |most| most as usize);
+    options.delimiter = character(2)?;
+    options.decimal = character(3)?;
+    options.header = number(4)?;
+    Ok(options)
+}
 
-    /// The store's root is the file.
-    pub(super) async fn open(self, store: Store) -> Result<Feed> {
-        let name = format!("the file {:?}", store.location());
-        let file: Result<Box<dyn File>> = async {
-            let size = store.size("").await?;
-            Ok(match self {
-                Self::Parquet => Box::new(parquet::open(store, size).await?) as Box<dyn File>,
-                Self::Csv(delimiter) => Box::new(text::open(store, size, Some(delimiter)).await?),
-                Self::JsonLines => Box::new(text::open(store, size, None).await?),
-            })
-        }
-        .await;
-        let file = file.map_err(|error| error.within(&name))?;
-        let columns: Vec<_> = file.schema().fields().iter().map(column).collect();
-        let all = columns.clone();
-        Ok(Feed::new(columns, move |wanted| {
-            let wanted_columns: Vec<_> = wanted.iter().map(|&at| all[at].clone()).collect();
-            let name = name.clone();
-            let convert = move |batch: Result<RecordBatch>| {
-                let converted = batch.and_then(|batch| {
-                    let arrays =
-                        batch.columns().iter().zip(&wanted_columns).map(|(array, (column, to))| {
-                            converted(array, column, to).map_err(|error| {
-                                error.within(format!("column {:?}", column.name()))
-                            })
-                        });
-                    Ok((batch.num_rows(), arrays.collect::<Result<_>>()?))
-                });
-                converted.map_err(|error| error.within(&name))
-            };
-            file.read(wanted).map(convert).boxed()
-        }))
+/// The error with its options as a query gives them, whichever program shows it.
+fn with_arguments(error: Error) -> Error {
+    if error.settings().next().is_none() {
+        return error;
     }
+    let spell = |Setting { name, value, .. }: &Setting| match value {
+        Some(number) if number.parse::<u64>().is_ok() => format!("({name} => {number})"),
+        Some(text) => format!("({name} => '{text}')"),
+        None => format!("({name} => …)"),
+    };
+    let message = error.cause_with(spell) + "; such an option follows the file's name";
+    let places: Vec<_> = error.places().cloned().collect();
+    places.into_iter().rfold(Error::new(error.kind(), message), Error::at)
+}
+
+/// What some blocking work sends, and then its error.
+fn on_thread<T: Send + 'static>(
+    work: impl FnOnce(&Sender<Result<T>>) -> Result<()> + Send + 'static,
+) -> BoxStream<'static, Result<T>> {
+    let (out, mut results) = channel(2);
+    let task = cenote_store::runtime().spawn_blocking(move || work(&out));
+    let end = stream::once(task)
+        .filter_map(|end| async { end.unwrap_or_else(|_| Err(reader_failed())).err().map(Err) });
+    stream::poll_fn(move |context| results.poll_recv(context)).chain(end).boxed()
+}
+
+fn reader_failed() -> Error {
+    Error::invalid("the file's reader failed on what it holds")
+}
+
+fn send<T>(out: &Sender<Result<T>>, item: T) -> Result<()> {
+    out.blocking_send(Ok(item)).map_err(|_| Error::unavailable("the query was stopped"))
+}
+
+fn send_batch(
+    out: &Sender<Result<(usize, Vec<ArrayRef>)>>,
+    batch: &RecordBatch,
+    columns: &[(Column, DataType)],
+) -> Result<()> {
+    let mut arrays = Vec::new();
+    for (array, (column, to)) in batch.columns().iter().zip(columns) {
+        arrays.push(converted(array, column, to).in_column(column.name())?);
+    }
+    for start in (0..batch.num_rows()).step_by(BATCH_ROWS) {
+        let rows = BATCH_ROWS.min(batch.num_rows() - start);
+        send(out, (rows, arrays.iter().map(|array| array.slice(start, rows)).collect()))?;
+    }
+    Ok(())
 }
 
 fn column(field: &FieldRef) -> (Column, DataType) {
-    match plain_type(field.data_type()) {
+    let is_json = field.extension_type_name() == Some("arrow.json");
+    match plain_type(field.data_type()).filter(|_| !is_json) {
         Some(data_type) => (types::column_of(&data_type).with_name(field.name()), data_type),
         None => (Column::new(field.name(), Kind::Json), DataType::Utf8),
     }
@@ -95,28 +151,23 @@ fn column(field: &FieldRef) -> (Column, DataType) {
 fn plain_type(data_type: &DataType) -> Option<DataType> {
     use DataType::*;
     Some(match data_type {
-        Struct(_) | Map(..) | Union(..) => return None,
-        List(item)
-        | LargeList(item)
-        | FixedSizeList(item, _)
-        | ListView(item)
-        | LargeListView(item) => DataType::new_list(plain_type(item.data_type())?, true),
-        Dictionary(_, values) => plain_type(values)?,
-        Null | LargeUtf8 | Utf8View => Utf8,
-        Binary | BinaryView | FixedSizeBinary(_) => LargeBinary,
+        Struct(_) | Map(..) => return None,
+        List(item) => DataType::new_list(plain_type(item.data_type())?, true),
+        Null => Utf8,
+        Binary | FixedSizeBinary(_) => LargeBinary,
         Float16 => Float32,
-        Timestamp(..) => types::data_type(&Column::new("", Kind::Timestamp)),
+        Timestamp(..) | Date32 | Date64 => types::data_type(&Column::new("", Kind::Timestamp)),
         other => other.clone(),
     })
 }
 
 fn converted(array: &ArrayRef, column: &Column, to: &DataType) -> Result<ArrayRef> {
-    if column.kind() != Kind::Json {
+    if column.kind() != Kind::Json || array.data_type() == to {
         return cast_with_options(array, to, &CastOptions { safe: false, ..Default::default() })
             .plainly();
     }
-    let (field, options) =
-        (Arc::new(Field::new("", array.data_type().clone(), true)), EncoderOptions::default());
+    let field = Arc::new(Field::new("", array.data_type().clone(), true));
+    let options = EncoderOptions::default();
     let mut encoder = make_encoder(&field, array, &options).plainly()?;
     let json = |row| {
         let mut bytes = Vec::new();
@@ -127,18 +178,4 @@ fn converted(array: &ArrayRef, column: &Column, to: &DataType) -> Result<ArrayRe
     let texts: Vec<Option<String>> = (0..array.len()).map(json).collect();
     types::check_text_size(texts.iter().flatten().map(String::len).sum())?;
     Ok(Arc::new(StringArray::from(texts)))
-}
-
-/// A reader's error: the store's own, if it carries one, or else a fault of the file.
-pub(super) fn unreadable(error: impl std::error::Error + 'static) -> Error {
-    let mut causes =
-        std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
-    match causes.find_map(|cause| cause.downcast_ref::<std::io::Error>()) {
-        Some(cause) => std::io::Error::new(cause.kind(), cause.to_string()).into(),
-        None => {
-            let message = error.to_string();
-            let detail = message.split_once(" error: ").map_or(&*message, |(_, detail)| detail);
-            Error::invalid(crate::syntax::lower_first(detail).chars().take(200).collect::<String>())
-        }
-    }
 }

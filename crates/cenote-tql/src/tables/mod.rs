@@ -1,13 +1,9 @@
 //! Opens the tables after `FROM`: snapshots, saved views, files and table functions.
 
 mod batches;
-mod csv;
 mod feed;
 mod files;
 mod history;
-mod parquet;
-mod records;
-mod text;
 
 use std::sync::Arc;
 
@@ -18,7 +14,7 @@ use datafusion::logical_expr::LogicalPlan;
 use futures::{FutureExt, future::BoxFuture};
 use sqlparser::ast::Query;
 
-pub(crate) use self::{feed::Feed, files::Format};
+pub(crate) use self::{feed::Feed, files::format_of};
 use crate::{
     plan::Context,
     resolve::resolve,
@@ -153,10 +149,11 @@ impl Opened {
             Sort::Dataset => return self.version(context, None, wanted).await.map(Some),
             Sort::Place => return self.version(context, Some(name), wanted).await.map(Some),
             Sort::Named => return self.named(context, wanted).await,
-            Sort::File(_) if !wanted.args.is_empty() => {
-                return Err(Error::invalid("a file has no versions, so it takes no AT"));
+            Sort::File(format) => {
+                let (feed, warnings) = files::open(context, wanted, format).await?;
+                self.warnings.extend(warnings);
+                feed
             }
-            Sort::File(format) => format.open(context.file(name).await?).await?,
             Sort::History => history::history(context, wanted).await?,
             Sort::Diff => history::diff(context, wanted).await?,
             Sort::Batches => batches::batches(context, wanted).await?,

@@ -192,6 +192,20 @@ fn a_view_of_a_file_is_opened_only_where_allowed_and_never_changes_in_silence() 
 }
 
 #[test]
+fn a_view_of_a_pattern_is_opened_only_where_allowed_and_notices_a_new_file() {
+    let (dataset, folder) = (pets(), tempfile::tempdir().unwrap());
+    std::fs::write(folder.path().join("a.csv"), "n\n1\n").unwrap();
+    let pattern = folder.path().join("*.csv");
+    check(&dataset, &format!("CREATE VIEW parts AS SELECT n FROM {pattern:?} =>"));
+    let open = || block_on(dataset.view("parts")).map(drop).map_err(|error| error.to_string());
+    assert!(open().unwrap_err().contains("places that you allow"));
+    dataset.allow_links(folder.path().to_str().unwrap()).unwrap();
+    open().unwrap();
+    std::fs::write(folder.path().join("b.csv"), "n\n2\n").unwrap();
+    assert!(open().unwrap_err().contains("*.csv has changed"));
+}
+
+#[test]
 fn another_dataset_is_pinned_and_is_in_the_lineage() {
     let dataset = pets();
     dataset.allow_links("memory://pinned").unwrap();

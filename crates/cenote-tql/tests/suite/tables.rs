@@ -58,15 +58,48 @@ fn csv_keeps_text_as_text() {
         SELECT id WHERE label = 'dog' => 3; 5
         SELECT cod FROM "@/fixes.csv" => error: column 8: no column "cod"; did you mean "code"
         SELECT * FROM "@/bad.csv" => error: line 3
-        SELECT * FROM "@/name.csv" => error: longer than 64 KiB
+        SELECT * FROM "@/name.csv" => error: longer than 65536 bytes
         SELECT * FROM "@/open.csv" => error: line 2: a quote is never closed
         SELECT LENGTH(s) FROM "@/lone.csv" => 0; NULL; 2
         SELECT s, n + 1 FROM "@/quoted.csv" => NULL|2; a|NULL
-        SELECT * FROM "@/none.csv" => error: it has no columns
-        SELECT * FROM "@/absent.csv" => error: column 15: the file
+        SELECT * FROM "@/none.csv" => error: the file is empty
+        SELECT * FROM "@/absent.csv" => error: column 15: @/absent.csv
         SELECT * FROM "@/fixes.csv" AT 'v1' => error: a file has no versions
         SELECT * FROM fixes.csv => error: put a path in double quotes
     "#,
+    );
+}
+
+#[test]
+fn dialects_patterns_and_options_are_those_of_an_import() {
+    // As Python's `gzip.compress(b"n\n7\n", 0, mtime=0)` gives it.
+    let packed = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x04\x03\x01\x04\x00\xfb\xff\x6e\x0a\x37\x0a\xd0\x93\xf8\x87\x04\x00\x00\x00";
+    check_with(
+        &[
+            ("part-1.csv", b"Scores\n\nn;x;at\r\n1;1.234,5;1970-01-01 00:00:01Z\r\n2;N/A;\r\n"),
+            ("part-2.csv", b"x,n,late\n3,4,z\n"),
+            (".part-3.csv", b"junk"),
+            ("n.csv.gz", packed),
+            ("bare.csv", b"x,5\ncaf\xe9,6\n"),
+            ("a.json", b"[{\"v\": [1, NaN]},\n {\"v\": []}]"),
+        ],
+        r#"
+        SELECT n, x, "at", late FROM "@/*part-*.csv" => 1|1234.5|1000000|NULL; 2|NULL|NULL|NULL; 4|3|NULL|z
+        SELECT SUM(n) FROM "@/part-{1..2}.csv" => 7
+        SELECT n FROM "@/n.csv.gz" => 7
+        SELECT v[0] FROM "@/a.json" LIMIT 1 => 1
+        SELECT * FROM "@/none-*.csv" => error: no file matches
+        SELECT * FROM "@/bare.csv" => error: looks like data
+    "#,
+    );
+    let store = Store::open("memory://file-options").unwrap();
+    block_on(store.put("a.csv", vec![b"x,5\ncaf\xe9,6\n".to_vec().into()])).unwrap();
+    let session = &mut Session::new(&clips());
+    let from = r#"SELECT * FROM "memory://file-options/*.csv""#;
+    assert!(text(session, from).contains("(header => 0)"));
+    assert_eq!(
+        text(session, &format!("{from} (header => 0, encoding => 'latin1')")),
+        "x|5; café|6"
     );
 }
 
@@ -89,7 +122,7 @@ fn json_lines_give_lists_and_json() {
         SELECT COUNT(*) FROM "@/p.jsonl" => 2
         SELECT * FROM "@/bad.jsonl" => error: bad.jsonl
         SELECT * FROM "@/list.json" => error: object
-        SELECT * FROM "@/deep.jsonl" => error: recursion limit
+        SELECT * FROM "@/deep.jsonl" => error: 127 levels
     "#,
     );
 }

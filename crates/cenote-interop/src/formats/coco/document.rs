@@ -14,7 +14,7 @@ use super::{
     fields::{Fields, Id, missing},
     spool::{Piece, Spool},
 };
-use crate::{formats::objects::Size, import::Place, source::Source, text};
+use crate::{formats::objects::Size, import::Place, source::Source};
 
 /// The members that have columns of their own.
 pub(super) const IMAGE_FIELDS: &[&str] = &["id", "file_name", "height", "width"];
@@ -97,7 +97,8 @@ impl Document {
     pub(super) fn read(source: &Source, path: &str, spool: &mut Spool) -> Result<Self> {
         let document = Self { path: path.to_owned(), ..Self::default() };
         let mut scan = Scan { document, spool, has_images: false, failure: None };
-        let reader = BufReader::with_capacity(64 << 10, text::stream(source.reader(path)?)?);
+        let reader =
+            BufReader::with_capacity(64 << 10, source.encoding().stream(source.reader(path)?));
         let mut parser = serde_json::Deserializer::from_reader(reader);
         let parsed = parser.deserialize_map(&mut scan).and_then(|()| parser.end());
         match (parsed, scan.failure) {

@@ -14,6 +14,7 @@ mod spool;
 
 use std::{
     collections::{BTreeMap, HashSet, btree_map},
+    io::Read,
     sync::Arc,
 };
 
@@ -31,7 +32,6 @@ use crate::{
     import::{Input, Place, Sink},
     paths,
     source::{Entry, Source},
-    text,
 };
 
 /// The item of a dataset's metadata that keeps `info` and `licenses`.
@@ -59,7 +59,10 @@ fn looks_like_coco(source: &Source, file: &Entry) -> bool {
     let Ok(start) = source.read_range(&file.path, 0..file.size.min(SNIFFED_BYTES)) else {
         return false;
     };
-    let start = text::decode(&start);
+    let mut text = Vec::new();
+    // Neither a slice nor its decoder can fail.
+    _ = source.encoding().stream(&start[..]).read_to_end(&mut text);
+    let start = String::from_utf8_lossy(&text);
     let has = |key: &str| {
         let mut found = start.match_indices(key).map(|(at, _)| &start[at + key.len()..]);
         found.any(|rest| rest.trim_start().starts_with(':'))

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use bytes::Bytes;
 use cenote_format::{Context, Error, ErrorKind, Result};
+use cenote_tables::engine::quote_floats;
 use serde::{Deserialize, de::DeserializeOwned};
 
-use crate::{formats::jsonl::quote_floats, import::Row, paths, source::Source};
+use crate::{import::Row, paths, source::Source};
 
 /// The commit whose objects lie at the root.
 const FIRST: &str = "firstdbf9474d461a19e9333c2fd19b46115348f";

@@ -3,6 +3,7 @@
 use bytes::{Buf, Bytes};
 use cenote_format::{BoxFormat, BoxUnit, Column, DType, Error, Kind, Result, Tensor, Value};
 use cenote_media::npy;
+use cenote_tables::engine::quote_floats;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
@@ -11,10 +12,7 @@ use super::{
     samples::{Piece, Stored},
 };
 use crate::{
-    formats::{
-        jsonl::quote_floats,
-        tables::{self, classes},
-    },
+    formats::tables::{self, classes},
     import::{Input, Row, Sink},
 };
 

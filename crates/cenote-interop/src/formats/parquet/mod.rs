@@ -1,16 +1,13 @@
 //! Parquet, with Arrow's tensors and Hugging Face's media and classes.
 
-mod file;
 mod parallel;
-
-use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use cenote_arrow::{MappedColumn, Mapping};
 use cenote_format::{Error, Result};
+use cenote_tables::engine::Parquet;
 use percent_encoding::percent_decode_str;
 
-use self::file::File;
 use super::{
     arrow::{Nestings, Origin, Table},
     tables::{self, Columns, split_of_file},
@@ -36,8 +33,8 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
     let (mut nestings, mut readable, mut rows) = (Nestings::default(), Vec::new(), 0u64);
     tables::each_file(&files, sink, |entry, _| {
         if rows < tables::rows_to_survey(input) {
-            let file = File::open(input, entry)?;
-            let mapping = Mapping::of_stored(file.schema(), &file.annotated)?;
+            let file = Parquet::open(input.documents().file(&entry.path)?)?;
+            let mapping = Mapping::of_stored(file.schema(), file.annotated())?;
             columns.check_count(mapping.columns.len())?;
             survey(input, &file, &mapping, &mut nestings)?;
             rows = rows.saturating_add(file.rows());
@@ -53,7 +50,7 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
 }
 
 /// Reads the lists of numbers that the footer does not show to be tensors.
-fn survey(input: &Input, file: &File, mapping: &Mapping, nestings: &mut Nestings) -> Result<()> {
+fn survey(input: &Input, file: &Parquet, mapping: &Mapping, nestings: &mut Nestings) -> Result<()> {
     let mut columns = Nestings::undecided(input, mapping);
     columns.retain(|column| column.may_be_ragged() || file.may_have_nulls(column.leaf_index()));
     let mut fields: Vec<_> = columns.iter().map(MappedColumn::field).collect();
@@ -77,9 +74,9 @@ fn read(
     columns: &mut Columns,
     sink: &mut Sink,
 ) -> Result<()> {
-    let file = File::open(input, entry)?;
+    let file = Parquet::open(input.documents().file(&entry.path)?)?;
     let mut declare = |first: &RecordBatch, sink: &mut Sink| {
-        let mapping = Mapping::of_stored(file.schema(), &file.annotated)?;
+        let mapping = Mapping::of_stored(file.schema(), file.annotated())?;
         let origin = Origin {
             place: Place::new(&*entry.path),
             folder: tables::fields::folder_of(input, &entry.path).to_owned(),
@@ -100,7 +97,7 @@ fn read(
         Ok(())
     })?;
     if declared.is_none() {
-        declare(&RecordBatch::new_empty(Arc::new(file.schema().clone())), sink)?;
+        declare(&RecordBatch::new_empty(file.schema().clone()), sink)?;
     }
     Ok(())
 }

@@ -8,8 +8,8 @@ use std::sync::{
 use arrow::{array::RecordBatch, datatypes::Schema};
 use cenote_arrow::misfit;
 use cenote_format::{Error, Result};
+use cenote_tables::engine::Parquet;
 
-use super::file::File;
 use crate::{import::Input, thread};
 
 /// Each thread holds a row group of its columns, and a few batches.
@@ -20,22 +20,20 @@ const LEAST_ROWS: u64 = 1 << 14;
 /// Shows `visit` each batch of these top-level fields, in order.
 pub(super) fn read(
     input: &Input,
-    file: &File,
+    file: &Parquet,
     fields: &[usize],
     mut visit: impl FnMut(RecordBatch) -> Result<()>,
 ) -> Result<()> {
     // In a bucket, each thread would make requests of its own.
     if fields.len() < 2 || file.rows() < LEAST_ROWS || input.documents().is_remote() {
-        return file.read(input, fields, |batch| visit(batch).map(|()| true));
+        return file.read(fields, |batch| visit(batch).map(|()| true));
     }
     std::thread::scope(|scope| {
         let mut parts = Vec::new();
         for fields in fields.chunks(fields.len().div_ceil(MAX_THREADS)) {
             let (sender, batches) = sync_channel(1);
             thread::spawn_in(scope, move || {
-                if let Err(error) =
-                    file.read(input, fields, |batch| Ok(sender.send(Ok(batch)).is_ok()))
-                {
+                if let Err(error) = file.read(fields, |batch| Ok(sender.send(Ok(batch)).is_ok())) {
                     _ = sender.send(Err(error));
                 }
             })?;

@@ -2,13 +2,12 @@
 
 use std::collections::HashMap;
 
-use cenote_format::{Classes, Column, Content, DType, Error, Kind, Result, suggest};
+use cenote_arrow::distinct;
+use cenote_format::{Classes, Column, Content, DType, Kind, Result, suggest};
 
-use super::nested;
-use crate::{
-    import::{Input, Sink, Slot, Type},
-    table::distinct,
-};
+use cenote_tables::engine::{check_columns, nested};
+
+use crate::import::{Input, Sink, Slot, Type};
 
 const SPLIT: &str = "split";
 
@@ -31,6 +30,11 @@ impl<'a> Columns<'a> {
         self.types.get(name).copied()
     }
 
+    /// The columns that `--type` makes labels.
+    pub(super) fn labels(&self) -> impl Iterator<Item = String> {
+        self.types.keys().filter(|name| self.keeps_names(name)).map(|name| (*name).to_owned())
+    }
+
     /// Whether `--type` makes a column of strings one of text or of classes.
     pub(crate) fn is_given_text(&self, name: &str) -> bool {
         matches!(self.given(name), Some(Type::Kind(Kind::Text | Kind::Json | Kind::Label)))
@@ -43,7 +47,7 @@ impl<'a> Columns<'a> {
 
     /// Refuses more columns than the limit.
     pub(crate) fn check_count(&self, count: usize) -> Result<()> {
-        check_columns(self.input, count)
+        check_columns(count, self.input.options.table.max_columns)
     }
 
     /// The kind for a column of bytes that look like `found`, unless something says otherwise.
@@ -119,7 +123,7 @@ impl<'a> Columns<'a> {
             return Ok(());
         };
         let nearest = suggest(name, self.declared.keys().map(String::as_str));
-        Err(Error::invalid(format!("--type: the source has no column {name:?}{nearest}")))
+        Err(Type::error(&format!("the source has no column {name:?}{nearest}")))
     }
 
     fn earlier(&self, name: &str) -> Option<&Column> {
@@ -155,22 +159,13 @@ fn retype(column: &Column, given: Type) -> Result<Column> {
             Column::new(name, kind)
         }
         _ => {
-            return Err(Error::invalid(format!(
-                "--type: column {name:?} is {}, which cannot be read as that",
+            return Err(Type::error(&format!(
+                "column {name:?} is {}, which cannot be read as that",
                 column.type_name()
             )));
         }
     };
     Ok(nested(bare, nesting))
-}
-
-/// A name that a column can have: `column_3` for none, and no empty part between slashes.
-pub(crate) fn column_name(given: &str, index: usize) -> String {
-    match given {
-        "" => format!("column_{}", index + 1),
-        _ if given.split('/').any(str::is_empty) => given.replace('/', "_"),
-        _ => given.to_owned(),
-    }
 }
 
 /// Classes that keep their numbers, even where two have one name.
@@ -184,28 +179,4 @@ pub(crate) fn classes(column: &str, names: &[serde_json::Value], sink: &mut Sink
         sink.warn_at(&text, renamed);
     }
     unique.iter().collect()
-}
-
-/// Refuses more columns than the limit.
-pub(crate) fn check_columns(input: &Input, count: usize) -> Result<()> {
-    let limit = input.options.table.max_columns;
-    if count <= limit {
-        return Ok(());
-    }
-    Err(Error::invalid(format!(
-        "it has more than {limit} columns; raise that limit with --max-columns"
-    )))
-}
-
-/// Refuses a name that is rather a damaged file, before it is copied into every list of columns.
-pub(crate) fn check_name(name: &str) -> Result<()> {
-    const MAX_BYTES: usize = 64 << 10;
-    if name.len() <= MAX_BYTES {
-        return Ok(());
-    }
-    Err(Error::invalid(format!(
-        "the name {} is longer than {MAX_BYTES} bytes, the limit for a column's; check the file's \
-         quotes and its format",
-        super::shown(name)
-    )))
 }

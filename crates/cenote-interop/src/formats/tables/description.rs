@@ -70,7 +70,7 @@ impl Description {
                     && documents.size(FILE).is_ok()
             }
         };
-        let read = || Self::parse(documents.read_text(FILE)?.as_bytes());
+        let read = || Self::parse(&documents.read(FILE)?);
         is_there.then(read).transpose().within(|| FILE)
     }
 

@@ -13,7 +13,7 @@ use crate::{
     export::{FileWriter, Output, names::safe_name},
     paths,
     table::{
-        HIDDEN_AXES, anchor, distinct,
+        HIDDEN_AXES, distinct,
         file::{self, holds_files},
         hides_axes,
     },
@@ -23,8 +23,6 @@ use crate::{
 pub(crate) const SHARD_BYTES: usize = 1 << 30;
 const BATCH_BYTES: usize = 4 << 20;
 const BATCH_ROWS: usize = 4096;
-const BLANK_ROW: &str = "a row of only NULLs is only commas, which an import leaves out as a \
-                         spreadsheet's empty row; export to a folder to get it back";
 
 /// A file of the target, which is gzipped if its name says so.
 pub(crate) enum Packed {
@@ -154,17 +152,12 @@ pub(crate) fn text(output: &Output) -> Result<()> {
     {
         output.warn("labels are numbers without their names; export to a folder to keep those");
     }
-    let has_blank_rows =
-        is_one_file && format == Format::Csv && columns.len() > 1 && anchor(columns).is_none();
     let refer = |name: String, bytes: Bytes| match is_one_file {
         true => data_url(name, bytes),
         false => output.target.put(&name, bytes).map(|()| name),
     };
     let mut rows = output.rows(&names(output)?).zip(0u64..).map(|(row, position)| {
         let mut row = row?;
-        if has_blank_rows && row.iter().all(Value::is_null) {
-            output.warn_at(BLANK_ROW, format_args!("row {position}"));
-        }
         for ((column, stem), value) in columns.iter().zip(&stems).zip(&mut row) {
             let place = || format!("column {:?}, row {position}", column.name());
             if holds_files(column) {

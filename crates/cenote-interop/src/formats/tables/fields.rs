@@ -2,19 +2,14 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use cenote_format::{Column, Content, Context, DType, ErrorKind, Kind, Result, Value};
+use cenote_format::{Cells, Column, Content, Context, DType, ErrorKind, Kind, Result, Value};
 use cenote_media::npy;
 
-use super::{
-    CELL_BYTES, Columns,
-    description::Description,
-    guess::Strings,
-    nested,
-    parse::{self, Parser},
-    shown, split_of_file,
-};
+use cenote_tables::engine::{Finding, Parser, Part, Rows, base64, data_url, nested, shown};
+
+use super::{CELL_BYTES, Columns, description::Description, split_of_file};
 use crate::{
-    import::{Input, Place, Row, Sink, Slot, Type},
+    import::{Batch, Input, Place, Row, Sink, Slot, Type},
     paths,
     source::{Entry, Source},
     table::file::{self, holds_files},
@@ -22,42 +17,28 @@ use crate::{
 
 const PATH: &str = "path";
 
-/// What a first pass found in one column.
-pub(crate) struct Finding<'a> {
-    pub(crate) column: Column,
-    /// A warning that holds if nothing else says what the column is.
-    pub(crate) remark: Option<String>,
-    pub(crate) strings: &'a Strings,
-}
-
 /// One column of the file.
-pub(crate) struct Field {
-    pub(crate) parser: Parser,
+struct Field {
+    parser: Parser,
     slot: Slot,
     /// Where the text that names a file is kept.
     path: Option<Slot>,
 }
 
 pub(crate) struct Fields {
-    pub(crate) all: Vec<Field>,
+    all: Vec<Field>,
     media: Source,
     split: Option<Slot>,
     has_files: bool,
-    has_sequences: bool,
+    has_key: bool,
 }
 
 /// What the rows of one file have in common.
 pub(crate) struct Origin {
     fields: Arc<Fields>,
+    place: Place,
     folder: String,
     split: Option<&'static str>,
-}
-
-/// A row whose files are not loaded yet.
-#[derive(Default)]
-pub(crate) struct Draft {
-    pub(crate) row: Row,
-    references: Vec<(usize, Value)>,
 }
 
 /// The folder that the paths in a table start from.
@@ -66,7 +47,7 @@ pub(crate) fn folder_of<'a>(input: &Input, table: &'a str) -> &'a str {
 }
 
 impl Columns<'_> {
-    /// Whether a first pass has to collect a column's different values.
+    /// Whether a column's values are to be the names of classes.
     pub(crate) fn keeps_names(&self, name: &str) -> bool {
         self.given(name) == Some(Type::Kind(Kind::Label))
     }
@@ -107,10 +88,14 @@ impl Columns<'_> {
         let exists = |path: &String| {
             !self.input.source.size(path).is_err_and(|error| error.kind() == ErrorKind::NotFound)
         };
-        if finding.strings.examples.iter().any(|path| path.as_ref().is_none_or(exists)) {
+        let resolve =
+            |(table, path): &(String, String)| paths::resolve(folder_of(self.input, table), path);
+        let examples: Vec<_> =
+            finding.strings.examples.iter().map(|example| example.as_ref().map(resolve)).collect();
+        if examples.iter().any(|path| path.as_ref().is_none_or(exists)) {
             return Some(nested(Column::new(name, kind), column.nesting()));
         }
-        let first = finding.strings.examples.iter().flatten().next()?;
+        let first = examples.iter().flatten().next()?;
         sink.warn(&format!(
             "column {name:?} stays text, since its files, such as {}, were not found; to look in \
              another folder, import that with the table as --annotations",
@@ -188,62 +173,94 @@ impl Fields {
         let split = columns.split(split, taken.iter().map(String::as_str), sink)?;
         columns.finish()?;
         let has_files = all.iter().any(|field| holds_files(&field.parser.column));
-        let has_sequences = all.iter().any(|field| field.parser.column.nesting() > 0);
-        Ok(Arc::new(Self { all, media: input.source.clone(), split, has_files, has_sequences }))
+        let has_key = input.options.key.is_some();
+        Ok(Arc::new(Self { all, media: input.source.clone(), split, has_files, has_key }))
     }
 
     pub(crate) fn origin(self: &Arc<Self>, input: &Input, path: &str) -> Arc<Origin> {
         let (folder, split) = (folder_of(input, path).to_owned(), split_of_file(input, path));
-        Arc::new(Origin { fields: self.clone(), folder, split })
+        Arc::new(Origin { fields: self.clone(), place: Place::new(path), folder, split })
     }
 
-    /// Sets the cell of a field to what `read` makes of it.
-    pub(crate) fn set(
-        &self,
-        draft: &mut Draft,
-        index: usize,
-        read: impl FnOnce(&Parser, &mut Row) -> Result<Value>,
-    ) -> Result<()> {
-        let Field { parser, slot, .. } = &self.all[index];
-        let value = read(parser, &mut draft.row);
-        let value = value.within(|| format!("column {:?}", parser.column.name()))?;
-        match holds_files(&parser.column) {
-            true => draft.references.push((index, value)),
-            false => draft.row.set(*slot, value),
-        }
-        Ok(())
+    /// How each of the findings' columns is to be read.
+    pub(crate) fn parsers(&self) -> Vec<Option<Parser>> {
+        self.all.iter().map(|field| Some(field.parser.clone())).collect()
     }
 }
 
 impl Origin {
-    /// Adds the row that `parse` makes of a record of `size` bytes.
-    pub(crate) fn push(
-        self: &Arc<Self>,
-        sink: &mut Sink,
-        place: Place,
-        size: usize,
-        parse: impl FnOnce(&Fields) -> Result<Draft> + Send + 'static,
-    ) -> Result<()> {
-        let all = &self.fields.all;
-        // An item of a sequence may be four bytes of text.
-        let growth = if self.fields.has_sequences { CELL_BYTES / 4 } else { 4 };
-        let (origin, size) = (self.clone(), growth * size as u64 + CELL_BYTES * all.len() as u64);
-        if !self.fields.has_files {
-            return sink.push(place, size, move || origin.load(parse(&origin.fields)?));
+    /// Adds some of the file's rows.
+    pub(crate) fn push(self: &Arc<Self>, part: Part, sink: &mut Sink) -> Result<()> {
+        let place = self.place.at("line", part.line);
+        let (origin, size) = (self.clone(), part.size);
+        if !self.fields.has_files && !self.fields.has_key {
+            return sink
+                .push_columns(place, part.rows, size, move || Ok(origin.batch(part.read()?)));
         }
-        // The budget needs the files' sizes, so the record is parsed here and not by a worker.
-        let draft = parse(&self.fields);
-        let references = draft.iter().flat_map(|draft| &draft.references);
-        let kind = |index: usize| all[index].parser.column.kind();
-        let files: u64 = references.map(|(index, value)| self.size(kind(*index), value)).sum();
-        sink.push_read(place, size + files, move || origin.load(draft?))
+        // The budget needs the files' sizes. And with a key, a cell that one row lacks stays as it was.
+        let rows = part.read()?;
+        let is_ragged = rows.columns.iter().flatten().any(|column| column.present.is_some());
+        if self.fields.has_files || is_ragged {
+            return self.push_each(rows, sink);
+        }
+        sink.push_columns(place, rows.lines.len(), size, move || Ok(origin.batch(rows)))
+    }
+
+    fn batch(&self, Rows { columns, lines, faults, warnings }: Rows) -> Batch {
+        let mut batch = Batch::new(lines.len());
+        for (field, column) in self.fields.all.iter().zip(columns) {
+            if let Some(column) = column {
+                batch.set(field.slot, column.cells);
+            }
+        }
+        if let Some(slot) = self.fields.split {
+            let split: Cells = [self.split].into_iter().collect();
+            let split = split.to_buffer().map_or(split.clone(), |one| one.into_owned().into());
+            batch.set(slot, split.take(&vec![0; lines.len()]));
+        }
+        faults.into_iter().for_each(|(row, error)| batch.fail(row, error));
+        warnings.into_iter().for_each(|(row, text)| batch.warn(row, text));
+        batch.set_numbers(lines);
+        batch
+    }
+
+    fn push_each(self: &Arc<Self>, rows: Rows, sink: &mut Sink) -> Result<()> {
+        let mut drafts: Vec<_> = rows.lines.iter().map(|_| Ok(Row::new())).collect();
+        for (at, text) in rows.warnings {
+            drafts[at].iter_mut().for_each(|row| row.warn(text.clone()));
+        }
+        for (at, error) in rows.faults.into_iter().rev() {
+            drafts[at] = Err(error);
+        }
+        for (at, (draft, line)) in drafts.into_iter().zip(rows.lines).enumerate() {
+            let mut cells = Vec::new();
+            let mut size = 0;
+            for (index, column) in rows.columns.iter().enumerate() {
+                let Some(column) = column else { continue };
+                if column.present.as_ref().is_none_or(|present| present[at]) {
+                    let value = column.cells.get(at)?;
+                    let field = &self.fields.all[index].parser.column;
+                    size += CELL_BYTES + 2 * value.size() as u64;
+                    size += if holds_files(field) { self.size(field.kind(), &value) } else { 0 };
+                    cells.push((index, value));
+                }
+            }
+            let (origin, place) = (self.clone(), self.place.at("line", line));
+            let job = move || origin.load(draft?, cells);
+            if self.fields.has_files {
+                sink.push_read(place, size, job)?;
+            } else {
+                sink.push(place, size, job)?;
+            }
+        }
+        Ok(())
     }
 
     fn size(&self, kind: Kind, value: &Value) -> u64 {
         let media = &self.fields.media;
         match value {
             Value::Sequence(items) => items.iter().map(|item| self.size(kind, item)).sum(),
-            Value::Text(text) if parse::data_url(text).is_none() => {
+            Value::Text(text) if data_url(text).is_none() => {
                 let path = paths::resolve(&self.folder, text);
                 // To ask a bucket would cost a request for each row, one after another.
                 if media.is_remote() && media.files().get(&path).is_none() {
@@ -255,9 +272,14 @@ impl Origin {
         }
     }
 
-    fn load(&self, Draft { mut row, references }: Draft) -> Result<Row> {
-        for (index, value) in references {
+    /// The row with these cells, each after its field's index, and with the files that they name.
+    fn load(&self, mut row: Row, cells: Vec<(usize, Value)>) -> Result<Row> {
+        for (index, value) in cells {
             let Field { parser, slot, path } = &self.fields.all[index];
+            if !holds_files(&parser.column) {
+                row.set(*slot, value);
+                continue;
+            }
             row.set(*path, slashed(&value));
             let read = |text: &str| {
                 let path = paths::resolve(&self.folder, text);
@@ -267,8 +289,7 @@ impl Origin {
                 };
                 file.within(|| format!("the file {path:?}"))
             };
-            let value = load(value, &read).within(|| format!("column {:?}", parser.column.name()));
-            row.set(*slot, value?);
+            row.set(*slot, load(value, &read).in_column(parser.column.name())?);
         }
         row.set(self.fields.split, self.split);
         Ok(row)
@@ -278,8 +299,8 @@ impl Origin {
 /// A value with the files in place of their data URLs, and of the paths that `read` takes.
 pub(crate) fn load(value: Value, read: &impl Fn(&str) -> Result<Value>) -> Result<Value> {
     match value {
-        Value::Text(text) => match parse::data_url(&text) {
-            Some((_, data)) => file::decode(parse::base64(data)?),
+        Value::Text(text) => match data_url(&text) {
+            Some((_, data)) => file::decode(base64(data)?),
             None => read(&text),
         },
         Value::Sequence(items) => items
@@ -294,7 +315,7 @@ pub(crate) fn load(value: Value, read: &impl Fn(&str) -> Result<Value>) -> Resul
 /// The paths in a value, with `/`.
 fn slashed(value: &Value) -> Value {
     match value {
-        Value::Text(text) if parse::data_url(text).is_none() => text.replace('\\', "/").into(),
+        Value::Text(text) if data_url(text).is_none() => text.replace('\\', "/").into(),
         Value::Sequence(items) => Value::Sequence(items.iter().map(slashed).collect()),
         _ => Value::Null,
     }

@@ -13,18 +13,12 @@ use bytes::Bytes;
 use cenote_format::{Column, Content, Context, DType, Error, Kind, Result, Setting, Value};
 use cenote_media::kind_of_name;
 use cenote_media::npy;
+use cenote_tables::engine::{Encoding as TextEncoding, Parser, checked, quote_floats};
 
 pub(super) use self::export::export;
 use self::shard::Member;
-use super::{
-    jsonl::quote_floats,
-    tables::{
-        self, CELL_BYTES, Columns, NOT_UTF8, column_name,
-        description::Description,
-        fields,
-        parse::{self, Parser},
-        split_of_file,
-    },
+use super::tables::{
+    self, CELL_BYTES, Columns, column_name, description::Description, fields, split_of_file,
 };
 use crate::{
     import::{Input, Place, Row, Sink, Slot},
@@ -55,6 +49,7 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
 struct Field {
     slot: Slot,
     parser: Parser,
+    text: TextEncoding,
     content: Encoding,
 }
 
@@ -228,7 +223,8 @@ impl Importer<'_> {
         };
         let slot = self.columns.declare(column.clone(), sink)?;
         let by_name = self.columns.keeps_names(column.name());
-        let field = Arc::new(Field { slot, parser: Parser { column, by_name }, content });
+        let text = self.input.documents().encoding();
+        let field = Arc::new(Field { slot, parser: Parser { column, by_name }, text, content });
         shard.fields.insert(suffix.to_owned(), field.clone());
         Ok(Ok(field))
     }
@@ -249,14 +245,11 @@ impl Field {
                 _ => Ok(value),
             };
         }
-        let text = String::from_utf8(bytes.into()).or_else(|error| {
-            row.warn(NOT_UTF8);
-            tables::decode_legacy(error.as_bytes())
-        })?;
+        let text = self.text.decode(&bytes)?.into_owned();
         let is_text = column.nesting() == 0 && column.kind().content() == Content::Text;
         match (is_text, column.kind()) {
             (true, Kind::Json) => {
-                let json = quote_floats(text.trim_start_matches('\u{feff}'), row);
+                let json = quote_floats(&text, row);
                 Ok((*json).into())
             }
             (true, _) if self.parser.by_name => {
@@ -272,7 +265,7 @@ impl Field {
                     error.and_text("; ").and_setting(as_label).and_text(" takes names")
                 })
             }
-            (false, _) => match self.parser.json(parse::checked(&text)?, row)? {
+            (false, _) => match self.parser.json(checked(&text)?, row)? {
                 value if holds_files(column) => {
                     fields::load(value, &|_| Err(Error::invalid("a file must be a data URL")))
                 }

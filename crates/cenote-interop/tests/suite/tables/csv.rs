@@ -57,9 +57,13 @@ fn a_file_as_people_save_it_gives_what_a_clean_one_does() {
          \"12\",\"Bo, b\nb\",\"1234.25\",\"\"\n\"13\",\"\",\"-3\",\"5\"\n"
             .to_owned(),
     ];
-    let latin = CLEAN.chars().map(|c| c as u8).collect();
+    let latin: Vec<u8> = CLEAN.chars().map(|c| c as u8).collect();
+    assert_file_refused("a.csv", &latin, options(), &["line 2", "--encoding windows-1252"]);
+    assert_same(&clean, &import_file("a.csv", latin, options().encoding("latin1")).0);
+    let marked = format!("\u{feff}{CLEAN}");
+    assert_same(&clean, &import_file("a.csv", marked, options().encoding("latin1")).0);
     let others =
-        [utf16(CLEAN, u16::to_le_bytes), utf16(&with("\t"), u16::to_be_bytes), gzip(CLEAN), latin];
+        [utf16(CLEAN, u16::to_le_bytes), utf16(&with("\t"), u16::to_be_bytes), gzip(CLEAN)];
     for bytes in texts.map(String::into_bytes).into_iter().chain(others) {
         println!("{}", String::from_utf8_lossy(&bytes));
         assert_same(&clean, &import_file("a.csv", bytes, options()).0);
@@ -73,6 +77,33 @@ fn a_column_that_turns_to_text_late_is_text_from_the_start() {
     let codes = values(&dataset, "code");
     assert_eq!((codes[0].as_str(), codes[49_999].as_str()), (Some("1"), Some("A7")));
     assert_warns(&report.warnings, "\"A7\" is no number (a.csv, line 50001)");
+}
+
+#[test]
+fn blocks_whose_own_cells_mislead_are_read_again() {
+    let rows = 60_000;
+    let line = |n| match n {
+        0..50_000 => format!("{n},{n},,\"a\n\"\"{n}\"\"\"\n"),
+        _ => format!("{n},{n}.5,true,b\n"),
+    };
+    let text = "n,x,flag,s\n".to_owned() + &(0..rows).map(line).collect::<String>();
+    let (dataset, _) = import_file("a.csv", &text, options());
+    let cells = table(&dataset);
+    assert_eq!(cells["n"], json!((0..rows).collect::<Vec<_>>()));
+    assert_eq!(types(&dataset)[1..3], ["x: tensor float64", "flag: tensor bool"]);
+    assert_eq!(values(&dataset, "x")[49_999..50_001], [49_999.0.into(), 50_000.5.into()]);
+    assert_eq!((&cells["s"][7], &cells["flag"][7]), (&json!("a\n\"7\""), &json!(null)));
+    assert_file_refused("a.csv", text + "1,2\n", options(), &["line 110002", "has 2"]);
+}
+
+#[test]
+fn only_commas_are_a_row_where_an_export_would_write_them() {
+    let (dataset, report) = import_file("a.csv", "s,t\na,b\n,\nc,d\n", options());
+    assert_eq!(json(&dataset, "s"), json!(["a", null, "c"]));
+    assert_warns(&report.warnings, "row of NULLs (a.csv, line 3)");
+    for text in ["s,t\r\na,b\r\n,\r\n", "s,n\na,1\n,\n"] {
+        assert_eq!(json(&import_file("a.csv", text, options()).0, "s"), json!(["a"]));
+    }
 }
 
 #[test]

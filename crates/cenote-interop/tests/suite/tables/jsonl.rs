@@ -5,7 +5,7 @@ use cenote_interop::OnError;
 use serde_json::json;
 
 use super::{assert_file_refused, gzip, import_file, table, types};
-use crate::scratch::{Scratch, assert_same, assert_warns, imported, json, options, values};
+use crate::scratch::{Scratch, add, assert_same, assert_warns, imported, json, options, values};
 
 #[test]
 fn each_type_is_the_narrowest_that_loses_nothing() {
@@ -50,12 +50,24 @@ fn a_file_as_people_save_it_gives_what_a_clean_one_does() {
         format!("[{}]", clean.trim_end().replace('\n', ",\n")),
         format!("```json\n{clean}```"),
     ];
-    let wide = clean.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let wide: Vec<u8> = clean.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_file_refused("a.jsonl", &wide, options(), &["--encoding utf-16le"]);
+    assert_same(&expected, &import_file("a.jsonl", &wide, options().encoding("utf-16le")).0);
+    let wide = [b"\xff\xfe", &wide[..]].concat();
     let packed = zstd::encode_all(clean.as_bytes(), 1).unwrap();
     for bytes in texts.map(String::into_bytes).into_iter().chain([wide, gzip(clean), packed]) {
         println!("{}", String::from_utf8_lossy(&bytes));
         assert_same(&expected, &import_file("a.jsonl", bytes, options()).0);
     }
+}
+
+#[test]
+fn with_a_key_a_member_that_a_row_lacks_stays_as_it_was() {
+    let (dataset, _) = import_file("a.jsonl", "{\"k\":1,\"v\":5}\n{\"k\":2,\"v\":6}", options());
+    let scratch = Scratch::new();
+    scratch.write("b.jsonl", "{\"k\":1}\n{\"k\":2,\"v\":null}");
+    add(&dataset, &scratch.path("b.jsonl"), options().on("k"));
+    assert_eq!(json(&dataset, "v"), json!([5, null]));
 }
 
 #[test]

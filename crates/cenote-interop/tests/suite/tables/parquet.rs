@@ -97,7 +97,7 @@ pq.write_table(table, "brotli.parquet", compression="brotli")
         ("map/key: sequence of text", json!([["k"], null])),
         ("map/value: tensor int8 ?", json!([[1], null])),
     ];
-    for name in ["a.parquet", "gzip.parquet"] {
+    for name in ["a.parquet", "gzip.parquet", "brotli.parquet"] {
         let (dataset, report) = imported(&scratch.path(name), options());
         let cells = table(&dataset);
         let found: Vec<_> =
@@ -114,7 +114,6 @@ pq.write_table(table, "brotli.parquet", compression="brotli")
     }
     let (spark, _) = imported(&scratch.path("spark.parquet"), options());
     assert_eq!(json(&spark, "t"), json!([253_402_214_400_000_000i64]));
-    assert_refused(&unborn(), &scratch.path("brotli.parquet"), options(), &["Brotli"]);
 }
 
 #[test]

@@ -17,17 +17,17 @@ const LARGEST_BLOCK: u64 = 8 << 20;
 const BLOCKS_AHEAD: usize = 4;
 
 /// A buffered file, on a disk or in a bucket.
-pub(crate) struct Reader(Box<dyn Stream>);
+pub struct Reader(Box<dyn Stream>);
 
 trait Stream: BufRead + Seek + Send + Sync {}
 impl<T: BufRead + Seek + Send + Sync> Stream for T {}
 
 impl Reader {
-    pub(super) fn of_file(file: File) -> Self {
+    pub(crate) fn of_file(file: File) -> Self {
         Self(Box::new(BufReader::with_capacity(DISK_BUFFER, file)))
     }
 
-    pub(super) fn of_object(store: Store, path: String, size: u64) -> Self {
+    pub(crate) fn of_object(store: Store, path: String, size: u64) -> Self {
         let (block, ahead) = (Bytes::new(), VecDeque::new());
         let block_size = FIRST_BLOCK;
         Self(Box::new(Object {

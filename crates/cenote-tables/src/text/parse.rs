@@ -5,14 +5,26 @@ use std::{borrow::Cow, str::FromStr};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use cenote_format::{Column, Content, DType, Element, Error, Kind, Result, Tensor, Value};
+use cenote_media::file::holds_files;
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{FINE_TIME, NO_ZONE, check_items, shown};
-use crate::{import::Row, table::file::holds_files};
+use super::blocks::check_items;
+use crate::names::shown;
 
 const MAX_RANK: usize = 32;
+
+/// The warning for a time with no zone.
+pub const NO_ZONE: &str = "a time with no zone was taken as UTC";
+/// The warning for a time with nanoseconds.
+pub const FINE_TIME: &str = "a time was rounded down to the microsecond";
+
+/// A row, as what takes the warnings about it.
+pub trait Warn {
+    /// Equal texts are folded later, so a text names no file or line.
+    fn warn(&mut self, text: Cow<'static, str>);
+}
 
 /// The outermost level of valid JSON. Numbers stay text, so no digit is lost on the way.
 pub(super) enum Json<'a> {
@@ -66,7 +78,7 @@ impl<'a> Iterator for Items<'a> {
 }
 
 /// The JSON in `text`, without the space around it.
-pub(crate) fn checked(text: &str) -> Result<&str> {
+pub fn checked(text: &str) -> Result<&str> {
     serde_json::from_str::<&RawValue>(text).map(RawValue::get).map_err(not_json)
 }
 
@@ -76,20 +88,21 @@ fn not_json(error: serde_json::Error) -> Error {
 
 /// Reads the values of one column.
 #[derive(Clone, Debug)]
-pub(crate) struct Parser {
-    pub(crate) column: Column,
+pub struct Parser {
+    /// What the values are to be.
+    pub column: Column,
     /// Whether a number in a label column is a class's name, and not its number.
-    pub(crate) by_name: bool,
+    pub by_name: bool,
 }
 
 impl Parser {
     /// The value of valid JSON. A file is left as the text that refers to it.
-    pub(crate) fn json(&self, json: &str, row: &mut Row) -> Result<Value> {
+    pub fn json(&self, json: &str, row: &mut dyn Warn) -> Result<Value> {
         self.nested(json, self.column.nesting(), &mut 0, row)
     }
 
     /// The value of text that is not quoted as JSON is. A number must be spelt as Rust does.
-    pub(crate) fn text(&self, text: &str, row: &mut Row) -> Result<Value> {
+    pub fn text(&self, text: &str, row: &mut dyn Warn) -> Result<Value> {
         let (column, kind) = (&self.column, self.column.kind());
         let is_list = text.trim_start().starts_with('[');
         let takes_list =
@@ -109,7 +122,7 @@ impl Parser {
         json: &str,
         nesting: usize,
         count: &mut usize,
-        row: &mut Row,
+        row: &mut dyn Warn,
     ) -> Result<Value> {
         let kind = self.column.kind();
         if nesting == 0 && kind == Kind::Json && json != "null" {
@@ -147,7 +160,7 @@ impl Parser {
         }
     }
 
-    fn string(&self, text: &str, row: &mut Row) -> Result<Value> {
+    fn string(&self, text: &str, row: &mut dyn Warn) -> Result<Value> {
         match self.column.kind() {
             Kind::Text | Kind::Json | Kind::Label => Ok(text.into()),
             Kind::Bytes => base64(text).map(Value::Bytes),
@@ -156,8 +169,8 @@ impl Parser {
                     let text = shown(text);
                     Error::invalid(format!("{text} is no time such as 2024-01-31T12:00:00Z"))
                 })?;
-                (!time.has_zone).then(|| row.warn(NO_ZONE));
-                (!time.is_exact).then(|| row.warn(FINE_TIME));
+                (!time.has_zone).then(|| row.warn(NO_ZONE.into()));
+                (!time.is_exact).then(|| row.warn(FINE_TIME.into()));
                 Ok(time.micros.into())
             }
             _ if holds_files(&self.column) => Ok((!text.is_empty()).then_some(text.trim()).into()),
@@ -200,7 +213,7 @@ impl Parser {
         self.column.dtype().unwrap_or(if is_pixels { DType::U8 } else { DType::F32 })
     }
 
-    fn refuse(&self, json: &str) -> Error {
+    pub(super) fn refuse(&self, json: &str) -> Error {
         Error::invalid(format!("it takes {}, not {}", self.column.type_name(), shown(json)))
     }
 }
@@ -251,7 +264,7 @@ fn numbers(dtype: DType, shape: &[usize], texts: &Texts) -> Result<Value> {
     tensor.map(Value::Tensor)
 }
 
-pub(crate) fn boolean(text: &str) -> Option<bool> {
+pub(super) fn boolean(text: &str) -> Option<bool> {
     let is = |word: &str| text.eq_ignore_ascii_case(word);
     (is("true") || is("false")).then(|| is("true"))
 }
@@ -271,32 +284,35 @@ fn integer<T: FromStr + TryFrom<i64>>(text: &str) -> Option<T> {
     })
 }
 
-pub(super) fn base64(text: &str) -> Result<Bytes> {
+/// The bytes that some base64 spells.
+pub fn base64(text: &str) -> Result<Bytes> {
     let refuse = |_| Error::invalid(format!("{} is not base64", shown(text)));
     STANDARD.decode(text.trim()).map(Bytes::from).map_err(refuse)
 }
 
 /// The kind of media that a `data:` URL announces, and its base64.
-pub(super) fn data_url(text: &str) -> Option<(Option<Kind>, &str)> {
+pub fn data_url(text: &str) -> Option<(Option<Kind>, &str)> {
     let (media_type, data) = text.strip_prefix("data:")?.split_once(";base64,")?;
     let (class, subtype) = media_type.split_once('/')?;
-    let kind = [Kind::Image, Kind::Audio, Kind::Video].into_iter().find(|own| own.name() == class);
+    let kind =
+        [Kind::Image, Kind::Audio, Kind::Video].into_iter().find(|kind| kind.name() == class);
     let by_subtype = || cenote_media::kind_of_name(&subtype.replacen("x-", "a.", 1));
     Some((kind.filter(|_| !subtype.contains("svg")).or_else(by_subtype), data))
 }
 
 /// A date, or a date and a time, as ISO 8601 spells them.
-pub(crate) struct Time {
+pub(super) struct Time {
     micros: i64,
     has_zone: bool,
     is_exact: bool,
-    pub(crate) has_clock: bool,
+    pub(super) has_clock: bool,
 }
 
 impl Time {
-    pub(crate) fn parse(text: &str) -> Option<Self> {
+    pub(super) fn parse(text: &str) -> Option<Self> {
         // The parser takes a year of two digits, which would be a guess.
-        if text.find('-').is_none_or(|digits| (1..4).contains(&digits)) {
+        let digits = text.bytes().take_while(|byte| byte.is_ascii_digit() || *byte == b'+').count();
+        if text.as_bytes().get(digits) != Some(&b'-') || (1..4).contains(&digits) {
             return None;
         }
         let (date, rest) = NaiveDate::parse_and_remainder(text, "%Y-%m-%d").ok()?;

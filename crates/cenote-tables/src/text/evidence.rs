@@ -1,20 +1,16 @@
 //! What the cells of one column have in common.
 
-use cenote_format::{Column, DType, Error, Kind, Result};
+use cenote_format::{Column, DType, Error, Kind, Result, Setting};
 
-use super::number::{Mark, is_float_word, is_missing, normalise};
-use crate::{
-    formats::tables::{
-        fields::Finding,
-        guess::{Guess, Numbers, Strings},
-        parse::{self, Time},
-        shown,
-    },
-    import::Place,
+use super::{
+    guess::{Finding, Guess, Numbers, Place, Strings},
+    number::{Mark, Plain, is_float_word, is_missing, normalise},
+    parse::{self, Time},
 };
+use crate::names::shown;
 
 /// A cell, and where it is.
-type Example = Option<(String, Place)>;
+type Example = Option<(String, String)>;
 
 /// The cells as numbers under one decimal mark.
 #[derive(Default)]
@@ -28,8 +24,18 @@ struct Reading {
     ambiguous: Example,
 }
 
+impl Reading {
+    fn merge(&mut self, later: Self) {
+        self.numbers.merge(&later.numbers);
+        self.misfit = self.misfit.take().or(later.misfit);
+        self.is_proven |= later.is_proven;
+        self.ambiguous = self.ambiguous.take().or(later.ambiguous);
+    }
+}
+
+/// Each block of a file gathers its own, and they are merged in order.
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct Evidence {
     /// Cells that are not empty and have no word for a missing value.
     count: u64,
     numbers: u64,
@@ -37,7 +43,7 @@ pub(super) struct Survey {
     booleans: u64,
     times: u64,
     clocks: u64,
-    lists: u64,
+    json_values: u64,
     has_missing: bool,
     point: Reading,
     comma: Reading,
@@ -45,12 +51,13 @@ pub(super) struct Survey {
     strings: Strings,
 }
 
-fn note(example: &mut Example, text: &str, place: &Place) {
-    example
-        .get_or_insert_with(|| (text[..text.floor_char_boundary(100)].to_owned(), place.clone()));
+fn note(example: &mut Example, text: &str, place: Place) {
+    example.get_or_insert_with(|| {
+        (text[..text.floor_char_boundary(100)].to_owned(), place.to_string())
+    });
 }
 
-impl Survey {
+impl Evidence {
     pub(super) fn new(keeps_names: bool) -> Self {
         Self {
             json: Guess::new(keeps_names),
@@ -63,7 +70,33 @@ impl Survey {
         self.count == 0 && !self.has_missing
     }
 
-    pub(super) fn add(&mut self, cell: &str, place: &Place, folder: &str) {
+    /// Takes a value of JSON Lines.
+    pub(super) fn add_json(&mut self, json: &str, place: Place) {
+        if json != "null" {
+            self.count += 1;
+            self.json_values += 1;
+            self.json.add(json, place);
+        }
+    }
+
+    /// Takes a cell of CSV.
+    #[inline]
+    pub(super) fn add(&mut self, cell: &str, place: Place) {
+        match Plain::of(cell) {
+            Some(Plain::Whole) => {
+                self.point.numbers.add_plain(cell, Plain::Whole);
+                self.comma.numbers.add_plain(cell, Plain::Whole);
+            }
+            // What such a cell would mean under a decimal comma no longer matters.
+            Some(plain) if self.point.is_proven => self.point.numbers.add_plain(cell, plain),
+            _ => return self.add_any(cell, place),
+        }
+        self.count += 1;
+        self.numbers += 1;
+        self.strings.add_number(cell);
+    }
+
+    fn add_any(&mut self, cell: &str, place: Place) {
         let text = cell.trim();
         if text.is_empty() {
             return;
@@ -81,10 +114,10 @@ impl Survey {
             return;
         }
         let (point, comma) = (normalise(text, Mark::Point), normalise(text, Mark::Comma));
-        for (reading, mark, own, other) in
+        for (reading, mark, number, other) in
             [(&mut self.point, '.', &point, &comma), (&mut self.comma, ',', &comma, &point)]
         {
-            let Some(number) = own else {
+            let Some(number) = number else {
                 note(&mut reading.misfit, text, place);
                 continue;
             };
@@ -106,11 +139,27 @@ impl Survey {
         } else if text.starts_with(['[', '{'])
             && let Ok(json) = parse::checked(text)
         {
-            self.lists += 1;
-            self.json.add(json, place, folder);
+            self.json_values += 1;
+            self.json.add(json, place);
             return;
         }
-        self.strings.add(text, folder);
+        self.strings.add(text, place);
+    }
+
+    /// Takes the cells that another has seen, which come after its own.
+    pub(super) fn merge(&mut self, later: Self) {
+        self.count += later.count;
+        self.numbers += later.numbers;
+        self.words += later.words;
+        self.booleans += later.booleans;
+        self.times += later.times;
+        self.clocks += later.clocks;
+        self.json_values += later.json_values;
+        self.has_missing |= later.has_missing;
+        self.point.merge(later.point);
+        self.comma.merge(later.comma);
+        self.json.merge(later.json);
+        self.strings.merge(later.strings);
     }
 
     /// Whether each cell is a number under one mark or the other.
@@ -143,14 +192,16 @@ impl Survey {
             }
         };
         let Some((text, place)) = doubt else { return Ok(Mark::Point) };
-        Err(Error::invalid(format!(
-            "{place}: column {name:?}: {} could have a fraction or thousands; give --decimal . or \
-             --decimal , or --type {name}=text",
-            shown(text)
-        )))
+        let decimal = |mark| Setting::new("decimal").set_to(mark);
+        Err(Error::invalid(format!("{} could have a fraction or thousands; give ", shown(text)))
+            .and_setting(decimal('.'))
+            .and_text(" or ")
+            .and_setting(decimal(','))
+            .in_column(name)
+            .within(place))
     }
 
-    pub(super) fn finding(&self, name: &str, mark: Mark) -> Finding<'_> {
+    pub(super) fn finding(&self, name: &str, mark: Mark) -> Finding {
         let reading = if mark == Mark::Point { &self.point } else { &self.comma };
         let all = |count: u64| count > 0 && count == self.count;
         let text = |why: String| {
@@ -159,9 +210,9 @@ impl Survey {
         let (column, remark) = match (&reading.misfit, reading.numbers.dtype()) {
             _ if all(self.booleans) => (Column::scalar(name, DType::Bool), None),
             _ if all(self.times) && self.clocks > 0 => (Column::new(name, Kind::Timestamp), None),
-            _ if all(self.lists) => {
+            _ if all(self.json_values) => {
                 let (column, remark) = self.json.column(name);
-                return Finding { column, remark, strings: &self.json.strings };
+                return Finding { column, remark, strings: self.json.strings.clone() };
             }
             _ if self.numbers == 0 => (Column::text(name), None),
             (None, Some(dtype)) => (Column::scalar(name, dtype), None),
@@ -174,6 +225,6 @@ impl Survey {
             }
             _ => (Column::text(name), None),
         };
-        Finding { column, remark, strings: &self.strings }
+        Finding { column, remark, strings: self.strings.clone() }
     }
 }

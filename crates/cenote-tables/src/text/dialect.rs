@@ -2,20 +2,22 @@
 
 use std::{
     collections::HashMap,
-    io::{BufRead, Read},
+    io::{BufRead, BufReader, Read},
 };
 
-use cenote_format::{Error, Result};
+use cenote_arrow::{column_name, distinct};
+use cenote_format::{Error, Result, Setting};
 use cenote_media::kind_of_name;
 
 use super::{
+    blocks::{at_line, max_record_size, record_too_long},
+    csv::{Record, Records, Syntax},
     number::{Mark, normalise},
-    records::{Record, Records, Syntax},
 };
 use crate::{
-    formats::tables::{self, check_columns, check_name, column_name, shown},
-    import::Input,
-    table::{distinct, needs_quotes},
+    Options,
+    names::{check_name, shown},
+    options::{check_columns, wrong_value},
 };
 
 /// In the order that breaks a tie: a comma is the likeliest to be part of the text.
@@ -37,19 +39,18 @@ pub(super) struct Dialect {
 }
 
 impl Dialect {
-    pub(super) fn of(input: &Input, path: &str) -> Result<Self> {
-        let options = &input.options.table;
-        let sample = sample(input, path)?;
-        let announced = match sample.strip_prefix(b"sep=").unwrap_or_default() {
-            [delimiter, b'\r' | b'\n', ..] => Some(*delimiter),
+    pub(super) fn of(text: impl Read, path: &str, options: &Options) -> Result<Self> {
+        let sample = sample(text)?;
+        let announced = match sample.as_bytes().strip_prefix(b"sep=").unwrap_or_default() {
+            [delimiter, b'\r' | b'\n', ..] if !b"\"\r\n".contains(delimiter) => Some(*delimiter),
             _ => None,
         };
         let given = options.delimiter.map(|delimiter| match u8::try_from(delimiter) {
             Ok(byte) if byte.is_ascii() && !b"\"\r\n".contains(&byte) => Ok(byte),
-            _ => Err(Error::invalid("--delimiter takes one ASCII character, such as ; or a tab")),
+            _ => Err(wrong_value("delimiter", "one ASCII character, such as ; or a tab")),
         });
         let first_line = options.header.unwrap_or(0).max(if announced.is_some() { 2 } else { 1 });
-        let read = |syntax| records(&sample, syntax, first_line, tables::max_record_size(input));
+        let read = |syntax| records(&sample, syntax, first_line);
         let delimiter = match given.transpose()?.or(announced) {
             Some(delimiter) => delimiter,
             None => detect(path, read)?,
@@ -61,21 +62,23 @@ impl Dialect {
         let Some(first) = rows.get(titles) else {
             return Err(Error::invalid("the file is empty: it has no header"));
         };
-        check_columns(input, first.len())?;
+        check_columns(first.len(), options.max_columns)?;
         let line = first.line;
-        if first.len() > 1 && first.cells().skip(1).all(|cell| cell.starts_with(' ')) {
+        let is_padded = first.cells().skip(1).all(|cell| cell.starts_with(' '));
+        if first.len() > 1 && is_padded && delimiter != b' ' {
             syntax.is_padded = true;
             rows = read(syntax)?;
         }
         // One column of sentences with bare commas reads as a title above a padded table.
         let is_adjacent =
-            titles > 0 && rows.get(titles - 1).is_some_and(|own| own.line + 1 == line);
+            titles > 0 && rows.get(titles - 1).is_some_and(|title| title.line + 1 == line);
         if is_adjacent && syntax.is_padded && options.delimiter.is_none() {
-            return Err(Error::invalid(format!(
-                "line {} could be a title, or the header of one column; give --header {line} for a \
-                 title, or a --delimiter that the text lacks, such as tab",
-                line - 1
-            )));
+            let doubt = format!("line {} could be a title, or the header of one column", line - 1);
+            return Err(Error::invalid(doubt + "; give ")
+                .and_setting(Setting::new("header").set_to(line))
+                .and_text(" for a title, or a ")
+                .and_setting(Setting::new("delimiter"))
+                .and_text(" that the text lacks, such as tab"));
         }
         let mut remarks = Vec::new();
         if titles > 0 {
@@ -95,7 +98,7 @@ impl Dialect {
             return Ok(Self { syntax, header_line, header, width, quotes_mean_text, remarks });
         }
         if let Some(fault) = &first.fault {
-            return Err(fault.clone().within(format!("line {line}")));
+            return Err(at_line(fault.clone(), line));
         }
         first.cells().try_for_each(check_name)?;
         if options.header.is_none() {
@@ -117,33 +120,36 @@ impl Dialect {
     }
 }
 
-/// Whether the line is Markdown's fence around a pasted table.
-pub(super) fn is_fence(record: &Record) -> bool {
-    record.len() == 1 && !record.is_quoted(0) && record.cell(0).starts_with("```")
+/// Whether a writer that quotes only what it must would quote this.
+fn needs_quotes(text: &str) -> bool {
+    text.trim() != text || text.contains(['"', ',', ';', '|', '\t', '\n', '\r'])
 }
 
-/// The start of a file.
-fn sample(input: &Input, path: &str) -> Result<Vec<u8>> {
+/// The start of a file, up to a line end. Its bytes are checked later, with all the others.
+fn sample(mut text: impl Read) -> Result<String> {
     let mut sample = Vec::new();
-    let mut file = tables::open_text(input, path)?;
-    file.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample)?;
+    text.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample)?;
     // The rest of a long first line, such as the header of a wide table.
     if !sample.contains(&b'\n') && !sample.contains(&b'\r') {
-        let limit = tables::max_record_size(input) as u64;
-        file.take(limit).read_until(b'\n', &mut sample)?;
+        let limit = max_record_size()?;
+        BufReader::new(text).take(limit as u64).read_until(b'\n', &mut sample)?;
+        if sample.len() > limit {
+            return Err(record_too_long(1, limit));
+        }
     }
-    Ok(sample)
+    sample.push(b'\n');
+    Ok(String::from_utf8_lossy(&sample).into_owned())
 }
 
 /// The first records that hold anything.
-fn records(sample: &[u8], syntax: Syntax, first_line: u64, limit: usize) -> Result<Vec<Record>> {
-    let (mut records, mut wanted) = (Records::new(sample, syntax, limit), Vec::new());
-    while wanted.len() < SAMPLE_RECORDS
-        && let Some(record) = records.next()?
-    {
+fn records(sample: &str, syntax: Syntax, first_line: u64) -> Result<Vec<Record<'_>>> {
+    let mut records = Records::new(sample, 1, syntax);
+    let mut record = Record::default();
+    let mut wanted = Vec::new();
+    while wanted.len() < SAMPLE_RECORDS && records.next(&mut record)? {
         let holds_anything = record.width() > 0 || record.fault.is_some();
-        if record.line >= first_line && holds_anything && !is_fence(&record) {
-            wanted.push(record);
+        if record.line >= first_line && holds_anything && !record.is_fence() {
+            wanted.push(std::mem::take(&mut record));
         }
     }
     Ok(wanted)
@@ -159,7 +165,7 @@ fn usual_length(records: &[Record]) -> (usize, usize) {
 }
 
 /// The delimiter that gives the most records one number of cells, above one.
-fn detect(path: &str, read: impl Fn(Syntax) -> Result<Vec<Record>>) -> Result<u8> {
+fn detect<'a>(path: &str, read: impl Fn(Syntax) -> Result<Vec<Record<'a>>>) -> Result<u8> {
     let mut scores = Vec::new();
     for delimiter in DELIMITERS.into_iter().rev() {
         let records = read(Syntax { delimiter, is_padded: true })?;
@@ -174,7 +180,12 @@ fn detect(path: &str, read: impl Fn(Syntax) -> Result<Vec<Record>>) -> Result<u8
         });
     }
     let best = scores.into_iter().max_by_key(|&(a, b, c, _)| (a, b, c));
-    let usual = if tables::has_extension(path, &["tsv", "tab"]) { b'\t' } else { b',' };
+    let name = path.rsplit('/').next().unwrap_or(path).to_ascii_lowercase();
+    let usual = if name.split('.').skip(1).any(|part| matches!(part, "tsv" | "tab")) {
+        b'\t'
+    } else {
+        b','
+    };
     Ok(best.map_or(usual, |(.., delimiter)| delimiter))
 }
 
@@ -198,20 +209,25 @@ fn count_titles(records: &[Record]) -> usize {
 fn check_header(header: &Record, rows: &[Record]) -> Result<()> {
     let (line, is_empty) = (header.line, |cell: &str| cell.trim().is_empty());
     if looks_like_data(header, rows) {
-        return Err(Error::invalid(format!(
-            "line {line} looks like data, and not like a header: {}; give --header 0 if the file \
-             has none, --header {line} if this is it, or --delimiter",
-            shown(&header.cells().collect::<Vec<_>>().join(" | "))
-        )));
+        let cells = shown(&header.cells().collect::<Vec<_>>().join(" | "));
+        let doubt = format!("line {line} looks like data, and not like a header: {cells}; give ");
+        return Err(Error::invalid(doubt)
+            .and_setting(Setting::new("header").set_to(0))
+            .and_text(" if the file has none, ")
+            .and_setting(Setting::new("header").set_to(line))
+            .and_text(" if this is it, or ")
+            .and_setting(Setting::new("delimiter")));
     }
     let Some((second, rest)) = rows.split_first() else { return Ok(()) };
     let has_gaps = header.cells().take(second.width()).skip(1).any(is_empty);
-    let is_words = second.cells().take(second.width()).all(|own| !is_empty(own) && !is_data(own));
+    let is_words =
+        second.cells().take(second.width()).all(|cell| !is_empty(cell) && !is_data(cell));
     if has_gaps && is_words && stands_out(second, rest) {
         return Err(Error::invalid(format!(
-            "lines {line} and {} both look like a header; choose one with --header",
+            "lines {line} and {} both look like a header; choose one with ",
             second.line
-        )));
+        ))
+        .and_setting(Setting::new("header")));
     }
     Ok(())
 }

@@ -12,10 +12,34 @@ pub(super) enum Mark {
 /// A number this long that starts with `+` is a telephone's.
 const PHONE_DIGITS: usize = 7;
 
+/// A number that reads the same in CSV, JSON and Rust, as nearly all that programs write do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Plain {
+    Whole,
+    /// It has a decimal point.
+    Fraction,
+}
+
+impl Plain {
+    #[inline]
+    pub(super) fn of(text: &str) -> Option<Self> {
+        let bare = text.strip_prefix('-').unwrap_or(text).as_bytes();
+        let digits = bare.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        match bare.split_at(digits) {
+            ([] | [b'0', _, ..], _) => None,
+            (_, []) => Some(Self::Whole),
+            (_, [b'.', fraction @ ..]) if fraction.iter().all(u8::is_ascii_digit) => {
+                Some(Self::Fraction)
+            }
+            _ => None,
+        }
+    }
+}
+
 /// Whether it is one of the words for a missing value.
 pub(super) fn is_missing(text: &str) -> bool {
     let words = ["na", "n/a", "#n/a", "<na>", "null", "none", "nat", "\\n"];
-    words.iter().any(|word| text.eq_ignore_ascii_case(word))
+    text.len() <= 4 && words.iter().any(|word| text.eq_ignore_ascii_case(word))
 }
 
 /// Whether it is NaN or an infinity.
