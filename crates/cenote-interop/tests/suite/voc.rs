@@ -90,3 +90,12 @@ fn faults_are_named() {
         assert_refused(&unborn(), &scratch.path(""), options(), &["a.xml", cause]);
     }
 }
+
+#[test]
+fn xml_is_read_in_the_encoding_that_it_declares() {
+    let scratch = Scratch::new();
+    let text = xml(&[("café", "1")]).replace("UTF-8", "ISO-8859-1");
+    let latin: Vec<u8> = text.chars().map(|letter| letter as u8).collect();
+    scratch.images(&["JPEGImages/a.jpg"]).write("Annotations/a.xml", latin);
+    assert_eq!(classes(&imported(&scratch.path(""), options()).0, "labels"), ["café"]);
+}

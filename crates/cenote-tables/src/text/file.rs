@@ -8,7 +8,7 @@ use super::{
     blocks::{Block, Blocks},
     csv::{Record, Records},
     dialect::Dialect,
-    grid::{Cell, Grid},
+    grid::{Cell, Doubt, Grid},
     json,
 };
 use crate::{
@@ -91,15 +91,15 @@ impl TextFile {
         Blocks::new(open_text(&self.file, self.encoding)?, size, last_end)
     }
 
-    /// These rows of a block. `keeps_empty` makes a line of only commas a row.
+    /// These rows of a block. `kept` has the sorts of doubtful line that are rows.
     pub(super) fn grid<'a>(
         &self,
         block: &'a Block,
         rows: Range<usize>,
-        keeps_empty: bool,
+        kept: &[Doubt],
     ) -> Result<Grid<'a>> {
         match &self.layout {
-            Layout::Csv(csv) => csv.grid(block, rows, keeps_empty),
+            Layout::Csv(csv) => csv.grid(block, rows, kept),
             Layout::Json { layout, max_columns } => {
                 layout.grid(block.text()?, block.line, rows, *max_columns)
             }
@@ -108,12 +108,7 @@ impl TextFile {
 }
 
 impl Csv {
-    fn grid<'a>(
-        &self,
-        block: &'a Block,
-        rows: Range<usize>,
-        keeps_empty: bool,
-    ) -> Result<Grid<'a>> {
+    fn grid<'a>(&self, block: &'a Block, rows: Range<usize>, kept: &[Doubt]) -> Result<Grid<'a>> {
         let mut records = Records::new(block.text()?, block.line, self.dialect.syntax);
         let mut grid = Grid { names: self.names.clone(), ..Grid::default() };
         // Room for cells of a usual length saves most of the growing.
@@ -122,7 +117,7 @@ impl Csv {
         let mut record = Record::default();
         let mut seen = 0;
         while seen < rows.end && records.next(&mut record)? {
-            if self.is_row(&mut record, keeps_empty, &mut grid) {
+            if self.is_row(&mut record, kept, &mut grid) {
                 if seen >= rows.start {
                     self.add(&mut record, &mut grid);
                 }
@@ -138,7 +133,7 @@ impl Csv {
     }
 
     /// Whether a record is a row. One with too few or too many cells is, and gets a fault.
-    fn is_row(&self, record: &mut Record, keeps_empty: bool, grid: &mut Grid) -> bool {
+    fn is_row(&self, record: &mut Record, kept: &[Doubt], grid: &mut Grid) -> bool {
         let Dialect { header, header_line, width, quotes_mean_text, .. } = &self.dialect;
         if record.line <= *header_line || record.fault.is_some() {
             return record.line > *header_line;
@@ -146,14 +141,13 @@ impl Csv {
         let filled = record.width();
         let has_quotes = || (0..record.len()).any(|index| record.is_quoted(index));
         if filled == 0 && !((*quotes_mean_text || *width == 1) && has_quotes()) {
-            return self.is_null_row(record, keeps_empty, grid);
+            return self.is_null_row(record, kept, grid);
         } else if *width > 1 && record.is_fence() {
             return false;
         }
         if !self.is_exported && filled > 1 && record.cells().take(filled).map(str::trim).eq(header)
         {
-            grid.remarks.push((record.line, "a row that repeats the header was left out"));
-            return false;
+            return self.is_kept(record, Doubt::LikeHeader, kept, grid);
         }
         if filled > *width || record.len() < header.len() {
             let count = if filled > *width { filled } else { record.len() };
@@ -167,8 +161,8 @@ impl Csv {
     }
 
     /// Whether a record that looks blank is a row of NULLs.
-    fn is_null_row(&self, record: &Record, keeps_empty: bool, grid: &mut Grid) -> bool {
-        let Dialect { width, syntax, .. } = &self.dialect;
+    fn is_null_row(&self, record: &Record, kept: &[Doubt], grid: &mut Grid) -> bool {
+        let width = &self.dialect.width;
         if record.len() != *width || !record.cell(0).is_empty() {
             return false;
         } else if self.is_exported {
@@ -178,12 +172,18 @@ impl Csv {
             grid.remarks.push((record.line, remark));
             return true;
         }
-        // An export writes such a row so. A spreadsheet's empty rows end in `\r\n`.
-        let could_be_exported = syntax.delimiter == b',' && record.has_unix_end;
+        self.is_kept(record, Doubt::OnlyCommas, kept, grid)
+    }
+
+    fn is_kept(&self, record: &Record, doubt: Doubt, kept: &[Doubt], grid: &mut Grid) -> bool {
+        // An export's lines have commas and `\n`. A spreadsheet's end in `\r\n`.
+        let could_be_exported = self.dialect.syntax.delimiter == b',' && record.has_unix_end;
         if could_be_exported {
-            grid.empty_lines.push(record.line);
+            grid.doubts.push((record.line, doubt));
+        } else if doubt == Doubt::LikeHeader {
+            grid.remarks.push((record.line, "a row that repeats the header was left out"));
         }
-        could_be_exported && keeps_empty
+        could_be_exported && kept.contains(&doubt)
     }
 
     fn add<'a>(&self, record: &mut Record<'a>, grid: &mut Grid<'a>) {

@@ -9,6 +9,13 @@ use super::parse::Warn;
 /// Warnings, each after its row.
 pub(super) type Warnings = Vec<(usize, Cow<'static, str>)>;
 
+/// A line that is there for the eye, unless the table's types show that it can be a row.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Doubt {
+    OnlyCommas,
+    LikeHeader,
+}
+
 pub(super) struct Cell<'a> {
     pub(super) row: u32,
     pub(super) text: Cow<'a, str>,
@@ -25,8 +32,8 @@ pub(super) struct Grid<'a> {
     pub(super) warnings: Warnings,
     /// Warnings about lines, which need not be rows.
     pub(super) remarks: Vec<(u64, &'static str)>,
-    /// CSV: the lines of only commas that were left out.
-    pub(super) empty_lines: Vec<u64>,
+    /// CSV: the lines that may or may not be rows.
+    pub(super) doubts: Vec<(u64, Doubt)>,
     /// CSV: the line of the last row, if that looks like a total.
     pub(super) total: Option<u64>,
     /// JSON: how many more arrays of rows it opens than it closes.

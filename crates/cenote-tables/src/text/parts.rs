@@ -10,7 +10,12 @@ use std::{
 use cenote_format::{Cells, Error, Result};
 
 use super::{
-    blocks::Block, columns::Conversion, file::TextFile, grid::Grid, guess::Finding, number::Mark,
+    blocks::Block,
+    columns::Conversion,
+    file::TextFile,
+    grid::{Doubt, Grid},
+    guess::Finding,
+    number::Mark,
     parse::Parser,
 };
 
@@ -31,8 +36,8 @@ pub struct Surveyed {
     /// The column of each name in the files, unless it was left out.
     pub(super) indexes: Arc<HashMap<String, usize>>,
     pub(super) files: Vec<SurveyedFile>,
-    /// Whether a line of only commas is a row.
-    pub(super) keeps_empty: bool,
+    /// The sorts of doubtful line that are rows.
+    pub(super) kept: Vec<Doubt>,
 }
 
 pub(super) struct SurveyedFile {
@@ -110,7 +115,7 @@ struct Reading {
     text: Arc<TextFile>,
     indexes: Arc<HashMap<String, usize>>,
     conversions: Vec<Option<Conversion>>,
-    keeps_empty: bool,
+    kept: Vec<Doubt>,
 }
 
 impl Reading {
@@ -165,7 +170,7 @@ impl Part {
                 return Ok(reading.arranged(rows, guesses.iter().map(|(name, _)| name)));
             }
         };
-        let mut grid = reading.text.grid(&block, rows, reading.keeps_empty)?;
+        let mut grid = reading.text.grid(&block, rows, &reading.kept)?;
         let names = std::mem::take(&mut grid.names);
         let is_new = |name| !reading.text.is_csv() && !reading.indexes.contains_key(name);
         if grid.lines.len() != self.rows || names.iter().any(is_new) {
@@ -197,7 +202,7 @@ impl Surveyed {
             text: text.clone(),
             indexes: self.indexes.clone(),
             conversions: conversions.collect(),
-            keeps_empty: self.keeps_empty,
+            kept: self.kept.clone(),
         });
         let mut parsed =
             std::mem::take(&mut *parsed.lock().unwrap_or_else(PoisonError::into_inner));

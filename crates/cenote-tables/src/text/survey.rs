@@ -9,13 +9,14 @@ use std::{
 };
 
 use cenote_arrow::{column_name, distinct};
-use cenote_format::{Content, Error, ErrorPlace, Result};
+use cenote_format::{Content, Error, ErrorPlace, Kind, Result};
 
 use super::{
     blocks::Block,
     columns::Conversion,
     evidence::Evidence,
     file::{Layout, TextFile},
+    grid::Doubt,
     guess::{Finding, Place},
     number::Mark,
     parse::Parser,
@@ -51,8 +52,8 @@ pub struct Survey {
     columns: Vec<Seen>,
     indexes: HashMap<String, usize>,
     files: Vec<SurveyedFile>,
-    /// For each file, each block's lines of only commas.
-    empty_lines: Vec<Vec<Vec<u64>>>,
+    /// For each file, each block's lines that may or may not be rows.
+    doubts: Vec<Vec<Vec<(u64, Doubt)>>>,
     rows: u64,
     has_faults: bool,
     /// That of the latest CSV file.
@@ -81,14 +82,14 @@ struct Summary {
     parsed: Option<Parsed>,
     has_faults: bool,
     remarks: Vec<(u64, &'static str)>,
-    empty_lines: Vec<u64>,
+    doubts: Vec<(u64, Doubt)>,
     total: Option<u64>,
     open_arrays: i64,
 }
 
 impl Scanner {
     fn scan(&self, text: &TextFile, block: &Block, most_rows: usize) -> Result<Summary> {
-        let mut grid = text.grid(block, 0..most_rows, false)?;
+        let mut grid = text.grid(block, 0..most_rows, &[])?;
         let mut columns = Vec::new();
         for (name, cells) in std::mem::take(&mut grid.names).into_iter().zip(&grid.columns) {
             let mut evidence = Evidence::new(self.hints.labels.contains(&name));
@@ -113,7 +114,7 @@ impl Scanner {
             parsed: None,
             has_faults: !grid.faults.is_empty(),
             remarks: std::mem::take(&mut grid.remarks),
-            empty_lines: std::mem::take(&mut grid.empty_lines),
+            doubts: std::mem::take(&mut grid.doubts),
             total: grid.total,
             open_arrays: grid.open_arrays,
         };
@@ -150,6 +151,25 @@ impl Scanner {
     }
 }
 
+/// The sorts of doubtful line that an export of such columns could have written as rows.
+fn rows_among_doubts(findings: &[Finding]) -> Vec<Doubt> {
+    let mut kept = Vec::new();
+    // With a column of numbers or lists, an export writes `""` there in a row of NULLs.
+    let takes_quotes = |found: &Finding| {
+        found.column.nesting() > 0 || found.column.kind().content() == Content::Array
+    };
+    if !findings.iter().any(takes_quotes) {
+        kept.push(Doubt::OnlyCommas);
+    }
+    let is_words = |found: &Finding| {
+        found.column.kind() == Kind::Text && found.strings.kind_of_files().is_none()
+    };
+    if !kept.is_empty() && findings.iter().all(is_words) {
+        kept.push(Doubt::LikeHeader);
+    }
+    kept
+}
+
 /// About the memory that parsed rows hold.
 fn memory_of(rows: &Rows) -> u64 {
     let mut bytes = 8 * rows.lines.len() + 256 * rows.faults.len() + 96 * rows.warnings.len();
@@ -177,7 +197,7 @@ impl Survey {
             columns: Vec::new(),
             indexes: HashMap::new(),
             files: Vec::new(),
-            empty_lines: Vec::new(),
+            doubts: Vec::new(),
             rows: 0,
             has_faults: false,
             delimiter: b',',
@@ -214,7 +234,7 @@ impl Survey {
         self.add_header(&text, warn)?;
 
         let mut room = hints.limit.map(|limit| limit.saturating_sub(self.rows) as usize);
-        let (mut blocks, mut parsed, mut empty_lines) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut blocks, mut parsed, mut doubts) = (Vec::new(), Vec::new(), Vec::new());
         let mut total = None;
         let mut open_arrays = 0;
         let mut take = |summary: Summary| {
@@ -232,7 +252,7 @@ impl Survey {
             }
             blocks.push(summary.extent);
             parsed.push(summary.parsed);
-            empty_lines.push(summary.empty_lines);
+            doubts.push(summary.doubts);
             Ok(())
         };
         let mut all = text.blocks()?;
@@ -256,7 +276,7 @@ impl Survey {
         }
         self.rows += blocks.iter().map(|block| block.rows as u64).sum::<u64>();
         self.files.push(SurveyedFile { text: text.clone(), blocks, parsed: parsed.into() });
-        self.empty_lines.push(empty_lines);
+        self.doubts.push(doubts);
         Ok(())
     }
 
@@ -299,26 +319,28 @@ impl Survey {
             findings.push(seen.evidence.finding(name, mark.unwrap_or(Mark::Point)));
         }
 
-        // With a column of numbers or lists, an export writes `""` there in a row of NULLs.
-        let keeps_empty = findings.iter().all(|found| {
-            found.column.nesting() == 0 && found.column.kind().content() != Content::Array
-        });
-        self.settle_empty_lines(keeps_empty, warn);
+        let kept = rows_among_doubts(&findings);
+        self.settle_doubts(&kept, warn);
         let indexes = Arc::new(self.columns.into_iter().map(|seen| seen.name).zip(0..).collect());
-        Ok(Surveyed { findings, marks, indexes, files: self.files, keeps_empty })
+        Ok(Surveyed { findings, marks, indexes, files: self.files, kept })
     }
 
-    fn settle_empty_lines(&mut self, are_rows: bool, warn: &mut Remark) {
-        let fate = if are_rows { "read as a row of NULLs" } else { "left out" };
-        let remark = format!("a line of only commas was {fate}");
-        for (file, blocks) in self.files.iter_mut().zip(&self.empty_lines) {
-            for (index, lines) in blocks.iter().enumerate().filter(|(_, lines)| !lines.is_empty()) {
-                for &line in lines {
-                    warn(&remark, Place { file: file.text.file.name(), line }.to_string());
-                }
-                if are_rows && let Ok(parsed) = file.parsed.get_mut() {
-                    file.blocks[index].rows += lines.len();
-                    parsed[index] = None;
+    fn settle_doubts(&mut self, kept: &[Doubt], warn: &mut Remark) {
+        for (file, blocks) in self.files.iter_mut().zip(&self.doubts) {
+            for (index, doubts) in blocks.iter().enumerate() {
+                for &(line, doubt) in doubts {
+                    let is_row = kept.contains(&doubt);
+                    let remark = match doubt {
+                        Doubt::OnlyCommas if is_row => "a line of only commas is a row of NULLs",
+                        Doubt::OnlyCommas => "a line of only commas was left out",
+                        Doubt::LikeHeader if is_row => "a row repeats the header, and was kept",
+                        Doubt::LikeHeader => "a row that repeats the header was left out",
+                    };
+                    warn(remark, Place { file: file.text.file.name(), line }.to_string());
+                    if is_row && let Ok(parsed) = file.parsed.get_mut() {
+                        file.blocks[index].rows += 1;
+                        parsed[index] = None;
+                    }
                 }
             }
         }

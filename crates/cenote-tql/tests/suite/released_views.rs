@@ -114,3 +114,23 @@ fn what_cannot_be_saved_again_or_opened_is_refused() {
     ",
     );
 }
+
+#[test]
+fn an_earlier_view_of_a_file_opens_or_tells_of_a_correction() {
+    let (dataset, folder) = (released(), tempfile::tempdir().unwrap());
+    dataset.allow_links(folder.path().to_str().unwrap()).unwrap();
+    let file = folder.path().join("a.csv");
+    std::fs::write(&file, "n\n1\n").unwrap();
+    check(&dataset, &format!("CREATE VIEW current AS SELECT n FROM {file:?} =>"));
+    for corrections in [0, 1] {
+        let mut record = block_on(dataset.saved_view("current")).unwrap().record().clone();
+        record.corrections = corrections;
+        block_on(dataset.save_view("same", record.clone(), IfTaken::Replace)).unwrap();
+        record.digest += 1;
+        block_on(dataset.save_view("other", record, IfTaken::Replace)).unwrap();
+        check(
+            &dataset,
+            "SELECT n FROM same => 1\nSELECT n FROM other => error: has been corrected",
+        );
+    }
+}

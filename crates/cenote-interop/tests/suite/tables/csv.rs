@@ -97,11 +97,11 @@ fn blocks_whose_own_cells_mislead_are_read_again() {
 }
 
 #[test]
-fn only_commas_are_a_row_where_an_export_would_write_them() {
+fn a_doubtful_line_is_a_row_where_an_export_would_write_it() {
     let (dataset, report) = import_file("a.csv", "s,t\na,b\n,\nc,d\n", options());
     assert_eq!(json(&dataset, "s"), json!(["a", null, "c"]));
     assert_warns(&report.warnings, "row of NULLs (a.csv, line 3)");
-    for text in ["s,t\r\na,b\r\n,\r\n", "s,n\na,1\n,\n"] {
+    for text in ["s,f\na,a.png\ns,f\n", "s,t\r\na,b\r\n,\r\n", "s,n\na,1\n,\n"] {
         assert_eq!(json(&import_file("a.csv", text, options()).0, "s"), json!(["a"]));
     }
 }
