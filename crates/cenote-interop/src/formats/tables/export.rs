@@ -13,7 +13,7 @@ use crate::{
     export::{Batch, FileWriter, Output, names::safe_name},
     paths,
     table::{
-        HIDDEN_AXES, anchor, distinct,
+        HIDDEN_AXES, distinct,
         file::{self, holds_files},
         hides_axes, may_hide_axes,
     },
@@ -21,8 +21,6 @@ use crate::{
 
 /// Bytes of values in one shard of a folder.
 pub(crate) const SHARD_BYTES: usize = 1 << 30;
-const BLANK_ROW: &str = "a row of only NULLs is only commas, which an import leaves out as a \
-                         spreadsheet's empty row; export to a folder to get it back";
 
 /// A file of the target, which is gzipped if its name says so.
 pub(crate) enum Packed {
@@ -152,8 +150,6 @@ pub(crate) fn text(output: &Output) -> Result<()> {
     {
         output.warn("labels are numbers without their names; export to a folder to keep those");
     }
-    let has_blank_rows =
-        is_one_file && format == Format::Csv && columns.len() > 1 && anchor(columns).is_none();
     let refer = |name: String, bytes: Bytes| {
         if is_one_file {
             data_url(name, bytes)
@@ -163,11 +159,6 @@ pub(crate) fn text(output: &Output) -> Result<()> {
     };
     let mut batches = output.batches(&names(output)?).map(|batch| {
         let (positions, mut batch) = batch?;
-        for (row, position) in positions.clone().enumerate().filter(|_| has_blank_rows) {
-            if batch.iter().all(|cells| is_null(cells, row)) {
-                output.warn_at(BLANK_ROW, format_args!("row {position}"));
-            }
-        }
         for ((column, stem), cells) in columns.iter().zip(&stems).zip(&mut batch) {
             if holds_files(column) {
                 let refer = |(value, position): (Value, u64)| {
@@ -197,13 +188,6 @@ pub(crate) fn text(output: &Output) -> Result<()> {
     }
     write(output, &format!("{TABLE}.{format}"), &mut batches, usize::MAX)?;
     Description::new(output, stems.clone()).save(output)
-}
-
-fn is_null(cells: &Cells, row: usize) -> bool {
-    match cells.as_buffer() {
-        Some(buffer) => buffer.table().is_null(row),
-        None => cells.get(row).is_ok_and(|value| value.is_null()),
-    }
 }
 
 /// Writes one file with the next batches, until their cells have `limit` bytes.
