@@ -120,7 +120,7 @@ def queries(table: pa.Table, parquet: Path) -> Iterator[Job]:
             name,
             "DuckDB",
             lambda: int(ours.query(sql).to_arrow()[0][-1].as_py()),
-            lambda: int(database.execute(sql).to_arrow_table()[0][-1].as_py()),
+            lambda: int(database.sql(sql).to_arrow_table()[0][-1].as_py()),
         )
 
     yield from itertools.starmap(job, statements.items())

@@ -4,6 +4,7 @@ import argparse
 import os
 import subprocess
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -71,7 +72,7 @@ def operations(table: pa.Table, is_patched: bool) -> Iterator[tuple[str, Callabl
         for row in rng.integers(0, len(dataset), 20).tolist():
             dataset[row]
 
-    yield "Import from Arrow", lambda: cenote.import_(table, place)
+    yield "Import from Arrow", lambda: cenote.import_(table, place, max_columns=table.num_columns)
     for divisor in (2, 3, 7) if is_patched else ():
         opened().execute(f"UPDATE dataset SET score = score + 1 WHERE id % {divisor} = 0")
     yield "`to_arrow()`", lambda: opened().to_arrow()
@@ -82,10 +83,11 @@ def operations(table: pa.Table, is_patched: bool) -> Iterator[tuple[str, Callabl
     yield "Shuffled epoch", lambda: sum(1 for _ in opened().loader(1024, shuffle=True))
     shuffled = "SELECT * ORDER BY RANDOM()"
     yield "Materialise a shuffle", lambda: opened().query(shuffled).materialize(FOLDER / "shuffled")
+    limit = "--max-columns", str(table.num_columns)
     for name in ("parquet", "csv", "jsonl"):
         file = FOLDER / f"table.{name}"
-        yield f"`cenote export`, {name}", lambda file=file: command("export", place, file)
-        yield f"`cenote import`, {name}", lambda file=file: command("import", file, f"{file}.copy")
+        yield f"`cenote export`, {name}", partial(command, "export", place, file, "--format", name)
+        yield f"`cenote import`, {name}", partial(command, "import", file, f"{file}.copy", *limit)
     first_rows = opened()[:100]
     yield "`extend` of 100 rows", extend
     yield "`UPDATE` half", lambda: opened().execute("UPDATE dataset SET score = 0 WHERE id % 2 = 1")

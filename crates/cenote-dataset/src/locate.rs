@@ -133,6 +133,9 @@ impl<'a> Finder<'a> {
                     let chunk = self.number_of(&span.chunk);
                     let row = span.row + (start - span.ids.start) as u32;
                     self.push(Run { chunk, row, len: (next - start) as u32 });
+                    if next == end {
+                        break;
+                    }
                 }
                 self.push_nulls(end - next);
                 next = end;
@@ -154,7 +157,8 @@ impl<'a> Finder<'a> {
     #[inline]
     fn push(&mut self, run: Run) {
         match self.runs.last_mut() {
-            Some(last) if (last.chunk, last.row + last.len) == (run.chunk, run.row) => {
+            // In a shuffle the rows hardly ever match, where the chunks often do.
+            Some(last) if last.row + last.len == run.row && last.chunk == run.chunk => {
                 last.len += run.len;
             }
             _ => self.runs.push(run),

@@ -130,7 +130,7 @@ impl Located {
         match self.0 {
             Held::Ready(cells) => Ok(cells),
             Held::Stored(stored) if stored.fit_a_buffer() => Ok(stored.read().await?.into()),
-            _ => Ok(fetch(&self.into_cells()?).await?.into()),
+            _ => Ok(Box::pin(fetch(&self.into_cells()?)).await?.into()),
         }
     }
 

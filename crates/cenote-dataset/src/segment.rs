@@ -5,10 +5,10 @@ use std::ops::Range;
 use bytes::Bytes;
 use cenote_format::{
     Cells, Codec, DType, Form, IdSet, Result, Value,
-    layout::{Spans, Stats, decode_value},
+    layout::{ChunkRef, Stats, decode_value},
 };
 
-use crate::{Snapshot, chunk::SharedColumn, locate::locate, located::Located, tree::Leaf};
+use crate::{Snapshot, locate::locate, located::Located, tree::Leaf};
 
 /// Consecutive rows of a snapshot. It may have millions, so [`slice`](Segment::slice) it into
 /// batches before reading.
@@ -69,16 +69,12 @@ impl Segment {
         }
     }
 
-    fn spans(&self, column: &str) -> Result<(SharedColumn, Spans)> {
-        let column = self.snapshot.shared_column(column)?;
-        let spans = self.leaf.fragment().column(column.id()).only(&self.ids);
-        Ok((column, spans))
-    }
-
     /// The bounds of a column, with no I/O.
     pub fn bounds(&self, column: &str) -> Result<Bounds> {
-        let (column, spans) = self.spans(column)?;
-        let all = || spans.as_slice().iter().map(|span| &span.chunk.stats);
+        let column = self.snapshot.shared_column(column)?;
+        let chunks = self.leaf.fragment().column(column.id()).counts_by_chunk(&self.ids);
+        let all = || chunks.iter().map(|(chunk, _)| &chunk.stats);
+        let written: u64 = chunks.iter().map(|(_, cells)| cells).sum();
         let form = Form::new(Codec::Raw, column.dtype().unwrap_or(DType::U8), []);
         let extreme = |pick: fn(&_) -> &Option<Bytes>, beats: fn(&Value, &Value) -> bool| {
             Stats::bounds_apply_to(&column).then_some(())?;
@@ -93,21 +89,18 @@ impl Segment {
         Ok(Bounds {
             min: extreme(|stats| &stats.min, Value::precedes),
             max: extreme(|stats| &stats.max, |a, b| b.precedes(a)),
-            may_be_null: spans.ids() != self.ids || all().any(|stats| stats.nulls > 0),
+            may_be_null: written < self.len() || all().any(|stats| stats.nulls > 0),
         })
     }
 
     /// About how many bytes reading a column gives, without decoding. It does no I/O.
     pub fn size(&self, column: &str) -> Result<u64> {
-        let (_, spans) = self.spans(column)?;
-        Ok(spans
-            .as_slice()
-            .iter()
-            .map(|span| {
-                span.share_of(span.chunk.stats.bytes.saturating_add(span.chunk.stats.outside))
-            })
-            .sum::<f64>()
-            .ceil() as u64)
+        let column = self.snapshot.shared_column(column)?;
+        let chunks = self.leaf.fragment().column(column.id()).counts_by_chunk(&self.ids);
+        let shares = chunks.into_iter().map(|(ChunkRef { stats, .. }, cells)| {
+            stats.bytes.saturating_add(stats.outside) as f64 * cells as f64 / f64::from(stats.rows)
+        });
+        Ok(shares.sum::<f64>().ceil() as u64)
     }
 
     /// A column's cells, with their forms and sizes and no payload read.

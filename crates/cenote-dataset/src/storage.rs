@@ -201,8 +201,10 @@ impl Storage {
     ) -> Result<T> {
         let checked = match home {
             Home::Object(index) => {
-                (self.store().get_immutable(&index.object.to_string(), ranges, check).await)
-                    .map_err(|error| self.read_failed(index.object, error))?
+                // Unboxed, its kilobytes would be copied with the future of every read from a cache.
+                let name = index.object.to_string();
+                let read = Box::pin(self.store().get_immutable(&name, ranges, check)).await;
+                read.map_err(|error| self.read_failed(index.object, error))?
             }
             Home::Inline { bytes, .. } => {
                 let clamp = |at: u64| bytes.len().min(at as usize);

@@ -4,7 +4,7 @@ use std::{ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use cenote_format::{
-    Codec, Content, Kind, Result,
+    Codec, Content, Form, Kind, Result,
     layout::{CellBuffer, RowTable},
 };
 
@@ -40,10 +40,11 @@ pub(crate) struct StoredCells {
     chunks: Arc<[Arc<Chunk>]>,
     runs: Vec<Run>,
     len: usize,
+    /// `false` if every run is in a chunk.
+    may_have_gaps: bool,
 }
 
 /// What a gather takes from one chunk.
-#[derive(Clone, Default)]
 struct Share {
     payloads: Vec<Range<u64>>,
     /// Where each goes in the result.
@@ -52,7 +53,9 @@ struct Share {
 
 impl StoredCells {
     pub(crate) fn new(chunks: impl Into<Arc<[Arc<Chunk>]>>, runs: Vec<Run>) -> Self {
-        Self { chunks: chunks.into(), len: runs.iter().map(|run| run.len as usize).sum(), runs }
+        let len = runs.iter().map(|run| run.len as usize).sum();
+        let may_have_gaps = runs.iter().any(|run| run.chunk == Run::nulls(0).chunk);
+        Self { chunks: chunks.into(), runs, len, may_have_gaps }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -66,6 +69,12 @@ impl StoredCells {
 
     /// The bytes that reading the first `count` cells gives.
     pub(crate) fn size_of_first(&self, mut count: usize) -> u64 {
+        if self.runs.len() > self.chunks.len()
+            && self.chunks.iter().all(|chunk| chunk.index.is_plain())
+            && let Some((_, size)) = self.uniform()
+        {
+            return size.saturating_mul(count as u64);
+        }
         let mut size = 0u64;
         for run in &self.runs {
             if count == 0 {
@@ -92,7 +101,7 @@ impl StoredCells {
             (cut.row, cut.len) = (cut.row + len, cut.len - len);
         }
         self.len -= count;
-        Self { chunks: self.chunks.clone(), runs, len: count }
+        Self { chunks: self.chunks.clone(), runs, len: count, may_have_gaps: self.may_have_gaps }
     }
 
     /// The same cells where `is_present` is true, with a null wherever it is false.
@@ -166,13 +175,32 @@ impl StoredCells {
         CellBuffer::new(column.kind().content(), table, data)
     }
 
-    fn table(&self) -> RowTable {
+    /// The one form and size of all its cells, if their chunks have no other.
+    fn uniform(&self) -> Option<(&Form, u64)> {
         let mut layouts = self.chunks.iter().map(|chunk| chunk.index.table().uniform());
-        if let Some(Some((form, size))) = layouts.next()
-            && layouts.all(|layout| layout == Some((form, size)))
-            && self.runs.iter().all(|run| self.chunk(run).is_some())
-        {
+        let first = layouts.next()?.filter(|_| !self.may_have_gaps)?;
+        layouts.all(|layout| layout == Some(first)).then_some(first)
+    }
+
+    fn table(&self) -> RowTable {
+        if let Some((form, size)) = self.uniform() {
             return RowTable::repeat(Some(form), size, self.len);
+        }
+        let tables: Vec<_> = self.chunks.iter().map(|chunk| chunk.index.table()).collect();
+        let mut forms = tables.iter().flat_map(|table| table.forms());
+        if self.runs.len() > self.len / 4
+            && let Some(form) = forms.next()
+            && forms.all(|other| other == form)
+        {
+            let mut sizes = Vec::with_capacity(self.len);
+            for run in &self.runs {
+                let table = tables.get(run.chunk as usize);
+                sizes.extend(run.rows().map(|row| {
+                    let table = table.filter(|table| !table.is_null(row as usize))?;
+                    Some(table.size_of(row as usize))
+                }));
+            }
+            return RowTable::of_one_form(form, sizes.into_iter());
         }
         let mut table = RowTable::default();
         for run in &self.runs {
@@ -187,7 +215,10 @@ impl StoredCells {
 
     /// Copies the payloads end to end into `out`, a chunk at a time, so each block is read once.
     async fn gather(&self, out: &mut [u8]) -> Result<()> {
-        let (mut shares, mut end) = (vec![Share::default(); self.chunks.len()], 0);
+        let each = self.runs.len() / self.chunks.len().max(1);
+        let share =
+            |_| Share { payloads: Vec::with_capacity(each), targets: Vec::with_capacity(each) };
+        let (mut shares, mut end): (Vec<_>, _) = (self.chunks.iter().map(share).collect(), 0);
         for run in &self.runs {
             let Some(chunk) = self.chunk(run) else { continue };
             let (share, payload) =
@@ -218,7 +249,12 @@ impl StoredCells {
                 for (payload, &target) in share.payloads.iter().zip(&share.targets) {
                     let payload = read.get(payload);
                     let target = &mut out[target..][..payload.len()];
-                    target.copy_from_slice(payload);
+                    // With its size known, a number is one move and not a call.
+                    match payload.len() {
+                        4 => target[..4].copy_from_slice(&payload[..4]),
+                        8 => target[..8].copy_from_slice(&payload[..8]),
+                        _ => target.copy_from_slice(payload),
+                    }
                     if let Some(classes) = &classes {
                         classes.apply(target).map_err(|error| chunk.blame(error))?;
                     }

@@ -29,6 +29,7 @@
 //! ```
 
 mod export;
+mod exporting;
 mod format;
 mod formats;
 mod import;
@@ -42,7 +43,8 @@ mod text;
 mod thread;
 mod warnings;
 
-pub use export::{ExportOptions, ExportReport, export};
+pub use export::{ExportOptions, ExportReport};
+pub use exporting::export;
 pub use format::Format;
 pub use formats::BatchSource;
 pub use import::{ImportOptions, ImportReport, OnError, Skipped, UrlReport};

@@ -69,7 +69,7 @@ impl Table<'_> {
     }
 }
 
-fn take_stream(capsule: &Bound<'_, PyCapsule>) -> Result<ArrowArrayStreamReader> {
+pub(crate) fn take_stream(capsule: &Bound<'_, PyCapsule>) -> Result<ArrowArrayStreamReader> {
     let pointer = capsule.pointer_checked(Some(CAPSULE))?.cast::<FFI_ArrowArrayStream>();
     #[allow(unsafe_code)]
     // SAFETY: A capsule of this name holds an ArrowArrayStream. `from_raw` moves it out and leaves

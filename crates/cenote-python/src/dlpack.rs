@@ -6,18 +6,22 @@
 #![allow(unsafe_code)]
 
 use std::{
-    ffi::{CStr, c_void},
+    ffi::{CStr, c_int, c_void},
     ptr::NonNull,
     sync::Arc,
 };
 
 use cenote::DType;
+use numpy::{
+    PY_ARRAY_API, PyArrayDescr, PyArrayDescrMethods,
+    npyffi::{NPY_ARRAY_WRITEABLE, NpyTypes, get_type_object, npy_intp},
+};
 use parking_lot::Mutex;
 use pyo3::{
     exceptions::PyBufferError,
     ffi,
     prelude::*,
-    types::{PyCapsule, PyDict, PyTuple},
+    types::{PyCapsule, PyList, PyTuple, PyType},
 };
 
 /// A consumer renames the capsule, and is then the one to call the deleter.
@@ -55,14 +59,14 @@ impl Buffer {
         Self { lender, ..self }
     }
 
-    /// DLPack's code for the kind of its elements, and NumPy's letter.
-    fn kind(&self) -> (u8, char) {
+    /// DLPack's code for the kind of its elements.
+    fn code(&self) -> u8 {
         match self.dtype {
-            DType::I8 | DType::I16 | DType::I32 | DType::I64 => (0, 'i'),
-            DType::U8 | DType::U16 | DType::U32 | DType::U64 => (1, 'u'),
-            DType::F16 | DType::F32 | DType::F64 => (2, 'f'),
-            DType::BF16 => (4, 'u'),
-            DType::Bool => (6, 'b'),
+            DType::I8 | DType::I16 | DType::I32 | DType::I64 => 0,
+            DType::U8 | DType::U16 | DType::U32 | DType::U64 => 1,
+            DType::F16 | DType::F32 | DType::F64 => 2,
+            DType::BF16 => 4,
+            DType::Bool => 6,
             other => unreachable!("{other} has no code in DLPack"),
         }
     }
@@ -77,7 +81,7 @@ impl Buffer {
             data: std::ptr::with_exposed_provenance_mut(self.address),
             device: [CPU.0, CPU.1],
             rank: shape.len() as i32,
-            code: self.kind().0,
+            code: self.code(),
             bits: 8 * self.dtype.size() as u8,
             lanes: 1,
             shape: shape.as_mut_ptr(),
@@ -88,6 +92,25 @@ impl Buffer {
         };
         Box::new(Exported { tensor, _axes: [shape, strides], _owner: Arc::clone(&self.owner) })
     }
+}
+
+/// Converts an array, or those in a list of any depth. An array is a `kind`, or else a `Buffer`.
+#[pyfunction]
+#[pyo3(signature = (convert, value, kind=None))]
+pub(crate) fn map_buffers<'py>(
+    convert: &Bound<'py, PyAny>,
+    value: Bound<'py, PyAny>,
+    kind: Option<&Bound<'py, PyType>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    if let Ok(list) = value.cast::<PyList>() {
+        let items = list.iter().map(|item| map_buffers(convert, item, kind));
+        return Ok(PyList::new(value.py(), items.collect::<PyResult<Vec<_>>>()?)?.into_any());
+    }
+    let is_array = match kind {
+        Some(kind) => value.get_type().is_subclass(kind)?,
+        None => value.is_instance_of::<Buffer>(),
+    };
+    if is_array { convert.call1((value,)) } else { Ok(value) }
 }
 
 #[pymethods]
@@ -102,15 +125,32 @@ impl Buffer {
         PyTuple::new(py, &self.shape)
     }
 
-    /// NumPy sees the bits of `bfloat16` as `uint16`.
-    #[getter(__array_interface__)]
-    fn array_interface<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let interface = PyDict::new(py);
-        interface.set_item("version", 3)?;
-        interface.set_item("shape", self.shape(py)?)?;
-        interface.set_item("typestr", format!("<{}{}", self.kind().1, self.dtype.size()))?;
-        interface.set_item("data", (self.address, false))?;
-        Ok(interface)
+    /// An array over the same memory. NumPy sees the bits of `bfloat16` as `uint16`.
+    fn numpy<'py>(this: Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, buffer) = (this.py(), this.get());
+        let dtype = if buffer.dtype == DType::BF16 { DType::U16 } else { buffer.dtype };
+        let descr = PyArrayDescr::new(py, dtype.name())?;
+        let mut shape: Vec<npy_intp> = buffer.shape.iter().map(|&axis| axis as npy_intp).collect();
+        // SAFETY: the address holds elements of this dtype and shape for as long as `this` lives,
+        // which becomes the array's base. NumPy takes over both references.
+        unsafe {
+            let array = PY_ARRAY_API.PyArray_NewFromDescr(
+                py,
+                get_type_object(py, NpyTypes::PyArray_Type),
+                descr.into_dtype_ptr(),
+                shape.len() as c_int,
+                shape.as_mut_ptr(),
+                std::ptr::null_mut(),
+                std::ptr::with_exposed_provenance_mut(buffer.address),
+                NPY_ARRAY_WRITEABLE,
+                std::ptr::null_mut(),
+            );
+            let array = Bound::from_owned_ptr_or_err(py, array)?;
+            match PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_ptr().cast(), this.into_ptr()) {
+                0 => Ok(array),
+                _ => Err(PyErr::fetch(py)),
+            }
+        }
     }
 
     fn __dlpack_device__(&self) -> (i32, i32) {

@@ -49,6 +49,7 @@ fn _cenote(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<transaction::Transaction>()?;
     module.add_class::<viewer::Viewer>()?;
     module.add_function(wrap_pyfunction!(command::main, module)?)?;
+    module.add_function(wrap_pyfunction!(dlpack::map_buffers, module)?)?;
     logging::start();
     callback::register(module)?;
     history::register(module)?;

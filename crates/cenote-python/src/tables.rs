@@ -18,23 +18,18 @@ use futures::TryStreamExt;
 use pyo3::{prelude::*, types::PyCapsule};
 
 use crate::{
-    arrow_stream::CAPSULE,
+    arrow_import::take_stream,
     error::{Result, guarded},
 };
 
 /// A copy of a table in Arrow's stream format, which pickles, and which no later edit changes.
 #[pyfunction]
 pub(crate) fn freeze_table(capsule: &Bound<'_, PyCapsule>) -> Result<Vec<u8>> {
-    let pointer = capsule.pointer_checked(Some(CAPSULE))?.cast::<FFI_ArrowArrayStream>();
-    #[allow(unsafe_code)]
-    // SAFETY: A capsule of this name holds an ArrowArrayStream. `from_raw` moves it out and leaves
-    // a released one, as the interface asks of a consumer.
-    let stream = unsafe { FFI_ArrowArrayStream::from_raw(pointer.as_ptr()) };
-    capsule.py().detach(|| guarded(|| Ok(serialized(stream).map_err(misfit)?)))
+    let reader = take_stream(capsule)?;
+    capsule.py().detach(|| guarded(|| Ok(serialized(reader).map_err(misfit)?)))
 }
 
-fn serialized(stream: FFI_ArrowArrayStream) -> Result<Vec<u8>, ArrowError> {
-    let reader = ArrowArrayStreamReader::try_new(stream)?;
+fn serialized(reader: ArrowArrayStreamReader) -> Result<Vec<u8>, ArrowError> {
     let mut writer = StreamWriter::try_new(Vec::new(), &reader.schema())?;
     for batch in reader {
         writer.write(&batch?)?;

@@ -84,5 +84,5 @@ def test_an_array_that_a_codec_refuses_is_a_fault_of_its_row(tmp_path, options):
     arrays.mkdir()
     np.save(arrays / "n.npy", np.arange(2))
     np.save(arrays / "image.npy", np.zeros((2, 4, 4, 2), np.uint8))
-    with pytest.raises(cenote.InvalidInputError, match="(?is)jpeg.*--on-error skip"):
+    with pytest.raises(cenote.InvalidInputError, match="(?is)jpeg.*on_error=.skip"):
         cenote.import_(arrays, ds, **options)

@@ -92,28 +92,46 @@ impl Spans {
         &rest[..rest.partition_point(|span| span.ids.start < range.end)]
     }
 
-    fn cut<'a, I: Iterator<Item = Range<u64>>>(
-        spans: &'a [Span],
-        parts: impl Fn(Range<u64>) -> I + 'a,
+    fn cut<I: Iterator<Item = Range<u64>>>(
+        spans: &[Span],
+        parts: impl Fn(Range<u64>) -> I,
     ) -> Self {
-        Self(
-            spans
-                .iter()
-                .flat_map(|span| parts(span.ids.clone()).map(|ids| span.part(ids)))
-                .collect(),
-        )
+        let mut cut = Vec::with_capacity(spans.len());
+        for span in spans {
+            cut.extend(parts(span.ids.clone()).map(|ids| span.part(ids)));
+        }
+        Self(cut)
     }
 
     /// The cells with these ids.
     #[must_use]
     pub fn only(&self, ids: &IdSet) -> Self {
-        Self::cut(self.touching(ids.hull()), |range| ids.clip(range))
+        let spans = self.touching(ids.hull());
+        let [run] = ids.runs() else { return Self::cut(spans, |range| ids.clip(range)) };
+        let clip =
+            |span: &Span| span.part(span.ids.start.max(run.start)..span.ids.end.min(run.end));
+        Self(spans.iter().map(clip).collect())
     }
 
     /// The cells with other ids.
     #[must_use]
     pub fn without(&self, ids: &IdSet) -> Self {
-        Self::cut(&self.0, |range| ids.gaps(range))
+        if ids.is_empty() { self.clone() } else { Self::cut(&self.0, |range| ids.gaps(range)) }
+    }
+
+    /// Each chunk that holds cells with these ids, and how many of them.
+    pub fn counts_by_chunk(&self, ids: &IdSet) -> Vec<(&ChunkRef, u64)> {
+        let mut counts: Vec<(&ChunkRef, u64)> = Vec::new();
+        for span in self.touching(ids.hull()) {
+            let count = ids.clip(span.ids.clone()).map(|ids| ids.end - ids.start).sum();
+            // A fragment has few chunks.
+            match counts.iter_mut().rfind(|(chunk, _)| std::ptr::eq(*chunk, &*span.chunk)) {
+                Some((_, total)) => *total += count,
+                None if count > 0 => counts.push((&span.chunk, count)),
+                None => {}
+            }
+        }
+        counts
     }
 
     /// Drops the spans that have none of `ids`, and cuts off what lies beyond its ends. The rest

@@ -30,50 +30,28 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use cenote_dataset::{IntoRowSource, RowSource, engine::Scan};
-use cenote_format::{
-    Cells, Column, Context, DType, Error, Form, Result, RowId, Schema, Setting, Value,
-};
-use cenote_store::{Store, block_on};
+use cenote_dataset::{RowSource, engine::Scan};
+use cenote_format::{Cells, Column, DType, Error, Form, Result, RowId, Schema, Value};
+use cenote_store::block_on;
 use futures::StreamExt;
 
 pub use options::{ExportOptions, ExportReport};
 pub(crate) use picks::{Pick, Picks, Record};
 pub(crate) use target::{FileWriter, Target};
 
-use crate::{Format, Progress, formats, thread, warnings::Warnings};
+use crate::{Format, Progress, warnings::Warnings};
 
-/// Writes a dataset, a snapshot or a query's result as files.
-///
-/// `target` is a folder or a file, on a disk or in a bucket. Media files keep their bytes. After an
-/// error, or if the future is dropped, a target that was unused is left so. On a disk, it first
-/// removes what an export that was killed has left there.
-pub async fn export(
-    rows: impl IntoRowSource,
-    target: &str,
-    options: ExportOptions,
-) -> Result<ExportReport> {
-    let (rows, target) = (rows.into_row_source(), target.to_owned());
-    let name = Store::open(&target)?.location().to_owned();
-    let interest = Arc::new(());
-    let caller = Arc::downgrade(&interest);
-    let exported = thread::run(move || run(rows, &target, options, caller)).await;
-    exported.within(|| format!("cannot export to {name}"))
-}
+/// Writes a format.
+pub(crate) type Exporter = fn(&Output) -> Result<()>;
 
-fn run(
+pub(crate) fn run(
+    exporter: Exporter,
     rows: Arc<dyn RowSource>,
     location: &str,
     options: ExportOptions,
     caller: Weak<()>,
 ) -> Result<ExportReport> {
     let format = options.format;
-    let exporter = formats::support(format)?.export.ok_or_else(|| {
-        let names = formats::exportable().collect::<Vec<_>>().join(", ");
-        Error::unsupported(format!("{format} can only be imported; "))
-            .and_setting(Setting::new("format"))
-            .and_text(format!(" takes {names}"))
-    })?;
     let target = Target::open(location, options.overwrite)?;
     let (warnings, left_out) = Default::default();
     let mut columns = rows.schema().columns().to_vec();

@@ -22,14 +22,12 @@ pub(crate) use detect::choose;
 
 use crate::{
     Format,
-    export::Output,
+    export::Exporter,
     import::{Input, Sink},
 };
 
 /// Reads a format; see [`crate::import`](mod@crate::import).
 pub(crate) type Importer = fn(&Input, &mut Sink) -> Result<()>;
-/// Writes a format; see [`crate::export`](mod@crate::export).
-pub(crate) type Exporter = fn(&Output) -> Result<()>;
 
 /// What can be done with one format.
 pub(crate) struct Support {

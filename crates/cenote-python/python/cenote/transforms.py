@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cenote._buffers import map_buffers, to_numpy
+from cenote._buffers import to_numpy
+from cenote._cenote import map_buffers
 from cenote._errors import InvalidInputError
 
 __all__ = [

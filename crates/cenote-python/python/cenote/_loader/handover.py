@@ -6,7 +6,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from cenote import _cenote
-from cenote._buffers import map_buffers, to_numpy
+from cenote._buffers import to_numpy
+from cenote._cenote import map_buffers
 
 Batch = dict[str, Any]
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cenote import _cenote
-from cenote._buffers import map_buffers
+from cenote._cenote import map_buffers
 from cenote._errors import InvalidInputError
 from cenote._loader.batches import Batches
 from cenote._loader.handover import Batch, Handover
@@ -35,7 +35,7 @@ class ToJax(Handover):
         self.sends_early = self._device != self._host
 
     def send(self, batch: Batch) -> Batch:
-        sent, ids = {}, np.asarray(batch["_id"])
+        sent, ids = {}, batch["_id"].numpy()
         for name, column in batch.items():
             if isinstance(column, list):
                 rows = zip(ids[:, None], column, strict=True)
@@ -45,7 +45,7 @@ class ToJax(Handover):
         return sent
 
     def _put(self, name: str, ids: NDArray[Any], buffer: _cenote.Buffer) -> Any:
-        array = np.asarray(buffer)
+        array = buffer.numpy()
         dtype = jax.dtypes.canonicalize_dtype(array.dtype)
         if dtype != array.dtype:
             return jax.device_put(_narrowed(name, ids, array, dtype), self._device)

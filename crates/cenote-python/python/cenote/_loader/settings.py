@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cenote._buffers import map_buffers, to_numpy
+from cenote._buffers import to_numpy
+from cenote._cenote import map_buffers
 from cenote._errors import InvalidInputError
 from cenote.transforms import Map, Transform
 

@@ -130,7 +130,7 @@ class ToTensorFlow(Handover):
         self._spec, self._as_json = spec, as_json
 
     def send(self, batch: Batch) -> Batch:
-        ids = np.asarray(batch["_id"])
+        ids = batch["_id"].numpy()
         with tf.device("/CPU:0"):
             return {name: self._tensor(name, ids, column) for name, column in batch.items()}
 
@@ -174,7 +174,7 @@ def _joined(samples: list[_cenote.Buffer], spec: Any) -> Any:
     depth, dtype = getattr(spec, "ragged_rank", 0), spec.dtype.as_numpy_dtype
     inner = samples[0].shape[depth:] if samples else [n or 0 for n in spec.shape[depth + 1 :]]
     parts = [
-        np.asarray(sample).view(dtype).reshape(math.prod(sample.shape[:depth]), *inner)
+        sample.numpy().view(dtype).reshape(math.prod(sample.shape[:depth]), *inner)
         for sample in samples
     ]
     values = np.concatenate(parts) if parts else np.zeros([0, *inner], dtype)

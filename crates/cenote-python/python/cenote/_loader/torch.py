@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from cenote import _cenote
-from cenote._buffers import map_buffers
+from cenote._cenote import map_buffers
 from cenote._errors import InvalidInputError, UnsupportedError, warn_all
 from cenote._loader.batches import Batches
 from cenote._loader.handover import Batch, Handover
