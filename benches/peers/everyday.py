@@ -3,7 +3,7 @@
 import argparse
 import itertools
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -142,28 +142,38 @@ def updates(table: pa.Table) -> Iterator[Job]:
     )
 
 
-def epochs(scale: float) -> Iterator[Job]:
+def epochs(name: str, array: np.ndarray[Any, Any], batch: int) -> Iterator[Job]:
+    rng, place = np.random.default_rng(SEED), scratch()
+    ours = cenote.create(place, {"x": cenote.Tensor(array.dtype.name, array.shape[1:])})
+    with ours.transaction("Fill") as tx:
+        tx.extend({"x": array})
+    np.save(file := scratch(".npy"), array)
+    lists = pa.FixedSizeListArray.from_arrays(array.ravel(), array[0].size)
+    loader, mapped = ours.loader(batch, shuffle=True), np.load(file, mmap_mode="r")
+    in_lance = lance.write_dataset(pa.table({"x": lists}), scratch())
+
+    def epoch(take: Callable[[Any], Sized]) -> float:
+        order = rng.permutation(len(array))
+        return sum(len(take(order[at : at + batch])) for at in range(0, len(order), batch))
+
+    def first_epoch() -> float:
+        return sum(len(rows["x"]) for rows in cenote.open(place).loader(batch, shuffle=True))
+
+    yield Job(f"First epoch: {name}", "Lance", first_epoch, lambda: epoch(in_lance.take))
+    yield Job(
+        f"Later epochs: {name}",
+        "NumPy memmap",
+        lambda: sum(len(rows["x"]) for rows in loader),
+        lambda: epoch(mapped.__getitem__),
+    )
+
+
+def arrays(scale: float) -> Iterator[Job]:
     rng = np.random.default_rng(SEED)
-
-    def job(name: str, array: np.ndarray[Any, Any], batch: int) -> Job:
-        ours = cenote.create(scratch(), {"x": cenote.Tensor(array.dtype.name, array.shape[1:])})
-        with ours.transaction("Fill") as tx:
-            tx.extend({"x": array})
-        np.save(file := scratch(".npy"), array)
-        loader, mapped = ours.loader(batch, shuffle=True), np.load(file, mmap_mode="r")
-
-        def memmap_epoch() -> float:
-            order = rng.permutation(len(mapped))
-            return sum(len(mapped[order[at : at + batch]]) for at in range(0, len(order), batch))
-
-        def our_epoch() -> float:
-            return sum(len(rows["x"]) for rows in loader)
-
-        return Job(f"Shuffled epoch: {name}", "NumPy memmap", our_epoch, memmap_epoch)
-
-    yield job("128 floats", rng.standard_normal((int(500_000 * scale), 128), np.float32), 1024)
-    yield job("32 × 32 × 3", rng.integers(0, 256, (int(100_000 * scale), 32, 32, 3), np.uint8), 256)
-    yield job("2,048 tokens", rng.integers(0, 50_000, (int(50_000 * scale), 2048), np.int32), 64)
+    floats, images, tokens = (int(rows * scale) for rows in (500_000, 100_000, 50_000))
+    yield from epochs("128 floats", rng.standard_normal((floats, 128), np.float32), 1024)
+    yield from epochs("32 × 32 × 3", rng.integers(0, 256, (images, 32, 32, 3), np.uint8), 256)
+    yield from epochs("2,048 tokens", rng.integers(0, 50_000, (tokens, 2048), np.int32), 64)
 
 
 def main() -> None:
@@ -178,7 +188,7 @@ def main() -> None:
 
     groups = [imports(table, csv, parquet), reads(table), queries(table, parquet), updates(table)]
     jobs = {}
-    for job in itertools.chain(*groups, epochs(args.rows / 1_000_000)):
+    for job in itertools.chain(*groups, arrays(args.rows / 1_000_000)):
         if args.only in job.name:
             runs = [(timed(job.ours), timed(job.theirs)) for _ in range(3)]
             assert all(ours[1] == theirs[1] for ours, theirs in runs), (job.name, runs)
