@@ -345,3 +345,22 @@ def test_small_rows_are_read_once_for_all_passes_and_match_numpy(tmp_path):
         assert requests[0] < 100
         assert requests[1] == 0
     assert len(list(pickle.loads(pickle.dumps(loader)))) == len(loader)
+
+
+def test_a_new_loader_starts_from_kept_rows_only_if_they_are_its_own(tmp_path):
+    x = np.random.default_rng(0).random((4000, 256), np.float32)
+    ds = cenote.create(tmp_path / "ds", {name: cenote.Tensor("float32", (256,)) for name in "xy"})
+    with ds.transaction("Fill") as tx:
+        tx.extend({"x": x, "y": -x})
+
+    def bytes_read(column, expected, seed=0):
+        loader = ds.loader(500, shuffle=True, seed=seed, columns=[column])
+        for batch in loader:
+            np.testing.assert_array_equal(batch[column], expected[batch["_id"]])
+        return loader.stats()["bytes_read"]
+
+    assert bytes_read("x", x) > x.nbytes / 2
+    assert bytes_read("x", x, seed=1) == 0
+    assert bytes_read("y", -x) > x.nbytes / 2
+    ds.execute("UPDATE dataset SET y = x")
+    assert bytes_read("y", x) > x.nbytes / 2

@@ -97,7 +97,7 @@ def addresses(monkeypatch):
 
         def spy(batch):
             stacked = {name: own for name, own in batch.items() if not isinstance(own, list)}
-            seen.append({name: np.asarray(own).ctypes.data for name, own in stacked.items()})
+            seen.append({name: own.numpy().ctypes.data for name, own in stacked.items()})
             return send(batch)
 
         handover.send = spy

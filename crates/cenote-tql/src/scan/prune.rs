@@ -1,6 +1,11 @@
 //! Drops the segments whose bounds rule out a filter.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    cell::RefCell,
+    collections::{HashMap, HashSet},
+    rc::Rc,
+    sync::Arc,
+};
 
 use arrow::{
     array::{ArrayRef, BooleanArray, UInt64Array},
@@ -36,7 +41,11 @@ pub(super) fn keep(
             builder.with_max_in_list_size(1000).build(filter).filter(|_| !segments.is_empty())
         {
             // A cast can fail on a bound, though an earlier filter keeps it from that row.
-            let may_match = pruning.prune(&Statistics { table, segments: &segments });
+            let may_match = pruning.prune(&Statistics {
+                table,
+                segments: &segments,
+                known: RefCell::default(),
+            });
             let mut may_match = may_match.unwrap_or_default().into_iter();
             segments.retain(|_| may_match.next().unwrap_or(true));
         }
@@ -56,24 +65,34 @@ fn escapes_bounds(expr: &Arc<dyn PhysicalExpr>) -> bool {
 struct Statistics<'a> {
     table: &'a Table,
     segments: &'a [Segment],
+    known: RefCell<HashMap<String, Rc<[Bounds]>>>,
 }
 
 impl Statistics<'_> {
+    /// A column's bounds in each segment. DataFusion asks for each of their parts in turn.
+    fn bounds(&self, name: &str) -> Option<Rc<[Bounds]>> {
+        let mut known = self.known.borrow_mut();
+        if !known.contains_key(name) {
+            let all = self.segments.iter().map(|segment| segment.bounds(name).ok());
+            known.insert(name.to_owned(), all.collect::<Option<_>>()?);
+        }
+        known.get(name).cloned()
+    }
+
     fn extremes(
         &self,
         name: &str,
         of_ids: fn(&Segment) -> u64,
-        pick: fn(Bounds) -> Option<Value>,
+        pick: fn(&Bounds) -> Option<Value>,
     ) -> Option<ArrayRef> {
-        let value = |segment: &Segment| match name {
-            ID => Value::from(of_ids(segment) as i64),
-            _ => segment.bounds(name).ok().and_then(pick).into(),
-        };
         let is_ordered = |column: &cenote_format::Column| {
             types::is_light(column) && column.kind().content() != Content::Bytes
         };
         self.table.snapshot.schema().get(name).is_none_or(is_ordered).then_some(())?;
-        let values: Vec<Value> = self.segments.iter().map(value).collect();
+        let values: Vec<Value> = match name {
+            ID => self.segments.iter().map(|segment| Value::from(of_ids(segment) as i64)).collect(),
+            _ => self.bounds(name)?.iter().map(|bounds| pick(bounds).into()).collect(),
+        };
         let data_type = self.table.schema.field_with_name(name).ok()?.data_type();
         functions::canonical_array(&types::to_array(&values, data_type).ok()?).ok()
     }
@@ -81,14 +100,18 @@ impl Statistics<'_> {
 
 impl PruningStatistics for Statistics<'_> {
     fn min_values(&self, column: &Column) -> Option<ArrayRef> {
-        self.extremes(&column.name, |segment| segment.ids().hull().start, |bounds| bounds.min)
+        self.extremes(
+            &column.name,
+            |segment| segment.ids().hull().start,
+            |bounds| bounds.min.clone(),
+        )
     }
 
     fn max_values(&self, column: &Column) -> Option<ArrayRef> {
         self.extremes(
             &column.name,
             |segment| segment.ids().hull().end.saturating_sub(1),
-            |bounds| bounds.max,
+            |bounds| bounds.max.clone(),
         )
     }
 
@@ -97,16 +120,13 @@ impl PruningStatistics for Statistics<'_> {
     }
 
     fn null_counts(&self, column: &Column) -> Option<ArrayRef> {
-        let has_none = |segment: &Segment| {
-            column.name == ID
-                || segment.bounds(&column.name).is_ok_and(|bounds| !bounds.may_be_null)
+        let counts: UInt64Array = match &column.name[..] {
+            ID => vec![0; self.segments.len()].into(),
+            name => {
+                self.bounds(name)?.iter().map(|bounds| (!bounds.may_be_null).then_some(0)).collect()
+            }
         };
-        Some(Arc::new(
-            self.segments
-                .iter()
-                .map(|segment| has_none(segment).then_some(0))
-                .collect::<UInt64Array>(),
-        ))
+        Some(Arc::new(counts))
     }
 
     fn row_counts(&self) -> Option<ArrayRef> {

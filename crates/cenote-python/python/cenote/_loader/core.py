@@ -16,6 +16,7 @@ from cenote._errors import InvalidInputError, UnsupportedError, warn_all
 from cenote._loader import sharing
 from cenote._loader.batches import Batches
 from cenote._loader.handover import Batch, Handover
+from cenote._loader.keeping import row_cache
 from cenote._loader.place import Place
 from cenote._loader.settings import Collate, Options, Step, by_column, count, steps_of
 
@@ -107,7 +108,12 @@ class Loader:
         self._skipped: list[tuple[int, str]] = []
         self._stats: dict[str, float] = {}
         self._forget_process()
-        self._options = replace(self._options, shuffle=self._build(self._options).shuffle)
+        native = self._build(self._options)
+        self._options = replace(self._options, shuffle=native.shuffle)
+        if native.shuffle != "none":
+            commit = self._source._rows().handle().commit()
+            contents = self._process, commit, *native.columns, native.shuffle, self._options.memory
+            self._cache = row_cache(source, contents)
         sharing.declare_iterable(Loader)
 
     def numpy(self) -> Batches:
@@ -229,7 +235,7 @@ class Loader:
     def __getstate__(self) -> dict[str, Any]:
         # A DataLoader's spawned worker has no process group of its own.
         rank = sharing.distributed() or self._inherited_rank
-        native = {"_heap": None, "_cache": None, "_orders": {}}
+        native: dict[str, Any] = {"_heap": None, "_cache": None, "_orders": {}}
         return vars(self) | native | {"_inherited_rank": rank}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
