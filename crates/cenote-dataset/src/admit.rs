@@ -66,6 +66,11 @@ impl Admitted {
     pub fn rows(&self) -> usize {
         self.rows
     }
+
+    /// How many columns it has cells of.
+    pub fn width(&self) -> usize {
+        self.columns.len()
+    }
 }
 
 fn given_twice(name: &str) -> Error {

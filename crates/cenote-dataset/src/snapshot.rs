@@ -1,16 +1,16 @@
 //! One version of a dataset.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, ops::Range, sync::Arc};
 
 use cenote_format::{
-    Codec, Column, DType, Error, IdSet, Result, RowId, Schema, Shape, Value,
-    layout::{Forms, Fragment, Patch, Tree},
+    Codec, Column, ColumnId, DType, Error, IdSet, Result, RowId, Schema, Shape, Value,
+    layout::{Forms, Fragment, ObjectName, ObjectType, Patch, Spans, Tree},
 };
 use cenote_store::Store;
 
 use crate::{
-    Cell, Segment, admit::Admitted, chunk::SharedColumn, fetch, locate::no_row, storage::Storage,
-    writer::Writer,
+    Cell, Segment, admit::Admitted, chunk::SharedColumn, fetch, locate::no_row, random::os_random,
+    storage::Storage, writer::Writer,
 };
 
 /// One version of a dataset. It never changes, and a clone is cheap.
@@ -213,6 +213,30 @@ impl Snapshot {
         Ok(Fragment::concat(
             leaves.iter().map(|leaf| leaf.fragment().only(&leaf.fragment().ids.intersection(ids))),
         ))
+    }
+
+    /// The same rows, with the new nodes of scattered changes in far less memory.
+    pub fn packed(&self) -> Result<Self> {
+        Ok(self.with_tree(self.tree.packed(ObjectName::new(
+            ObjectType::Manifest,
+            0,
+            os_random(),
+        ))?))
+    }
+
+    /// Ascending ranges that cover all ids. The [`fragment`](Self::fragment) of each is of a bounded size.
+    pub async fn windows(&self) -> Result<Vec<Range<u64>>> {
+        self.storage.windows(&self.tree).await
+    }
+
+    /// One column of the [`fragment`](Self::fragment) with these ids.
+    pub async fn spans(&self, column: ColumnId, ids: &IdSet) -> Result<Spans> {
+        let mut spans = Vec::new();
+        for leaf in self.storage.leaves_with(&self.tree, ids).await? {
+            let (live, all) = (&leaf.fragment().ids, leaf.fragment().column(column));
+            spans.extend_from_slice(all.only(&live.intersection(ids)).as_slice());
+        }
+        Ok(spans.into_iter().collect())
     }
 
     /// Refuses ids that no row has.

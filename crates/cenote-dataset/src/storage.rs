@@ -118,11 +118,17 @@ impl Storage {
 
     /// The node that a pointer leads to.
     pub async fn node(&self, child: &Child) -> Result<Arc<Node>> {
-        let extent = match &child.node {
+        let (extent, packed) = match &child.node {
             Link::Fresh(node) => return Ok(node.clone()),
-            Link::Stored(extent) => extent,
+            Link::Stored(extent) => (extent, None),
+            Link::Packed(extent, record) => (extent, Some(record)),
         };
-        let load = async { Ok(weighed(Arc::new(self.record(extent).await?))) };
+        let load = async {
+            Ok(weighed(Arc::new(match packed {
+                Some(record) => Node::from_record(record)?,
+                None => self.record(extent).await?,
+            })))
+        };
         let node = self.0.nodes.get_or_load(extent, load).await?;
         child.check(&node).map_err(|error| self.blame(extent.object, error))?;
         Ok(node)

@@ -1,6 +1,6 @@
 //! Searching, comparing and changing the tree of fragments.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, ops::Range, sync::Arc};
 
 use cenote_format::{
     IdSet, Result, RowId,
@@ -79,6 +79,23 @@ impl Storage {
             }
         }
         Ok(extents)
+    }
+
+    /// Ascending ranges that cover all ids, each with about [`FANOUT`] of a tree's fragments.
+    pub(crate) async fn windows(&self, tree: &Tree) -> Result<Vec<Range<u64>>> {
+        let mut level: Vec<Child> = tree.body.iter().cloned().collect();
+        while level.first().is_some_and(|child| child.height > 1) {
+            let parents = self.nodes(level.iter()).await?;
+            level.clear();
+            for parent in parents {
+                if let Node::Children(children) = &*parent {
+                    level.extend_from_slice(children);
+                }
+            }
+        }
+        let ends = level.iter().skip(1).map(|child| child.first).chain([RowId::END.0]);
+        let mut start = 0;
+        Ok(ends.map(|end| std::mem::replace(&mut start, end)..end).collect())
     }
 
     /// The fragments that may have one of these ids.

@@ -47,6 +47,7 @@ pub struct Writer {
     uploads: VecDeque<Upload>,
     new_rows: Vec<Range<u64>>,
     spans: BTreeMap<ColumnId, Vec<Span>>,
+    span_count: usize,
     /// Newer than anything else of their cells, and the last written last.
     pub(crate) drafts: VecDeque<Draft>,
     /// For each column, a range around the ids in its uploads and spans.
@@ -99,6 +100,7 @@ impl Writer {
             uploads: VecDeque::new(),
             new_rows: Vec::new(),
             spans: BTreeMap::new(),
+            span_count: 0,
             drafts: VecDeque::new(),
             closed: BTreeMap::new(),
             failure: None,
@@ -369,14 +371,21 @@ impl Writer {
         self.uploads.push_back(Upload { column, size, task });
     }
 
-    /// Waits for the oldest uploads until at most `room` bytes are left, or with `None` for all.
+    /// Takes the uploads that are done, and waits until at most `room` bytes are left, or for all.
     async fn settle(&mut self, room: Option<u64>) -> Result<()> {
-        while room
-            .is_none_or(|room| self.uploads.iter().map(|upload| upload.size).sum::<u64>() > room)
+        let is_over = |uploads: &VecDeque<Upload>| {
+            uploads.front().is_some_and(|upload| upload.task.is_finished())
+                || room
+                    .is_none_or(|room| uploads.iter().map(|upload| upload.size).sum::<u64>() > room)
+        };
+        while is_over(&self.uploads)
             && let Some(upload) = self.uploads.front_mut()
         {
             match outcome(&mut upload.task).await {
-                Ok(spans) => self.spans.entry(upload.column).or_default().extend(spans),
+                Ok(spans) => {
+                    self.span_count += spans.len();
+                    self.spans.entry(upload.column).or_default().extend(spans);
+                }
                 Err(error) => _ = self.failure.get_or_insert(error),
             }
             self.uploads.pop_front();
@@ -400,11 +409,21 @@ impl Writer {
         }
         self.settle(None).await?;
         self.closed.clear();
+        let ids = IdSet::from_runs(std::mem::take(&mut self.new_rows));
+        Ok(Fragment { ids, ..self.take_stored() })
+    }
+
+    /// How many spans the chunks have that are stored and not yet taken.
+    pub fn stored_spans(&self) -> usize {
+        self.span_count
+    }
+
+    /// Gives the cells of those chunks ahead of the flush, with no new rows.
+    pub fn take_stored(&mut self) -> Fragment {
+        self.span_count = 0;
         let cells = std::mem::take(&mut self.spans).into_iter();
-        Ok(Fragment {
-            ids: IdSet::from_runs(std::mem::take(&mut self.new_rows)),
-            cells: cells.map(|(column, spans)| (column, spans.into_iter().collect())).collect(),
-        })
+        let cells = cells.map(|(column, spans)| (column, spans.into_iter().collect())).collect();
+        Fragment { cells, ..Fragment::default() }
     }
 
     /// Deletes what it wrote, which no commit may have been tried with. What it fails to delete is

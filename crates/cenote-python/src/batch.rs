@@ -2,7 +2,10 @@
 
 use std::{collections::HashMap, ops::Range, panic::resume_unwind, thread};
 
-use cenote::{Cells, Column, Content, DType, Error, ErrorPlace, RowId, Schema, engine::Admitted};
+use cenote::{
+    Cells, Column, Content, DType, Error, ErrorPlace, RowId, Schema,
+    engine::{Admitted, Located, Runs, locate_column, read_columns},
+};
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::{
     intern,
@@ -15,12 +18,15 @@ use crate::{
     builder::Builder,
     error::{Failure, Result},
     reading::cores,
+    rows::Rows,
+    wait::wait,
 };
 
 /// Rows are converted with the GIL, and then written without it, this many or this large at a time.
 /// Where every column is an array, only the size counts.
 const BATCH_ROWS: usize = 4096;
 const BATCH_BYTES: usize = 32 << 20;
+const STORED_ROWS: usize = 1 << 16;
 /// Media of this many bytes are inspected or encoded on all cores.
 const PARALLEL_BYTES: u64 = 1 << 20;
 
@@ -146,12 +152,20 @@ impl RowColumns<'_> {
     }
 }
 
+/// A column of a dataset or a view, whose cells need no conversion.
+#[derive(FromPyObject)]
+struct Stored<'py> {
+    stored_in: Bound<'py, Rows>,
+    name: String,
+}
+
 /// A dict of columns, each with a value for every row.
 pub(crate) struct Columns<'py> {
     arrays: Vec<(String, Bound<'py, PyAny>)>,
     /// The bytes in one row of all the arrays.
     row_bytes: usize,
     iterators: Vec<(String, Bound<'py, PyIterator>)>,
+    stored: Vec<(String, Stored<'py>)>,
     left: Range<usize>,
 }
 
@@ -163,7 +177,12 @@ impl<'py> Columns<'py> {
     ) -> Result<Self> {
         let (mut arrays, mut iterators, mut row_bytes) =
             (Vec::new(), Vec::new(), size_of::<RowId>());
+        let mut stored = Vec::new();
         for (name, values) in given.into_iter().filter(|(name, _)| name != RowId::COLUMN) {
+            if values.hasattr(intern!(values.py(), "stored_in"))? {
+                stored.push((name, values.extract()?));
+                continue;
+            }
             match stacked_size(&values, schema.column(&name)?) {
                 Some(size) => {
                     row_bytes += size;
@@ -172,11 +191,13 @@ impl<'py> Columns<'py> {
                 None => iterators.push((name, values.try_iter()?)),
             }
         }
-        Ok(Self { arrays, row_bytes, iterators, left: 0..rows })
+        Ok(Self { arrays, row_bytes, iterators, stored, left: 0..rows })
     }
 
     pub(crate) fn next_batch(&mut self, py: Python<'py>, schema: &Schema) -> Result<Batch> {
         let most = self.left.len().min(BATCH_BYTES.div_ceil(self.row_bytes));
+        let mut located = self.locate_stored(py, most)?;
+        let most = most.min(Located::rows_within(&located, BATCH_BYTES as u64));
         let mut batch = if self.iterators.is_empty() {
             Batch::new(most, Vec::new(), None)?
         } else {
@@ -189,8 +210,25 @@ impl<'py> Columns<'py> {
                 .columns
                 .push((name.clone(), stacked(&array.get_item(&rows)?, schema.column(name)?)?));
         }
+        if batch.rows > 0 && !located.is_empty() {
+            let located = located.iter_mut().map(|cells| cells.split_to(batch.rows)).collect();
+            let read = wait(py, read_columns(located, |_, cells| Ok(cells)))?;
+            batch.columns.extend(self.stored.iter().map(|(name, _)| name.clone()).zip(read));
+        }
         self.left.start += batch.rows;
         Ok(batch)
+    }
+
+    /// The stored columns' cells in the next rows, which are at most so many.
+    fn locate_stored(&self, py: Python<'py>, most: usize) -> Result<Vec<Located>> {
+        let step = if self.iterators.is_empty() { STORED_ROWS } else { BATCH_ROWS };
+        let first = self.left.start as u64;
+        let positions = Runs::from(first..first + most.min(step) as u64);
+        let budget = (BATCH_BYTES / self.stored.len().max(1)) as u64;
+        let locate = |(_, Stored { stored_in, name }): &(String, Stored<'py>)| {
+            wait(py, locate_column(&*stored_in.get().source(), name, &positions, budget))
+        };
+        self.stored.iter().filter(|_| most > 0).map(locate).collect()
     }
 
     fn next_objects(&mut self, py: Python<'py>, schema: &Schema, most: usize) -> Result<Batch> {

@@ -147,3 +147,52 @@ def test_exports_are_read_by_others(table, frame, tmp_path):
     np.testing.assert_array_equal(arrays["score"], frame.score)
     np.testing.assert_array_equal(arrays["time"], frame.time.dt.tz_convert(None))
     assert arrays["text"].tolist() == frame.text.fillna("").tolist()
+
+
+def test_a_million_scattered_changes_and_their_compaction_match_numpy(tmp_path):
+    n = np.arange(1_200_000, dtype=np.int32)
+    ds = cenote.create(tmp_path / "ds", {name: cenote.Scalar("int32") for name in "nx"})
+    with ds.transaction("Fill") as tx:
+        tx.extend({"n": n, "x": n})
+    with ds.transaction("Scatter") as tx:
+        for part in np.split(n, 8):
+            tx.update(part[::2], {"x": -part[::2]})
+            tx.delete(part[::5])
+        # These rows are in fragments that have been packed.
+        tx.update([1, 2], {"x": 7})
+        with pytest.raises(cenote.NotFoundError):
+            tx.update([5], {"x": 7})
+    x, kept = np.where(n % 2, n, -n), n % 5 > 0
+    x[1:3] = 7
+    for cells in (2 * kept.sum(), 0):
+        np.testing.assert_array_equal(cenote.open(tmp_path / "ds")["x"][:], x[kept])
+        assert ds.compact().cells == cells
+    np.testing.assert_array_equal(ds["n"][:], n[kept])
+
+
+def test_a_view_extends_a_dataset_and_pandas_gaps_are_null(frame, tmp_path):
+    cenote.import_(frame, tmp_path / "ds")
+    ds = cenote.open(tmp_path / "ds")
+    view = ds.query("SELECT * WHERE score < 0.5 ORDER BY score")
+    with ds.transaction("Again") as tx:
+        tx.extend(view)
+        tx.extend({"text": view["text"], "score": [float(n) for n in range(len(view))]})
+    expected = frame[frame.score < 0.5].sort_values("score")
+    again, texts = np.split(np.arange(ROWS, len(ds)), 2)
+    found = ds.to_pandas()
+    for name in ("score", "text", "label"):
+        assert found[name].iloc[again].fillna(expected[name].dropna().iloc[0]).tolist() == (
+            expected[name].fillna(expected[name].dropna().iloc[0]).tolist()
+        )
+    assert found.text.iloc[texts].isna().tolist() == expected.text.isna().tolist()
+    assert found.score.iloc[texts].tolist() == list(range(len(view)))
+
+    ds.add_column("gaps", found.score.astype("float32").where(found.index % 2 == 0))
+    assert ds["gaps"].type == cenote.Scalar("float32")
+    assert len(ds.filter("gaps IS NULL")) == len(ds) // 2
+
+
+def test_a_frame_of_mixed_values_names_the_first_that_differs(tmp_path):
+    with pytest.raises(cenote.InvalidInputError, match="this str") as refusal:
+        cenote.import_(pd.DataFrame({"a": 1, "n": [1] * 7777 + ["x", 2]}), tmp_path / "ds")
+    assert (refusal.value.column, refusal.value.row) == ("n", 7777)

@@ -1,6 +1,6 @@
 //! Rewriting a branch so that its objects are of a good size, and hold nothing that it has lost.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use cenote_dataset::{
     Snapshot,
@@ -8,7 +8,7 @@ use cenote_dataset::{
 };
 use cenote_format::{
     Column, ColumnId, IdSet, Result, RowId, Schema,
-    layout::{CHUNK_ROWS, CHUNK_TARGET, Fragment, ObjectName, Span, Spans, Stamp, Tree},
+    layout::{Fragment, ObjectName, Span, Spans, Stamp, Tree},
 };
 
 use crate::{
@@ -16,11 +16,11 @@ use crate::{
     commit::Version,
     compare::ROWS_AT_ONCE,
     protocol::{Attempts, check_floor},
-    reconcile::everything,
+    untidy::Untidy,
 };
 
-/// A chunk below both of these is joined with its neighbours.
-const LOWER_BOUND: (u64, u32) = (CHUNK_TARGET / 4, CHUNK_ROWS / 4);
+/// Past so many runs of changed cells, a change is applied and packed before it goes on.
+pub(crate) const MOST_RUNS: usize = 1 << 19;
 /// How many bytes of cells are read at once.
 const BYTES_AT_ONCE: u64 = 32 << 20;
 
@@ -55,49 +55,18 @@ impl Dataset {
         let (branch, mut writer) = (self.writable()?, self.writer().await?);
         self.refresh().await?;
         let snapshot = self.snapshot();
-        let (all, snapshot) = (
-            snapshot.fragment(&everything()).await?,
-            snapshot.with_schema(by_keys(snapshot.schema())?),
-        );
-        let mut repacked = BTreeMap::new();
-        for column in snapshot.schema().columns() {
-            let spans = all.column(column.id());
-            for ids in untidy_runs(spans) {
-                rewrite(&snapshot, column, spans, &ids, &mut writer).await?;
-            }
-            repacked
-                .insert(column.id(), repack_tiles(&snapshot, column, spans, &mut writer).await?);
-        }
-        let rewritten = writer.flush().await?;
-        let cells = |fragment: &Fragment| {
-            fragment.cells.values().map(|spans| spans.ids().len()).sum::<u64>()
-        };
+        let rewritten =
+            Rewritten::of(&snapshot.with_schema(by_keys(snapshot.schema())?), &mut writer).await?;
 
         let mut attempts = Attempts::new(&self.log);
         loop {
             let draft = attempts.draft().await?;
             let head = self.log.head(&draft, branch).await?;
-            let before = head.snapshot.fragment(&everything()).await?;
-            let mut usable = rewritten.clone();
-            for (column, spans) in &mut usable.cells {
-                *spans = spans.without(&spans.differences(before.column(*column)));
-            }
-            let chunks_before = before.chunks().count() as u64;
-            let mut report = Compaction {
-                commit: None,
-                chunks_before,
-                chunks_after: chunks_before,
-                cells: cells(&usable),
-                cells_given_up: cells(&rewritten) - cells(&usable),
-            };
+            let (snapshot, report) = rewritten.onto(&head.snapshot, writer.stamp()).await?;
             if report.cells == 0 && !uses_stale_manifests(&head).await? {
                 return Ok(report);
             }
-            restamp(&mut usable, &repacked, writer.stamp());
             check_floor(&draft, writer.epoch_of_objects())?;
-            let after = before.patched(&usable.into());
-            report.chunks_after = after.chunks().count() as u64;
-            let snapshot = head.snapshot.with_tree(Tree::default()).patched(&after.into()).await?;
             let message = message.unwrap_or("Compact");
             // The schema is written again too, as its old manifest may hold deleted values.
             let parent = head.without_content();
@@ -107,6 +76,84 @@ impl Dataset {
                 return Ok(Compaction { commit: Some(self.landed(version)?), ..report });
             }
         }
+    }
+}
+
+/// A snapshot with its untidy cells in new chunks.
+struct Rewritten {
+    snapshot: Snapshot,
+    /// Ranges around those cells.
+    untidy: BTreeMap<ColumnId, IdSet>,
+    /// The tiled samples that were rewritten.
+    repacked: BTreeMap<ColumnId, IdSet>,
+}
+
+impl Rewritten {
+    async fn of(old: &Snapshot, writer: &mut Writer) -> Result<Self> {
+        let (windows, mut surveys) = (old.windows().await?, BTreeMap::<_, Untidy>::new());
+        for window in &windows {
+            for (column, spans) in old.fragment(&window.clone().into()).await?.cells {
+                let survey = surveys.entry(column).or_default();
+                spans.as_slice().iter().for_each(|span| survey.push(span));
+            }
+        }
+        let (mut snapshot, mut untidy, mut repacked) =
+            (old.clone(), BTreeMap::new(), BTreeMap::new());
+        for column in old.schema().columns() {
+            let Some(survey) = surveys.get_mut(&column.id()) else { continue };
+            let stretches = survey.finish();
+            for stretch in &stretches {
+                for window in
+                    &windows[windows.partition_point(|window| window.end <= stretch.start)..]
+                {
+                    let ids = window.start.max(stretch.start)..window.end.min(stretch.end);
+                    if ids.is_empty() {
+                        break;
+                    }
+                    rewrite(old, column, &old.spans(column.id(), &ids.into()).await?, writer)
+                        .await?;
+                    if writer.stored_spans() > MOST_RUNS {
+                        snapshot =
+                            snapshot.patched(&writer.take_stored().into()).await?.packed()?;
+                    }
+                }
+                writer.close(column.id());
+            }
+            untidy.insert(column.id(), IdSet::from_runs(stretches));
+            repacked.insert(column.id(), repack_tiles(old, column, &survey.tiled, writer).await?);
+        }
+        let snapshot = snapshot.patched(&writer.flush().await?.into()).await?;
+        Ok(Self { snapshot, untidy, repacked })
+    }
+
+    /// The head, in all new nodes, with each rewritten cell that it has not changed meanwhile.
+    async fn onto(&self, head: &Snapshot, stamp: Stamp) -> Result<(Snapshot, Compaction)> {
+        let (mut result, mut report) = (head.with_tree(Tree::default()), Compaction::default());
+        let (mut chunks_before, mut chunks_after) = (HashSet::new(), HashSet::new());
+        for window in head.windows().await? {
+            let window = window.into();
+            let (before, mut usable) = (head.fragment(&window).await?, Fragment::default());
+            for (column, spans) in self.snapshot.fragment(&window).await?.cells {
+                let lists = self.untidy.get(&column).zip(self.repacked.get(&column));
+                let Some((untidy, repacked)) = lists else { continue };
+                let spans = spans.only(&untidy.union(repacked));
+                let mut kept = spans.without(&spans.differences(before.column(column)));
+                let count = kept.ids().len();
+                report.cells += count;
+                report.cells_given_up += spans.ids().len() - count;
+                if !repacked.is_empty() {
+                    kept = restamped(&kept, repacked, stamp);
+                }
+                usable.cells.insert(column, kept);
+            }
+            let after = before.patched(&usable.into());
+            chunks_before.extend(before.chunks().map(|chunk| chunk.home.clone()));
+            chunks_after.extend(after.chunks().map(|chunk| chunk.home.clone()));
+            result = result.patched(&after.into()).await?.packed()?;
+        }
+        report.chunks_before = chunks_before.len() as u64;
+        report.chunks_after = chunks_after.len() as u64;
+        Ok((result, report))
     }
 }
 
@@ -128,13 +175,9 @@ async fn uses_stale_manifests(version: &Version) -> Result<bool> {
 
 /// Gives repacked samples a new stamp. A region write that began before must conflict, since it
 /// keeps the sample's old tiles for as long as the stamp is the one that it saw.
-fn restamp(cells: &mut Fragment, repacked: &BTreeMap<ColumnId, IdSet>, stamp: Stamp) {
-    let restamped = cells.restamped(stamp);
-    for (column, spans) in &mut cells.cells {
-        if let Some(ids) = repacked.get(column) {
-            *spans = spans.overlaid(&restamped.column(*column).only(ids));
-        }
-    }
+fn restamped(spans: &Spans, repacked: &IdSet, stamp: Stamp) -> Spans {
+    let restamp = |span: &Span| Span { stamp, ..span.clone() };
+    spans.overlaid(&spans.only(repacked).as_slice().iter().map(restamp).collect())
 }
 
 /// The schema with each class named by its key, so that a label is rewritten under the very key
@@ -146,31 +189,13 @@ fn by_keys(schema: &Schema) -> Result<Schema> {
     Schema::from_parts(schema.columns().iter().map(by_keys).collect(), Default::default())
 }
 
-/// The cells between chunks that are good as they are, where rewriting them would gain something.
-fn untidy_runs(spans: &Spans) -> Vec<IdSet> {
-    let whole = |uses: &[Span]| {
-        uses.iter().try_fold(0, |row, span| (span.row == row).then(|| span.rows().end))
-            == Some(uses[0].chunk.stats.rows)
-    };
-    let large = |span: &Span| {
-        let stats = &span.chunk.stats;
-        stats.bytes >= LOWER_BOUND.0 || stats.rows >= LOWER_BOUND.1 || span.chunk.is_tiled()
-    };
-    let chunks: Vec<&[Span]> =
-        spans.as_slice().chunk_by(|a, b| a.chunk.home == b.chunk.home).collect();
-    (chunks.split(|uses| whole(uses) && large(&uses[0])))
-        .filter(|run| run.len() > 1 || run.first().is_some_and(|uses| !whole(uses)))
-        .map(|run| IdSet::from_runs(run.iter().copied().flatten().map(|span| span.ids.clone())))
-        .collect()
-}
-
 async fn rewrite(
     snapshot: &Snapshot,
     column: &Column,
     spans: &Spans,
-    ids: &IdSet,
     writer: &mut Writer,
 ) -> Result<()> {
+    let ids = spans.ids();
     for start in (0..ids.len()).step_by(ROWS_AT_ONCE as usize) {
         let ids = ids.slice(start..start + ROWS_AT_ONCE);
         let mut located = [snapshot.locate_ids(column.name(), &(&ids).into()).await?];
@@ -186,7 +211,6 @@ async fn rewrite(
             done += count as u64;
         }
     }
-    writer.close(column.id());
     Ok(())
 }
 
@@ -194,11 +218,11 @@ async fn rewrite(
 async fn repack_tiles(
     snapshot: &Snapshot,
     column: &Column,
-    spans: &Spans,
+    tiled: &[Span],
     writer: &mut Writer,
 ) -> Result<IdSet> {
     let mut repacked = Vec::new();
-    for span in spans.as_slice().iter().filter(|span| span.chunk.is_tiled()) {
+    for span in tiled {
         for id in span.ids.clone().map(RowId) {
             let cell = snapshot.cells(column.name(), &[id]).await?.remove(0);
             if let Some(sample) = writer.repack_tiles(column, &cell).await? {

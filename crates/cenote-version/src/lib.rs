@@ -59,6 +59,7 @@ mod stage;
 mod sweep;
 mod targets;
 mod transaction;
+mod untidy;
 mod verify;
 mod views;
 

@@ -17,6 +17,7 @@ use cenote_format::{
 use crate::{
     Commit, Dataset, Staged,
     commit::Version,
+    compact::MOST_RUNS,
     parts::Parts,
     protocol::PROBE,
     rebase::{Change, Reads},
@@ -48,6 +49,8 @@ pub struct Transaction {
     /// Runs of ids, by their start, to delete once `writer` is flushed.
     doomed: BTreeMap<u64, u64>,
     deleted: u64,
+    /// How many runs of cells and of rows have been updated and deleted since `working` was packed.
+    runs: usize,
     staged_epoch: Option<u64>,
     parts: Parts,
     pub(crate) reads: Reads,
@@ -108,6 +111,7 @@ impl Transaction {
             unflushed: RowId::PROVISIONAL.0..RowId::PROVISIONAL.0,
             doomed: BTreeMap::new(),
             deleted: 0,
+            runs: 0,
             staged_epoch: None,
             parts: Parts::default(),
             reads: Reads::default(),
@@ -195,10 +199,7 @@ impl Transaction {
         id: RowId,
         row: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
     ) -> Result<()> {
-        self.require([id]).await?;
-        let row = Admitted::row(&self.schema, row)?;
-        self.writer.ready().await?;
-        self.writer.update(&self.schema, &(id.0..id.0 + 1).into(), row)
+        self.update_admitted(&[id], Admitted::row(&self.schema, row)?).await
     }
 
     /// Sets some columns of the rows with these ids, which may come in any order. Of two rows with
@@ -215,7 +216,8 @@ impl Transaction {
     /// Like [`update_columns`](Self::update_columns), for rows that its schema has admitted.
     #[doc(hidden)]
     pub async fn update_admitted(&mut self, ids: &[RowId], rows: Admitted) -> Result<()> {
-        self.require(ids.iter().copied()).await?;
+        let runs = self.require(ids.iter().copied()).await?.runs().len();
+        self.make_room(runs * rows.width()).await?;
         self.writer.ready().await?;
         self.writer.update(&self.schema, &ids.iter().map(|id| id.0).collect::<Runs>(), rows)
     }
@@ -243,6 +245,7 @@ impl Transaction {
     /// Deletes rows, which must all exist.
     pub async fn delete(&mut self, ids: impl IntoIterator<Item = RowId>) -> Result<()> {
         let ids = self.require(ids).await?;
+        self.make_room(ids.runs().len()).await?;
         self.doomed.extend(ids.runs().iter().map(|run| (run.start, run.end)));
         self.deleted += ids.len();
         Ok(())
@@ -370,6 +373,17 @@ impl Transaction {
         }
         let snapshot = self.working.with_schema(self.schema.clone());
         Ok(snapshot.cells(column.name(), &[id]).await?.pop().unwrap_or_default())
+    }
+
+    /// Counts runs that are about to change, once it has packed those so far if they are many.
+    async fn make_room(&mut self, runs: usize) -> Result<()> {
+        if self.runs > MOST_RUNS {
+            let written = self.writer.flush_all_but_drafts().await?;
+            self.apply(written).await?;
+            (self.working, self.runs) = (self.working.packed()?, 0);
+        }
+        self.runs += runs;
+        Ok(())
     }
 
     async fn flush(&mut self) -> Result<()> {

@@ -82,6 +82,12 @@ impl Fragment {
         })
     }
 
+    /// How many spans and runs of ids it has.
+    pub(super) fn pieces(&self) -> usize {
+        self.ids.runs().len()
+            + self.cells.values().map(|spans| spans.as_slice().len()).sum::<usize>()
+    }
+
     /// About how many bytes of memory it takes.
     pub(super) fn memory(&self) -> usize {
         let spans = self.cells.values().map(|spans| size_of_val(spans.as_slice()));

@@ -2,6 +2,7 @@
 
 use std::{ops::Range, sync::Arc};
 
+use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser::Error as _};
 
 use super::{Extent, Fragment, ObjectName, Record, record::malformed};
@@ -9,6 +10,8 @@ use crate::{Result, RowId};
 
 /// The most children of a node.
 pub const FANOUT: usize = 64;
+/// A fragment with fewer spans and runs of ids is not worth packing.
+const LEAST_PACKED: usize = 512;
 
 /// A node of the tree.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,6 +30,8 @@ pub enum Link {
     Stored(Extent),
     /// In memory only, until a commit stores it.
     Fresh(Arc<Node>),
+    /// Likewise, as its record, which takes far less memory. The extent only names it in a cache.
+    Packed(Extent, Bytes),
 }
 
 /// A pointer to a node, with enough to find a row by id or position without reading it.
@@ -65,6 +70,12 @@ impl Tree {
         self.roots().map(|root| root.rows).sum()
     }
 
+    /// The same tree with its large fresh fragments packed, under a name that no object has.
+    pub fn packed(&self, name: ObjectName) -> Result<Self> {
+        let pack = |root: &Option<Child>| root.as_ref().map(|root| root.packed(name)).transpose();
+        Ok(Self { body: pack(&self.body)?, tail: pack(&self.tail)? })
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         let tail_is_leaf = self.tail.as_ref().is_none_or(|tail| tail.height == 0);
         if tail_is_leaf {
@@ -86,6 +97,22 @@ impl Child {
     /// From its lowest id to just past its highest.
     pub fn ids(&self) -> Range<u64> {
         self.first..self.last + 1
+    }
+
+    fn packed(&self, name: ObjectName) -> Result<Self> {
+        let Link::Fresh(node) = &self.node else { return Ok(self.clone()) };
+        Ok(match &**node {
+            Node::Children(children) => {
+                let children = children.iter().map(|child| child.packed(name));
+                Self::fresh(Node::Children(children.collect::<Result<_>>()?))
+            }
+            Node::Fragment(fragment) if fragment.pieces() < LEAST_PACKED => self.clone(),
+            Node::Fragment(_) => {
+                let record = node.to_record()?;
+                let extent = Extent::of(&record, name, self.first);
+                Self { node: Link::Packed(extent, record.into_boxed_slice().into()), ..*self }
+            }
+        })
     }
 
     /// Refuses a node that is not what this pointer says.
@@ -162,7 +189,7 @@ impl Record for Node {
 impl PartialEq for Link {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Stored(a), Self::Stored(b)) => a == b,
+            (Self::Stored(a), Self::Stored(b)) | (Self::Packed(a, _), Self::Packed(b, _)) => a == b,
             (Self::Fresh(a), Self::Fresh(b)) => Arc::ptr_eq(a, b),
             _ => false,
         }
@@ -173,7 +200,7 @@ impl Serialize for Link {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
             Self::Stored(extent) => extent.serialize(serializer),
-            Self::Fresh(_) => Err(S::Error::custom("a node is not stored yet")),
+            Self::Fresh(_) | Self::Packed(..) => Err(S::Error::custom("a node is not stored yet")),
         }
     }
 }
@@ -191,7 +218,7 @@ pub struct ManifestBuilder {
     pub name: ObjectName,
     /// Its content so far.
     pub bytes: Vec<u8>,
-    /// The nodes in it.
+    /// The nodes in it, but for those that were packed.
     pub nodes: Vec<(Extent, Arc<Node>)>,
 }
 
@@ -203,10 +230,13 @@ impl ManifestBuilder {
 
     /// Adds one record.
     pub fn add(&mut self, record: &impl Record) -> Result<Extent> {
-        let record = record.to_record()?;
-        let extent = Extent::of(&record, self.name, self.bytes.len() as u64);
-        self.bytes.extend(record);
-        Ok(extent)
+        Ok(self.add_bytes(&record.to_record()?))
+    }
+
+    fn add_bytes(&mut self, record: &[u8]) -> Extent {
+        let extent = Extent::of(record, self.name, self.bytes.len() as u64);
+        self.bytes.extend_from_slice(record);
+        extent
     }
 
     /// Adds a tree's fresh nodes, and gives the tree as it is stored.
@@ -217,7 +247,13 @@ impl ManifestBuilder {
     }
 
     fn add_child(&mut self, child: &Child) -> Result<Child> {
-        let Link::Fresh(node) = &child.node else { return Ok(child.clone()) };
+        let node = match &child.node {
+            Link::Fresh(node) => node,
+            Link::Stored(_) => return Ok(child.clone()),
+            Link::Packed(_, record) => {
+                return Ok(Child { node: Link::Stored(self.add_bytes(record)), ..*child });
+            }
+        };
         let node = match &**node {
             Node::Fragment(_) => node.clone(),
             Node::Children(children) => {

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
@@ -218,6 +219,8 @@ def _streams(table: Any, make: MakeStream) -> Streams:
         if _is(table, "pyarrow", "Table") or _is(table, "polars", "DataFrame"):
             return Streams(name, stream, len(table), table.__arrow_c_stream__())
         return Streams(name, stream)
+    except InvalidInputError:
+        raise
     except (TypeError, ValueError) as error:
         raise InvalidInputError(
             f"the table has no form in Arrow: {error}; Transaction.extend takes any arrays"
@@ -230,7 +233,35 @@ def _from_pandas(frame: Any) -> object:
     # Arrow keeps an index of consecutive numbers only as metadata, even if it has a name.
     if _is(frame.index, "pandas", "RangeIndex") and frame.index.name is not None:
         frame = frame.reset_index(drop=frame.index.name in frame.columns)
-    return pyarrow.Table.from_pandas(frame)
+    try:
+        return pyarrow.Table.from_pandas(frame)
+    except (pyarrow.ArrowInvalid, pyarrow.ArrowTypeError):
+        for name, series in frame.items():
+            _check_series(str(name), series)
+        raise
+
+
+def _check_series(name: str, series: Any) -> None:
+    """Names the first row that Arrow cannot put in one array with those before it."""
+    import pyarrow
+
+    def fails(row: int) -> bool:
+        try:
+            pyarrow.array(series.iloc[: row + 1])
+        except (pyarrow.ArrowInvalid, pyarrow.ArrowTypeError):
+            return True
+        return False
+
+    if fails(len(series)):
+        row = bisect_left(range(len(series)), True, key=fails)
+        value = series.iloc[row]
+        hint = "; Transaction.extend takes any arrays" if getattr(value, "ndim", 0) > 1 else ""
+        error = InvalidInputError(
+            f'row {row}: column "{name}": Arrow has no type for this {type(value).__name__} '
+            f"and the values before it{hint}"
+        )
+        error.column, error.row = name, row
+        raise error from None
 
 
 def _without_nulls(frame: Any) -> object:

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sized
+from dataclasses import dataclass
 from itertools import repeat
+from math import isnan
 from typing import Any
 
 import numpy as np
 
+from cenote import _cenote
 from cenote._arrays import as_array, is_array
 from cenote._classes import carrier
 from cenote._columns import Column
@@ -15,6 +18,17 @@ from cenote._samples import Samples
 
 # The types of Arrow and Polars that NumPy has too.
 _NUMBER = re.compile(r"(u?int|float)(8|16|32|64)|float|double|bool(ean)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A column that the native module reads for itself."""
+
+    stored_in: _cenote.Rows
+    name: str
+
+    def __len__(self) -> int:
+        return len(self.stored_in)
 
 
 def by_column(
@@ -28,8 +42,8 @@ def by_column(
     for name, given in columns.items():
         if not isinstance(name, str):
             raise InvalidInputError(f"a column's name is a str, not {name!r}")
-        values = plain(name, given, type_of)
-        if is_one_value(values):
+        values = _stored(name, given, type_of) or plain(name, given, type_of)
+        if not isinstance(values, Stored) and is_one_value(values):
             if not may_repeat:
                 raise InvalidInputError(f"column {name!r} needs a list of values, one for each row")
             found.append((name, repeat(values)))
@@ -40,6 +54,15 @@ def by_column(
             raise InvalidInputError(f"column {name!r} has {len(values)} values for {length} rows")
         found.append((name, values))
     return found, length or 0
+
+
+def _stored(name: str, values: Any, type_of: Callable[[str], Column | None]) -> Stored | None:
+    """A dataset's or a view's column, if its cells mean the same in the target."""
+    if not isinstance(values, Samples) or str(values.type) != str(target := type_of(name)):
+        return None
+    if carrier(name, values.type, target):
+        return None
+    return Stored(values._table._rows(), values._name)
 
 
 def is_one_value(values: Any) -> bool:
@@ -77,6 +100,9 @@ def _of_series(series: Any) -> Any:
         is_plain = _NUMBER.fullmatch(str(series.dtype)) and not series.null_count()
         return series.to_numpy() if is_plain else series.to_list()
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biufM":
+        # NaN is how pandas spells a missing float.
+        if series.dtype.kind == "f" and series.hasnans:
+            return [None if isnan(number) else number for number in series.to_numpy()]
         return series.to_numpy()
     if hasattr(series.dtype, "tz"):
         return series.dt.tz_convert(None).to_numpy()
