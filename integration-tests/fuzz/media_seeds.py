@@ -8,11 +8,12 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import imagecodecs
 import nibabel
 import numpy as np
 import pydicom
 import tifffile
-from PIL import Image
+from PIL import Image, PngImagePlugin
 from pydicom import uid
 
 PIXELS = np.arange(6 * 9 * 3, dtype="u1").reshape(6, 9, 3)
@@ -34,10 +35,16 @@ def images() -> Iterator[bytes]:
         "WEBP": "RGB RGBA",
         "BMP": "1 P RGB RGBA",
         "GIF": "L P",
+        "PPM": "1 L RGB I;16",
         "TIFF": "1 P RGB CMYK F",
     }.items():
         yield from (image(mode, name) for mode in modes.split())
         yield image("RGB", name, exif=turned, progressive=True, lossless=True)
+    yield from (b"P1 2 1 01", b"P2 # a\n2 1 300 7 300", b"P3 1 1 9 1 2 3")
+    chunks = PngImagePlugin.PngInfo()
+    chunks.add_itxt("XML:com.adobe.xmp", 'tiff:Orientation="6"', zip=True)
+    chunks.add_text("Raw profile type exif", f"\nexif\n1\n{turned.tobytes().hex()}")
+    yield image("L", "PNG", pnginfo=chunks)
     for compression in ("tiff_lzw", "packbits", "jpeg"):
         yield image("RGB", "TIFF", compression=compression)
     for options in (
@@ -93,18 +100,20 @@ def sounds() -> Iterator[bytes]:
     )
 
 
-def dicom(pixels: np.ndarray, colours: str, syntax: uid.UID) -> bytes:
+def dicom(pixels: np.ndarray, colours: str, syntax: uid.UID, frame: bytes = b"") -> bytes:
     dataset = pydicom.Dataset()
     dataset.SOPClassUID, dataset.SOPInstanceUID = uid.SecondaryCaptureImageStorage, "1.2"
     dataset.ReferencedImageSequence = [pydicom.Dataset()]
     dataset.ReferencedImageSequence[0].ReferencedSOPInstanceUID = "1.3"
     dataset["ReferencedImageSequence"].is_undefined_length = colours == "RGB"
+    dataset.SeriesInstanceUID, dataset.SliceThickness, dataset.PixelSpacing = "1.4", 2, [1, 1]
+    dataset.ImagePositionPatient, dataset.ImageOrientationPatient = [0, 0, 0], [1, 0, 0, 0, 1, 0]
     bits = 12 if pixels.itemsize == 2 else 8
     dataset.set_pixel_data(pixels, colours, bits, generate_instance_uid=False)
     if syntax == uid.RLELossless:
         dataset.compress(syntax, generate_instance_uid=False)
-    if syntax == uid.JPEGBaseline8Bit:
-        dataset.PixelData = pydicom.encaps.encapsulate([image("L", "JPEG")])
+    if frame:
+        dataset.PixelData = pydicom.encaps.encapsulate([frame])
         dataset["PixelData"].is_undefined_length = True
     dataset.file_meta.TransferSyntaxUID = syntax
     file = io.BytesIO()
@@ -119,7 +128,11 @@ def volumes() -> Iterator[bytes]:
     yield dicom(small, "YBR_FULL", uid.DeflatedExplicitVRLittleEndian)
     yield dicom(small, "RGB", uid.RLELossless)
     yield dicom(small.astype("u2"), "MONOCHROME1", uid.RLELossless)
-    yield dicom(PIXELS[..., 0], "MONOCHROME2", uid.JPEGBaseline8Bit)
+    yield dicom(PIXELS[..., 0], "MONOCHROME2", uid.JPEGBaseline8Bit, image("L", "JPEG"))
+    yield dicom(PIXELS, "RGB", uid.JPEG2000, image("RGB", "JPEG2000", no_jp2=True))
+    deep = PIXELS[..., 0].astype("u2")
+    lossless = imagecodecs.jpeg8_encode(deep, lossless=True, bitspersample=12)
+    yield dicom(deep, "MONOCHROME2", uid.JPEGLossless, bytes(lossless))
     for kind, order in ((nibabel.Nifti1Image, "<"), (nibabel.Nifti2Image, ">")):
         volume = kind(
             small.astype("i2"), np.eye(4), kind.header_class(endianness=order), dtype="i2"

@@ -139,7 +139,7 @@ impl Column {
         } else if let Some(axes) = self.shape().filter(|axes| !fits(axes)) {
             let given: Vec<_> = form.shape.iter().copied().map(Some).collect();
             format!("the shape {}, not {}", Axes(axes), Axes(&given))
-        } else if let Some(codec) = self.codec().filter(|codec| *codec != form.codec) {
+        } else if let Some(codec) = self.codec().filter(|codec| !codec.takes(form.codec)) {
             format!("only {codec}, not {}", form.codec)
         } else if !self.kind().codecs().contains(&form.codec) {
             format!("{}, not a {} file", self.kind(), form.codec)

@@ -70,7 +70,30 @@ codecs! {
     NiftiGz "nifti_gz" "nii.gz",
     /// PLY.
     Ply "ply" "ply",
+    /// Netpbm's PBM, PGM or PPM.
+    Pnm "pnm" "pnm",
+    /// TIFF of 16 bits or extra bands, whose premultiplied colours are divided by their alpha.
+    TiffStraight "tiff_straight" "tif",
 }
+
+impl Codec {
+    /// The reader feature of a dataset that holds it, if format version 1 did not begin with it.
+    pub(crate) fn feature(self) -> Option<&'static str> {
+        match self {
+            Self::Pnm => Some(CODEC_PNM),
+            Self::TiffStraight => Some(CODEC_TIFF_STRAIGHT),
+            _ => None,
+        }
+    }
+
+    /// Whether a column with this codec takes a file with that one.
+    pub(crate) fn takes(self, file: Self) -> bool {
+        self == file || (self, file) == (Self::Tiff, Self::TiffStraight)
+    }
+}
+
+pub(crate) const CODEC_PNM: &str = "codec_pnm";
+pub(crate) const CODEC_TIFF_STRAIGHT: &str = "codec_tiff_straight";
 
 impl fmt::Display for Codec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -112,8 +112,8 @@ impl Kind {
     pub fn codecs(self) -> &'static [Codec] {
         use Codec::*;
         match self {
-            Self::Image => &[Raw, Jpeg, Png, Webp, Tiff, Bmp, Gif],
-            Self::Mask => &[Raw, Png, Tiff, Bmp, Gif],
+            Self::Image => &[Raw, Jpeg, Png, Webp, Tiff, TiffStraight, Bmp, Gif, Pnm],
+            Self::Mask => &[Raw, Png, Tiff, Bmp, Gif, Pnm],
             Self::Video => &[Raw, Mp4, Mov, Mkv, Webm],
             Self::Audio => &[Raw, Wav, Flac, Mp3, Ogg],
             Self::Volume => &[Raw, Dicom, Nifti, NiftiGz],

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use cenote_format::{Error, ErrorKind, Kind, Media, Result, Tensor, region_shape};
+use cenote_format::{Error, Kind, Media, Result, Tensor, region_shape};
 
 use crate::{
-    audio,
+    audio, guard,
     image::{self, Rect},
     ply,
     video::{self, VideoIndex},
@@ -37,8 +37,8 @@ pub fn kind_of_name(name: &str) -> Option<Kind> {
 /// Pairs a file with the form that its header gives. The codec comes from the bytes.
 ///
 /// It decodes no image and no video; `docs/kinds.md` says what it reads of each kind. An empty,
-/// foreign, truncated or oversized file is [`ErrorKind::InvalidInput`], and an encoding that this
-/// build cannot decode is [`ErrorKind::Unsupported`].
+/// foreign, truncated or oversized file is [`ErrorKind::InvalidInput`](cenote_format::ErrorKind::InvalidInput), and an encoding that this
+/// build cannot decode is [`ErrorKind::Unsupported`](cenote_format::ErrorKind::Unsupported).
 pub fn inspect(kind: Kind, bytes: Bytes) -> Result<Media> {
     let form = match kind {
         _ if bytes.is_empty() => Err(Error::invalid("the file is empty")),
@@ -49,14 +49,10 @@ pub fn inspect(kind: Kind, bytes: Bytes) -> Result<Media> {
         Kind::PointCloud => ply::inspect(&bytes),
         _ => Err(takes_no_files(kind)),
     };
-    // Nothing is stored yet, so damage is a fault of the input.
-    form.map(|form| Media::new(form, bytes)).map_err(|error| match error.kind() {
-        ErrorKind::Corrupt => Error::invalid(error.to_string()),
-        _ => error,
-    })
+    form.map(|form| Media::new(form, bytes)).map_err(guard::as_input)
 }
 
-/// Decodes a file to exactly the dtype and shape of its form. Damage is [`ErrorKind::Corrupt`].
+/// Decodes a file to exactly the dtype and shape of its form. Damage is [`ErrorKind::Corrupt`](cenote_format::ErrorKind::Corrupt).
 ///
 /// An image is height × width × channels with the form's orientation applied. It keeps its
 /// channels and depth, except that palettes and CMYK become RGB, and grey of under 8 bits is scaled

@@ -7,7 +7,7 @@ use std::{
 };
 
 use bytesize::ByteSize;
-use cenote_format::{Codec, Error, Form, Result};
+use cenote_format::{Codec, Error, ErrorKind, Form, Result};
 
 const LIMIT_SETTING: &str = "CENOTE_MAX_DECODED_BYTES";
 const DEFAULT_LIMIT: u64 = 1 << 30;
@@ -46,6 +46,14 @@ pub(crate) fn check_bytes(size: usize, what: impl Display) -> Result<()> {
 pub(crate) fn contain<T>(codec: Codec, decoder: impl FnOnce() -> Result<T>) -> Result<T> {
     panic::catch_unwind(AssertUnwindSafe(decoder))
         .unwrap_or_else(|_| Err(damaged(codec, "its decoder gave up")))
+}
+
+/// For a file that is not stored yet, whose damage is a fault of the input.
+pub(crate) fn as_input(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::Corrupt => Error::invalid(error.to_string()),
+        _ => error,
+    }
 }
 
 pub(crate) fn damaged(codec: Codec, cause: impl Display) -> Error {

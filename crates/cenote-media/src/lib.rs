@@ -48,4 +48,5 @@ pub use {
     dispatch::{decode_region, kind_of_name},
     image::{Filter, Recipe, Rect, Renderer, is_image_name},
     video::{VideoIndex, decode_frames},
+    volume::{Slice, Stack, is_dicom, series_of},
 };

@@ -107,6 +107,7 @@ impl<'a> Attempts<'a> {
             _ => snapshot.schema().check().and_then(|()| manifest.add(snapshot.schema()))?,
         };
         let tree = manifest.add_tree(snapshot.tree())?;
+        draft.require_codecs(snapshot.schema(), &manifest);
         self.log.storage.put_manifest(manifest).await?;
 
         let id = CommitId::new(draft.slot as u32, head.id(), os_random());

@@ -5,13 +5,16 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BRANCH_TABLE, BranchNode, Extent, Provenance, Record, Tree, Views,
+    BRANCH_TABLE, BranchNode, Extent, ManifestBuilder, Node, Provenance, Record, Tree, Views,
     record::{self, malformed},
 };
-use crate::{Error, Result, RowId, form::is_default};
+use crate::{
+    Codec, Column, Error, Result, RowId, Schema,
+    form::{CODEC_PNM, CODEC_TIFF_STRAIGHT, is_default},
+};
 
 /// The features that this build has, beyond format version 1.
-const FEATURES: &[&str] = &[BRANCH_TABLE];
+const FEATURES: &[&str] = &[BRANCH_TABLE, CODEC_PNM, CODEC_TIFF_STRAIGHT];
 
 /// Multiplying by an odd number scrambles slots reversibly.
 const SCRAMBLE: (u32, u32) = (0x9e37_79b1, 0x0e8b_2f51);
@@ -182,6 +185,25 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// Adds the reader features of the codecs in a commit's schema and new nodes, so that a build
+    /// without one asks to be upgraded, and does not take the dataset for damaged.
+    pub fn require_codecs(&mut self, schema: &Schema, manifest: &ManifestBuilder) {
+        let mut require = |codec: Codec| {
+            if let Some(feature) = codec.feature()
+                && !self.reader_features.iter().any(|listed| listed == feature)
+            {
+                self.reader_features.push(feature.to_owned());
+            }
+        };
+        schema.columns().iter().filter_map(Column::codec).for_each(&mut require);
+        for (_, node) in &manifest.nodes {
+            let Node::Fragment(fragment) = &**node else { continue };
+            for forms in fragment.chunks().filter_map(|chunk| chunk.stats.forms.as_ref()) {
+                forms.codecs.iter().copied().for_each(&mut require);
+            }
+        }
+    }
+
     /// The folder of all entries.
     pub const FOLDER: &str = "log";
 

@@ -1,4 +1,4 @@
-//! FLAC, MP3, Ogg and compressed WAV, through Symphonia.
+//! FLAC, MP3, Ogg and WAV with ADPCM, through Symphonia.
 //!
 //! A sample's number is the count of samples in the packets before it, less the encoder's delay.
 //! Timestamps are not used for that, except FLAC's, which `measure` has checked against the count.
@@ -62,7 +62,10 @@ impl<'a> Stream<'a> {
             Codec::Flac => Box::new(FlacReader::try_new(source, options).map_err(fail)?),
             Codec::Mp3 => Box::new(MpaReader::try_new(source, options).map_err(fail)?),
             Codec::Ogg => Box::new(OggReader::try_new(source, options).map_err(fail)?),
-            _ => Box::new(WavReader::try_new(source, options).map_err(fail)?),
+            // Its chunks are known to be whole, so a refusal means a layout that Symphonia lacks.
+            _ => Box::new(WavReader::try_new(source, options).map_err(|fault| {
+                undecodable(codec, format_args!("ADPCM in this layout ({fault})"))
+            })?),
         };
 
         let silent = || undecodable(codec, "no audio track of a known codec");

@@ -23,7 +23,7 @@ fn identify(file: &[u8]) -> Result<(Codec, &[u8])> {
              `ffmpeg -i FILE OUT.flac`"
         )))
     };
-    if let [b'R', b'I', b'F', b'F', ..] | [b'R', b'F', b'6', b'4', ..] = file
+    if let Some(b"RIFF" | b"RIFX" | b"RF64" | b"BW64") = file.first_chunk()
         && file.get(8..12) == Some(b"WAVE")
     {
         return Ok((Codec::Wav, file));
@@ -38,6 +38,10 @@ fn identify(file: &[u8]) -> Result<(Codec, &[u8])> {
         [0xff, second, ..] if second & 0xe6 == 0xe4 => refuse("MP2"),
         [_, _, _, _, b'f', b't', b'y', b'p', ..] => refuse("an MP4 or M4A file"),
         [b'F', b'O', b'R', b'M', _, _, _, _, b'A', b'I', b'F', ..] => refuse("AIFF"),
+        _ if file.starts_with(b"riff") => refuse("Wave64"),
+        _ if file.starts_with(b"NIST_1A") => refuse("NIST SPHERE"),
+        _ if file.starts_with(b".snd") => refuse("Sun AU"),
+        _ if file.starts_with(b"caff") => refuse("CAF"),
         _ if file.starts_with(b"ID3") => Ok((Codec::Mp3, sound)),
         _ => Err(Error::invalid("it is not a WAV, FLAC, MP3 or Ogg file")),
     }

@@ -56,14 +56,14 @@ impl Header {
 pub(super) enum Palette {
     /// RGB. An index past the end is black.
     Colours(Vec<[u8; 3]>),
-    /// Grey of 1, 2 or 4 bits, where this value is white.
-    Grey { white: u8 },
+    /// Levels that do not fill their dtype, of which this one is white. Over 255 they are `uint16`.
+    Levels { white: u16 },
 }
 
 impl Palette {
     /// For grey samples of this many bits.
     pub(super) fn of_depth(bits: usize) -> Option<Self> {
-        (bits < 8).then(|| Self::Grey { white: (1 << bits) - 1 })
+        (bits < 8).then(|| Self::Levels { white: (1 << bits) - 1 })
     }
 
     /// BMP and GIF have no grey type: they store grey as a palette that changes nothing.
@@ -78,12 +78,21 @@ impl Palette {
                 let colour = |&index: &u8| *colours.get(usize::from(index)).unwrap_or(&[0; 3]);
                 values.iter().map(colour).collect::<Vec<_>>().into_flattened()
             }
-            Self::Grey { white } => {
-                let step = 255 / white;
-                values.iter().map(|value| value.saturating_mul(step)).collect()
+            &Self::Levels { white: white @ ..256 } => {
+                let table: [u8; 256] = std::array::from_fn(|at| scale(at as u16, white, 255) as u8);
+                values.iter().map(|&value| table[usize::from(value)]).collect()
+            }
+            &Self::Levels { white } => {
+                let values = values.as_chunks().0.iter().map(|&bytes| u16::from_le_bytes(bytes));
+                values.flat_map(|value| scale(value, white, u16::MAX).to_le_bytes()).collect()
             }
         }
     }
+}
+
+/// A level between 0 and `white`, as one between 0 and `full`, rounded as Pillow does.
+fn scale(level: u16, white: u16, full: u16) -> u16 {
+    (f64::from(level.min(white)) / f64::from(white) * f64::from(full)).round_ties_even() as u16
 }
 
 /// The bytes of a fixed-size field, if the file has them.

@@ -4,14 +4,6 @@
 
 use std::ops::Range;
 
-const ORIENTATION: u16 = 274;
-
-/// The orientation in an EXIF block, from 2 to 8, or 0. A damaged block has none, as in viewers.
-pub(super) fn exif_orientation(block: &[u8]) -> u8 {
-    let block = block.strip_prefix(b"Exif\0\0").unwrap_or(block);
-    Directory::first(block).map_or(0, Directory::orientation)
-}
-
 #[derive(Clone, Copy)]
 pub(super) struct Directory<'a> {
     bytes: &'a [u8],
@@ -84,11 +76,6 @@ impl<'a> Directory<'a> {
         self.entry(tag).into_iter().flat_map(move |Entry { size, place, .. }| {
             place.step_by(size).map_while(move |at| self.number(at, size))
         })
-    }
-
-    pub(super) fn orientation(self) -> u8 {
-        let value = self.values(ORIENTATION).next();
-        value.filter(|value| (2..=8).contains(value)).unwrap_or(0) as u8
     }
 
     fn entry_offset(self, index: usize) -> usize {

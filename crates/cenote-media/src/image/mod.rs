@@ -1,4 +1,4 @@
-//! Still images: JPEG, PNG, WebP, TIFF, BMP and GIF.
+//! Still images: JPEG, PNG, WebP, TIFF, BMP, GIF and PNM.
 //!
 //! Each codec's module has `header`, which also proves that the file is whole, and `samples`, which
 //! gives the stored values in stored order. Palettes and orientation are applied here, once.
@@ -9,9 +9,11 @@ mod geometry;
 mod gif;
 mod header;
 mod ifd;
-mod jpeg;
+pub(crate) mod jpeg;
 mod native;
+mod orientation;
 mod png;
+mod pnm;
 mod render;
 mod resize;
 mod samples;
@@ -37,8 +39,10 @@ use crate::guard;
 
 /// Whether a file's name has an image's extension, in any case.
 pub fn is_image_name(name: &str) -> bool {
-    const EXTENSIONS: [&str; 10] =
-        ["jpg", "jpeg", "jpe", "jfif", "png", "webp", "tif", "tiff", "bmp", "gif"];
+    const EXTENSIONS: [&str; 15] = [
+        "jpg", "jpeg", "jpe", "jfif", "png", "webp", "tif", "tiff", "bmp", "gif", "mpo", "pbm",
+        "pgm", "ppm", "pnm",
+    ];
     let extension = Path::new(name).extension();
     extension.is_some_and(|given| EXTENSIONS.iter().any(|known| given.eq_ignore_ascii_case(known)))
 }
@@ -89,7 +93,10 @@ pub(crate) fn decode(media: &Media, region: Option<Rect>) -> Result<Tensor> {
 
 /// The header of a file that is about to be decoded, once it is known to agree with its form.
 fn open(media: &Media) -> Result<Header> {
-    let (header, form) = (read_header(media.bytes())?, media.form());
+    let (mut header, form) = (read_header(media.bytes())?, media.form());
+    if (header.codec, form.codec) == (Codec::TiffStraight, Codec::Tiff) {
+        header.codec = Codec::Tiff;
+    }
     let actual = header.form(form.shape.len() == 2, form.orientation)?;
     if (actual.codec, actual.dtype, &actual.shape) != (form.codec, form.dtype, &form.shape) {
         let (found, recorded) = (actual.dtype, form.dtype);
@@ -112,6 +119,7 @@ fn read_header(file: &[u8]) -> Result<Header> {
             guard::contain(Codec::Tiff, || tiff::header(file))
         }
         [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => gif::header(file),
+        _ if pnm::is_pnm(file) => pnm::header(file),
         _ if bmp::is_bmp(file) => guard::contain(Codec::Bmp, || bmp::header(file)),
         _ => Err(foreign(file)),
     }?;
@@ -125,7 +133,8 @@ fn read_samples(file: &[u8], header: &Header) -> Result<Vec<u8>> {
     let samples = guard::contain(header.codec, || match header.codec {
         Codec::Png => png::samples(file, header),
         Codec::Webp => webp::samples(file, header),
-        Codec::Tiff => tiff::samples(file, header),
+        Codec::Tiff | Codec::TiffStraight => tiff::samples(file, header),
+        Codec::Pnm => pnm::samples(file),
         Codec::Bmp => bmp::samples(file, header),
         _ => gif::samples(file, header),
     })?;
@@ -142,6 +151,8 @@ fn foreign(file: &[u8]) -> Error {
         (_, Some(b"ftypheic" | b"ftypheix" | b"ftypmif1")) => Some("HEIF"),
         (_, Some(b"jP  \r\n\x87\n")) | ([0xFF, 0x4F, 0xFF, 0x51, ..], _) => Some("JPEG 2000"),
         (_, Some(b"JXL \r\n\x87\n")) | ([0xFF, 0x0A, ..], _) => Some("JPEG XL"),
+        ([b'P', b'7', b'\n', ..], _) => Some("PAM"),
+        ([b'P', b'f' | b'F', b'\n', ..], _) => Some("PFM"),
         _ => None,
     };
     if let Some(name) = other_image {
@@ -150,7 +161,8 @@ fn foreign(file: &[u8]) -> Error {
     let hint = match file.trim_ascii_start() {
         [b'<', ..] => " (it looks like HTML or XML)",
         text if text.starts_with(b"version https://git-lfs") => " (it is a Git LFS pointer)",
+        _ if file.get(128..132) == Some(b"DICM") => " (it is DICOM, which is a volume)",
         _ => "",
     };
-    Error::corrupt(format!("the file is not a JPEG, PNG, WebP, TIFF, BMP or GIF image{hint}"))
+    Error::corrupt(format!("the file is not a JPEG, PNG, WebP, TIFF, BMP, GIF or PNM image{hint}"))
 }

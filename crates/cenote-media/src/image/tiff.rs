@@ -18,7 +18,7 @@ use zune_jpeg::{JpegDecoder, zune_core::bytestream::ZCursor};
 use super::{
     header::{Header, Palette},
     ifd::Directory,
-    samples,
+    orientation, samples,
 };
 use crate::guard;
 
@@ -29,6 +29,8 @@ const RGB: usize = 2;
 const PALETTE: usize = 3;
 const CMYK: usize = 5;
 const YCBCR: usize = 6;
+
+const XMP: u16 = 700;
 
 const JPEG_COMPRESSION: usize = 7;
 /// None, CCITT group 4, LZW, JPEG, Deflate under its two numbers, and PackBits.
@@ -70,6 +72,10 @@ impl<'a> Page<'a> {
 
     fn bits(&self) -> usize {
         self.value(Tag::BitsPerSample, 1)
+    }
+
+    fn is_premultiplied(&self) -> bool {
+        self.colours() == RGB && self.value(Tag::ExtraSamples, 0) == 1
     }
 
     fn decoder(&self) -> Result<Decoder<AsGrey<'a>>> {
@@ -165,7 +171,15 @@ pub(super) fn header(file: &[u8]) -> Result<Header> {
     let (width, height) = page.decoder()?.dimensions().map_err(refuse)?;
     let mut header = Header::new(Codec::Tiff, height as usize, width as usize, page.bands());
     header.dtype = page.dtype()?;
-    header.orientation = page.directory.orientation();
+    let xmp = page.directory.entry(XMP).and_then(|entry| file.get(entry.place));
+    header.orientation = orientation::choose(Some(page.directory), xmp);
+    // `Codec::Tiff` divides only 8-bit RGBA, and cells that were stored with it keep their values.
+    match (header.dtype, page.bands()) {
+        (DType::U8, 5..) | (DType::U16, 4..) if page.is_premultiplied() => {
+            header.codec = Codec::TiffStraight;
+        }
+        _ => {}
+    }
 
     let compression = page.value(Tag::Compression, 1);
     if !COMPRESSIONS.contains(&compression) {
@@ -206,15 +220,19 @@ pub(super) fn samples(file: &[u8], header: &Header) -> Result<Vec<u8>> {
     if bits < 8 {
         return Ok(samples::unpack(&data, header.width, bits));
     }
-    let premultiplied = page.value(Tag::ExtraSamples, 0) == 1;
     match page.colours() {
         CMYK => {
             let to_rgb = |ink: &[u8; 4]| samples::inverted_cmyk_to_rgb(ink.map(|x| !x));
             data = data.as_chunks().0.iter().flat_map(to_rgb).collect();
         }
         YCBCR => data.as_chunks_mut().0.iter_mut().for_each(ycbcr_to_rgb),
-        RGB if premultiplied && (bands, bits) == (4, 8) => {
-            data.as_chunks_mut().0.iter_mut().for_each(divide_by_alpha);
+        RGB if header.codec == Codec::TiffStraight && bits == 16 => {
+            data.chunks_exact_mut(2 * bands).for_each(divide_by_alpha::<2>);
+        }
+        RGB if header.codec == Codec::TiffStraight
+            || (page.is_premultiplied() && (bands, bits) == (4, 8)) =>
+        {
+            data.chunks_exact_mut(bands).for_each(divide_by_alpha::<1>);
         }
         _ => {}
     }
@@ -255,9 +273,15 @@ fn ycbcr_to_rgb(pixel: &mut [u8; 3]) {
     *pixel = rgb.map(|value| (value + 0.5) as u8);
 }
 
-fn divide_by_alpha([colour @ .., alpha]: &mut [u8; 4]) {
-    let divide = |value: u8| (u32::from(value) * 255).checked_div(u32::from(*alpha));
-    *colour = colour.map(|value| divide(value).unwrap_or(0).min(255) as u8);
+/// For a pixel that starts with RGBA, in samples of `N` bytes.
+fn divide_by_alpha<const N: usize>(pixel: &mut [u8]) {
+    let read = |sample: &[u8; N]| sample.iter().rfold(0, |sum, &byte| sum << 8 | u32::from(byte));
+    let (samples, white) = (pixel.as_chunks_mut::<N>().0, read(&[0xFF; N]));
+    let alpha = read(&samples[3]);
+    for colour in &mut samples[..3] {
+        let straight = (read(colour) * white).checked_div(alpha).unwrap_or(0).min(white);
+        colour.copy_from_slice(&straight.to_le_bytes()[..N]);
+    }
 }
 
 /// The file, reading as if its colour space were grey.

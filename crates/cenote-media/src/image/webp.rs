@@ -7,7 +7,7 @@ use image_webp::{DecodingError, WebPDecoder};
 
 use super::{
     header::{Header, field},
-    ifd,
+    orientation,
 };
 use crate::guard;
 
@@ -24,9 +24,10 @@ pub(super) fn header(file: &[u8]) -> Result<Header> {
     let (width, height) = decoder.dimensions();
     let channels = if decoder.has_alpha() { 4 } else { 3 };
     let mut header = Header::new(Codec::Webp, height as usize, width as usize, channels);
-    if let Ok(Some(exif)) = decoder.exif_metadata() {
-        header.orientation = ifd::exif_orientation(&exif);
-    }
+    let exif = decoder.exif_metadata().unwrap_or_default();
+    let xmp = decoder.xmp_metadata().unwrap_or_default();
+    header.orientation =
+        orientation::choose(exif.as_deref().and_then(orientation::exif_tags), xmp.as_deref());
     Ok(header)
 }
 

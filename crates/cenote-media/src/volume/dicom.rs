@@ -5,17 +5,16 @@ use std::io::Read;
 use cenote_format::{Codec, DType, Error, Form, Result, Tensor};
 use flate2::bufread::DeflateDecoder;
 
-use super::dicom_tags::{self, DOUBLE_PIXELS, FLOAT_PIXELS, Pixels};
+use super::dicom_frames::{self, Compression, Frame};
+use super::dicom_tags::{self, Attributes, DOUBLE_PIXELS, FLOAT_PIXELS, Pixels};
 use crate::{
     cursor::{Cursor, swap_bytes},
     guard::{self, undecodable},
 };
 
-const BIG_ENDIAN: &str = "1.2.840.10008.1.2.2";
-const DEFLATED: &str = "1.2.840.10008.1.2.1.99";
+pub(super) const BIG_ENDIAN: &str = "1.2.840.10008.1.2.2";
+pub(super) const DEFLATED: &str = "1.2.840.10008.1.2.1.99";
 const RUN_LENGTH: &str = "1.2.840.10008.1.2.5";
-/// What the syntaxes of JPEG and its kin start with.
-const JPEG_FAMILY: &str = "1.2.840.10008.1.2.4.";
 
 const SAMPLES: u32 = 0x0028_0002;
 const COLOUR_MODEL: u32 = 0x0028_0004;
@@ -42,15 +41,17 @@ enum Storage {
     /// Two pixels in four bytes: both lumas, then the chromas that they share.
     HalfChroma,
     RunLength,
+    Frames(Compression),
 }
 
 pub(super) struct Dicom<'a> {
-    form: Form,
+    pub(super) form: Form,
+    pub(super) attributes: Attributes<'a>,
     pixels: Pixels<'a>,
     storage: Storage,
     big_endian: bool,
-    /// Pixels in a frame.
-    area: usize,
+    rows: usize,
+    columns: usize,
     samples: usize,
     /// High bits of each value that are no part of it.
     unused_bits: u32,
@@ -77,7 +78,8 @@ impl Dicom<'_> {
 impl<'a> Dicom<'a> {
     fn parse(syntax: &str, data_set: &'a [u8]) -> Result<Self> {
         let big_endian = syntax == BIG_ENDIAN;
-        let (attributes, pixels) = dicom_tags::walk(Cursor { rest: data_set, big_endian })?;
+        let mut attributes = Attributes::new();
+        let pixels = dicom_tags::walk(Cursor { rest: data_set, big_endian }, &mut attributes)?;
         let pixels = pixels.ok_or_else(|| {
             Error::invalid("the dicom file has no pixels: it is truncated, or is not an image")
         })?;
@@ -115,13 +117,18 @@ impl<'a> Dicom<'a> {
         if !matches!(samples, 1 | 3) || (is_ybr && (dtype != DType::U8 || bits == 1)) {
             return Err(undecodable(Codec::Dicom, format!("{samples} such values a pixel")));
         }
-        let storage = match pixels.encapsulated {
-            true if syntax == RUN_LENGTH && bits > 1 => Storage::RunLength,
-            true => return Err(compressed(syntax)),
-            false if bits == 1 => Storage::Bits,
-            false if is_ybr && model == "YBR_FULL_422" => Storage::HalfChroma,
-            false if samples == 3 && number(PLANAR) == Some(1) => Storage::Planar,
-            false => Storage::Plain,
+        let storage = if pixels.encapsulated && syntax == RUN_LENGTH && bits > 1 {
+            Storage::RunLength
+        } else if pixels.encapsulated {
+            Storage::Frames(Compression::of(syntax)?)
+        } else if bits == 1 {
+            Storage::Bits
+        } else if is_ybr && model == "YBR_FULL_422" {
+            Storage::HalfChroma
+        } else if samples == 3 && number(PLANAR) == Some(1) {
+            Storage::Planar
+        } else {
+            Storage::Plain
         };
 
         let samples = samples as usize;
@@ -132,8 +139,23 @@ impl<'a> Dicom<'a> {
         let stored_bits = number(BITS_STORED).filter(|&stored| stored > 0 && dtype.is_integer());
         let unused_bits =
             stored_bits.map_or(0, |stored| (bits as u32).saturating_sub(stored as u32));
-        let area = rows * columns;
-        Ok(Self { form, pixels, storage, big_endian, area, samples, unused_bits, is_ybr })
+        Ok(Self {
+            form,
+            attributes,
+            pixels,
+            storage,
+            big_endian,
+            rows,
+            columns,
+            samples,
+            unused_bits,
+            is_ybr,
+        })
+    }
+
+    /// Pixels in a frame.
+    fn area(&self) -> usize {
+        self.rows * self.columns
     }
 
     /// The bytes of uncompressed pixels, with any padding to a whole word.
@@ -154,6 +176,7 @@ impl<'a> Dicom<'a> {
     pub(super) fn check(self) -> Result<Form> {
         match self.storage {
             Storage::RunLength => self.run_lengths().map(drop)?,
+            Storage::Frames(compression) => self.for_each_frame(compression, |_| Ok(()))?,
             _ => self.plain().map(drop)?,
         }
         Ok(self.form)
@@ -163,21 +186,64 @@ impl<'a> Dicom<'a> {
         let (dtype, size) = (self.form.dtype, self.form.decoded_size());
         let mut data = match self.storage {
             Storage::RunLength => self.run_lengths()?,
+            Storage::Frames(compression) => return self.decode_frames(compression),
             _ => self.unpack(self.plain()?.to_vec()),
         };
         data.truncate(size);
-        if self.unused_bits > 0 {
-            let signed = matches!(dtype, DType::I8 | DType::I16 | DType::I32 | DType::I64);
-            match dtype.size() {
-                1 => clear_high_bits::<1>(&mut data, self.unused_bits, signed),
-                2 => clear_high_bits::<2>(&mut data, self.unused_bits, signed),
-                4 => clear_high_bits::<4>(&mut data, self.unused_bits, signed),
-                _ => clear_high_bits::<8>(&mut data, self.unused_bits, signed),
-            }
-        }
+        clear_unused_bits(&mut data, dtype, self.unused_bits);
         if self.is_ybr {
             data.as_chunks_mut().0.iter_mut().for_each(to_rgb);
         }
+        Tensor::new(dtype, &self.form.shape, data)
+    }
+
+    fn for_each_frame(
+        &self,
+        compression: Compression,
+        mut visit: impl FnMut(Frame<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let (width, frames) =
+            (self.form.dtype.size(), dicom_frames::frames(&self.pixels.fragments));
+        if width > 2 {
+            return Err(undecodable(
+                Codec::Dicom,
+                format!("compressed {} pixels", self.form.dtype),
+            ));
+        } else if frames.len() * self.area() * self.samples * width != self.form.decoded_size() {
+            return Err(damaged(format!("its compressed frames do not make {}", self.form)));
+        }
+        for data in &frames {
+            let frame = Frame::open(compression, data, [self.rows, self.columns, self.samples])?;
+            if usize::from(frame.bits()) > 8 * width {
+                return Err(damaged(format!(
+                    "a compressed frame has {} bits a value",
+                    frame.bits()
+                )));
+            }
+            visit(frame)?;
+        }
+        Ok(())
+    }
+
+    fn decode_frames(&self, compression: Compression) -> Result<Tensor> {
+        let (dtype, mut data) = (self.form.dtype, Vec::new());
+        self.for_each_frame(compression, |frame| {
+            let (start, samples) = (data.len(), frame.decode()?);
+            match dtype.size() {
+                1 => data.extend(samples.iter().map(|&sample| sample as u8)),
+                _ => data.extend(samples.iter().flat_map(|sample| sample.to_le_bytes())),
+            }
+            // As in pydicom, JPEG 2000's own precision outweighs `BitsStored`.
+            let unused_bits = match compression {
+                Compression::Jpeg => self.unused_bits,
+                Compression::Jpeg2000 => 8 * dtype.size() as u32 - u32::from(frame.bits()),
+            };
+            clear_unused_bits(&mut data[start..], dtype, unused_bits);
+            if self.samples == 3 && dtype == DType::U8 && frame.is_ybr().unwrap_or(self.is_ybr) {
+                data[start..].as_chunks_mut().0.iter_mut().for_each(to_rgb);
+            }
+            Ok(())
+        })?;
         Tensor::new(dtype, &self.form.shape, data)
     }
 
@@ -196,14 +262,14 @@ impl<'a> Dicom<'a> {
                 .collect(),
             Storage::Planar => {
                 let mut pixels = Vec::with_capacity(data.len());
-                for frame in data.chunks_exact(3 * self.area * width) {
+                for frame in data.chunks_exact(3 * self.area() * width) {
                     let places =
-                        (0..self.area).flat_map(|at| [0, 1, 2].map(|c| c * self.area + at));
+                        (0..self.area()).flat_map(|at| [0, 1, 2].map(|c| c * self.area() + at));
                     places.for_each(|place| pixels.extend(&frame[place * width..][..width]));
                 }
                 pixels
             }
-            Storage::Plain | Storage::RunLength => data,
+            Storage::Plain | Storage::RunLength | Storage::Frames(_) => data,
         }
     }
 
@@ -213,11 +279,11 @@ impl<'a> Dicom<'a> {
         let (step, fragments) = (width * self.samples, &self.pixels.fragments);
         // Two bytes stand for 128 at most.
         let most = 64 * fragments.iter().map(|fragment| fragment.len()).sum::<usize>();
-        if fragments.len() * self.area * step != size || size > most {
+        if fragments.len() * self.area() * step != size || size > most {
             return Err(damaged(format!("its compressed frames do not make {}", self.form)));
         }
         let (mut data, mut plane) = (vec![0; size], Vec::new());
-        for (frame, fragment) in data.chunks_exact_mut(self.area * step).zip(fragments) {
+        for (frame, fragment) in data.chunks_exact_mut(self.area() * step).zip(fragments) {
             let mut header = Cursor::little(fragment);
             if header.uint(4)? != step as u64 || step > 15 {
                 return Err(damaged("a compressed frame has the wrong number of segments"));
@@ -225,7 +291,7 @@ impl<'a> Dicom<'a> {
             for segment in 0..step {
                 let mut runs = Cursor::little(fragment).after(header.uint(4)?)?;
                 plane.clear();
-                while plane.len() < self.area {
+                while plane.len() < self.area() {
                     match runs.int(1)? {
                         -128 => {}
                         count @ 0.. => plane.extend(runs.take(count as u64 + 1)?),
@@ -244,21 +310,18 @@ impl<'a> Dicom<'a> {
     }
 }
 
-fn compressed(syntax: &str) -> Error {
-    let name = match syntax.strip_prefix(JPEG_FAMILY) {
-        Some("50" | "51" | "57" | "70") => "JPEG",
-        Some("80" | "81") => "JPEG-LS",
-        Some("90" | "91" | "201" | "202" | "203") => "JPEG 2000",
-        _ => "compressed",
-    };
-    let syntax = syntax.chars().take(64).collect::<String>();
-    Error::unsupported(format!(
-        "a dicom file with {name} pixels (transfer syntax {syntax:?}) cannot be decoded; convert \
-         it first, as with pydicom's `Dataset.decompress` or `gdcmconv --raw`"
-    ))
+/// Replaces the unused bits of each value with zeros, or with its sign.
+fn clear_unused_bits(data: &mut [u8], dtype: DType, unused: u32) {
+    let signed = matches!(dtype, DType::I8 | DType::I16 | DType::I32 | DType::I64);
+    match dtype.size() {
+        _ if unused == 0 => {}
+        1 => clear_high_bits::<1>(data, unused, signed),
+        2 => clear_high_bits::<2>(data, unused, signed),
+        4 => clear_high_bits::<4>(data, unused, signed),
+        _ => clear_high_bits::<8>(data, unused, signed),
+    }
 }
 
-/// Replaces the unused bits of `N`-byte values with zeros, or with their sign.
 fn clear_high_bits<const N: usize>(data: &mut [u8], unused: u32, signed: bool) {
     let shift = 64 - 8 * N as u32 + unused;
     for value in data.as_chunks_mut::<N>().0 {

@@ -1,4 +1,4 @@
-//! A walk over a DICOM file's elements that keeps those of its pixels.
+//! A walk over a DICOM file's elements that keeps those of its pixels and their place.
 //!
 //! `dicom-object` is not used because it allocates whatever length an element claims and recurses
 //! as deep as sequences nest, and neither can be caught as a panic can.
@@ -9,8 +9,11 @@ use cenote_format::{Codec, Result};
 
 use crate::{cursor::Cursor, guard::damaged};
 
+const STORAGE_CLASS: u32 = 0x0002_0002;
+const DIRECTORY_CLASS: &str = "1.2.840.10008.1.3.10";
 const TRANSFER_SYNTAX: u32 = 0x0002_0010;
-const IMAGE_GROUP: u32 = 0x0028;
+/// The groups that describe the acquisition, the position and the pixels.
+const KEPT_GROUPS: [u32; 3] = [0x0018, 0x0020, 0x0028];
 const DELIMITER_GROUP: u32 = 0xfffe;
 const ITEM: u32 = 0xfffe_e000;
 const SEQUENCE_END: u32 = 0xfffe_e0dd;
@@ -23,6 +26,27 @@ const PIXELS: u32 = 0x7fe0_0010;
 pub(super) fn elements(file: &[u8]) -> Option<&[u8]> {
     let marked = file.get(128..).and_then(|rest| rest.strip_prefix(b"DICM"));
     marked.or(matches!(file, [2 | 8, 0, _, 0, ..]).then_some(file))
+}
+
+/// Whether a file that starts with these bytes, of which 512 are enough, is DICOM. A `DICOMDIR`
+/// only lists other files, and does not count.
+pub fn is_dicom(start: &[u8]) -> bool {
+    let Some(elements) = elements(start) else { return false };
+    let (mut cursor, mut tags) = (Cursor::little(elements), Vec::new());
+    while let Ok(Header { tag, length: Some(length), .. }) = header(&mut cursor, true)
+        && let Ok(value) = cursor.take(length)
+    {
+        if tag == STORAGE_CLASS && text(value) == DIRECTORY_CLASS {
+            return false;
+        }
+        tags.push(tag);
+    }
+    // Without the preamble's mark, the sign is a run of elements in the order of their tags.
+    let is_early = |tag: &u32| matches!(tag >> 16, 0x0002 | 0x0008 | 0x0010);
+    elements.len() < start.len()
+        || tags
+            .get(..3)
+            .is_some_and(|tags| tags.iter().all(is_early) && tags.is_sorted_by(|a, b| a < b))
 }
 
 struct Header<'a> {
@@ -83,12 +107,15 @@ pub(super) struct Pixels<'a> {
 
 pub(super) type Attributes<'a> = HashMap<u32, &'a [u8]>;
 
-/// The attributes of the image at the top level, and its pixels if it has any. An icon inside a
-/// sequence has the same tags, and is passed over.
-pub(super) fn walk(mut cursor: Cursor<'_>) -> Result<(Attributes<'_>, Option<Pixels<'_>>)> {
+/// Gathers the attributes of the image at the top level, even if it then fails, and gives its
+/// pixels if it has any. An icon inside a sequence has the same tags, and is passed over.
+pub(super) fn walk<'a>(
+    mut cursor: Cursor<'a>,
+    attributes: &mut Attributes<'a>,
+) -> Result<Option<Pixels<'a>>> {
     // As in pydicom, the first element decides, since some files misstate their syntax.
     let explicit = has_kind(cursor.rest);
-    let (mut attributes, mut depth) = (HashMap::new(), 0usize);
+    let mut depth = 0usize;
     while !cursor.rest.is_empty() {
         let Header { tag, kind, length } = header(&mut cursor, explicit)?;
         if depth == 0 && matches!(tag, PIXELS | FLOAT_PIXELS | DOUBLE_PIXELS) {
@@ -97,20 +124,20 @@ pub(super) fn walk(mut cursor: Cursor<'_>) -> Result<(Attributes<'_>, Option<Pix
                 None => fragments(cursor)?,
             };
             let (in_words, encapsulated) = (kind == b"OW", length.is_none());
-            return Ok((attributes, Some(Pixels { tag, in_words, fragments, encapsulated })));
+            return Ok(Some(Pixels { tag, in_words, fragments, encapsulated }));
         }
+        let is_kept = depth == 0 && KEPT_GROUPS.contains(&(tag >> 16));
+        let mut value = &[][..];
         match length {
             Some(_) if tag == SEQUENCE_END => depth = depth.saturating_sub(1),
-            Some(length) => {
-                let value = cursor.take(length)?;
-                if depth == 0 && tag >> 16 == IMAGE_GROUP {
-                    attributes.insert(tag, value);
-                }
-            }
+            Some(length) => value = cursor.take(length)?,
             None => depth += usize::from(tag != ITEM),
         }
+        if is_kept {
+            attributes.insert(tag, value);
+        }
     }
-    Ok((attributes, None))
+    Ok(None)
 }
 
 /// The items of compressed pixels, without the table of offsets that comes first.

@@ -1,8 +1,10 @@
 //! Medical images: DICOM with pydicom's values, and NIfTI with nibabel's.
 
 mod dicom;
+mod dicom_frames;
 mod dicom_tags;
 mod nifti;
+mod series;
 
 use std::io;
 
@@ -10,7 +12,9 @@ use cenote_format::{Codec, Error, Form, Result, Tensor};
 
 use crate::guard::{damaged, truncated};
 use dicom::Dicom;
+pub use dicom_tags::is_dicom;
 use nifti::Nifti;
+pub use series::{Slice, Stack, series_of};
 
 fn foreign() -> Error {
     Error::invalid("it is not a DICOM or NIfTI file")

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use crate::{
     damage,
-    references::{ffmpeg, read, real_files},
+    references::{ffmpeg, output, python, read, real_files},
 };
 
 /// A chirp, noise and clicks, which make encoders switch their block sizes.
@@ -106,6 +106,35 @@ fn every_encoding_matches_and_keeps_its_depth_and_rate() {
             (dtype, Rate::new(rate, 1)),
             "{options}"
         );
+    }
+}
+
+#[test]
+#[ignore = "needs CENOTE_TEST_PYTHON"]
+fn what_libsndfile_reads_is_equal_or_is_refused_by_name() {
+    let folder = TempDir::new().unwrap();
+    let listing = output(python().args(["-c", include_str!("wav.py")]).current_dir(&folder));
+    let listing = String::from_utf8(listing).unwrap();
+    assert_eq!(listing.lines().count(), 45);
+    for (name, expected) in listing.lines().map(|line| line.split_once('\t').unwrap()) {
+        let media = inspect(Kind::Audio, read(folder.path().join(name)));
+        let Ok(dtype) = expected.parse::<DType>() else {
+            let error = media.unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Unsupported, "{name}: {error}");
+            assert!(error.to_string().contains(expected), "{name}: {error}");
+            continue;
+        };
+        let media = media.unwrap_or_else(|error| panic!("{name}: {error}"));
+        let ours = decode(Kind::Audio, &media).unwrap();
+        let theirs = read(folder.path().join(format!("{name}.raw")));
+        let theirs = Tensor::new(dtype, ours.shape(), theirs).unwrap();
+        let pairs = ours.numbers().zip(theirs.numbers());
+        let worst = pairs.map(|(a, b)| (a.as_f64() - b.as_f64()).abs()).fold(0.0, f64::max);
+        // Decoders round ADPCM differently.
+        let tolerance = if name.contains("ADPCM") { 327.0 } else { 0.0 };
+        assert!(ours.dtype() == dtype && worst <= tolerance, "{name}: off by {worst}");
+        let part = ours.slice(&[3..50, 0..ours.shape()[1]]).unwrap();
+        assert!(decode_samples(&media, 3..50).unwrap() == part, "{name}");
     }
 }
 

@@ -1,7 +1,7 @@
 //! DICOM against pydicom, and NIfTI against nibabel.
 
 use cenote_format::{ErrorKind, Kind, Tensor};
-use cenote_media::{decode, inspect, kind_of_name};
+use cenote_media::{decode, inspect, is_dicom, kind_of_name};
 use tempfile::TempDir;
 
 use crate::{
@@ -35,6 +35,63 @@ fn volumes_match_pydicom_and_nibabel() {
         assert!(cut.to_string().contains("truncated"), "{name}: {cut}");
         damage::check(Kind::Volume, &file, if file.len() < 20_000 { 300 } else { 20 });
     }
+}
+
+/// Decoders of JPEG round differently, so only the one that Pillow uses can agree with it.
+#[cfg(feature = "turbojpeg")]
+#[test]
+#[ignore = "needs CENOTE_TEST_PYTHON"]
+fn compressed_dicom_matches_pydicom() {
+    use rand::prelude::*;
+
+    let folder = TempDir::new().unwrap();
+    let listing = output(python().args(["-c", include_str!("dicom.py")]).current_dir(&folder));
+    let listing = String::from_utf8(listing).unwrap();
+    assert_eq!(listing.lines().count(), 59);
+
+    let mut faults = Vec::new();
+    for line in listing.lines() {
+        let fields: Vec<&str> = line.split('\t').collect();
+        let (name, path) = (fields[0], folder.path().join(fields[0]));
+        let media = inspect(Kind::Volume, read(&path));
+        if let [_, words] = fields[..] {
+            assert!(media.unwrap_err().to_string().contains(words), "{name}");
+            continue;
+        }
+        let media = media.unwrap_or_else(|error| panic!("{name}: {error}"));
+        let ours = decode(Kind::Volume, &media).unwrap_or_else(|error| panic!("{name}: {error}"));
+        let shape: Vec<usize> = fields[3..].iter().map(|length| length.parse().unwrap()).collect();
+        let answer = read(folder.path().join(path.file_name().unwrap()).with_extension("dcm.raw"));
+        let theirs = Tensor::new(fields[2].parse().unwrap(), shape, answer).unwrap();
+        assert_eq!((ours.dtype(), ours.shape()), (theirs.dtype(), theirs.shape()), "{name}");
+        let pairs = ours.numbers().zip(theirs.numbers());
+        let worst = pairs.map(|(a, b)| (a.as_f64() - b.as_f64()).abs()).fold(0.0, f64::max);
+        if worst > fields[1].parse().unwrap() {
+            faults.push(format!("{name}: off by {worst}"));
+        }
+
+        // A write reads only the frames' headers, so a read may still find damage.
+        let mut random = StdRng::seed_from_u64(1);
+        for _ in 0..if ours.data().len() < 40_000 { 60 } else { 0 } {
+            if let Ok(harmed) = inspect(Kind::Volume, damage::harm(media.bytes(), &mut random))
+                && let Err(error) = decode(Kind::Volume, &harmed)
+            {
+                assert_eq!(error.kind(), ErrorKind::Corrupt, "{name}: {error}");
+            }
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn dicom_is_known_by_its_first_bytes() {
+    let file = dicom(EXPLICIT, 1, PIXEL);
+    assert!(is_dicom(&file) && !is_dicom(&file[..131]) && !is_dicom(&file[1..]));
+    let bare = [5, 8, 0x16].map(|element| [8, 0, element, 0, 2, 0, 0, 0, b'a', b' ']).concat();
+    assert!(is_dicom(&bare));
+    assert!(!is_dicom(&[&[8][..], &[0; 500]].concat()) && !is_dicom(&[2, 0, 0, 0].repeat(100)));
+    let directory = [&file[..132], b"\x02\0\x02\0UI\x14\x001.2.840.10008.1.3.10"].concat();
+    assert!(!is_dicom(&directory));
 }
 
 /// A DICOM file with 16-bit pixels, whose `rest` follows their attributes.
@@ -71,7 +128,8 @@ fn what_cannot_be_decoded_is_refused_with_its_cause() {
     nifti[70] = 2;
     nifti[344..347].copy_from_slice(b"n+1");
     for (file, kind, cause) in [
-        (dicom("1.2.840.10008.1.2.4.90", 1, items), ErrorKind::Unsupported, "JPEG 2000"),
+        (dicom("1.2.840.10008.1.2.4.201", 1, items), ErrorKind::Unsupported, "JPEG 2000"),
+        (dicom("1.2.840.10008.1.2.4.90", 1, items), ErrorKind::InvalidInput, "frames do not make"),
         (dicom(EXPLICIT, 1, b""), ErrorKind::InvalidInput, "no pixels"),
         (dicom(EXPLICIT, 2, PIXEL), ErrorKind::InvalidInput, "needs 8 bytes"),
         (dicom(EXPLICIT, 60_000, PIXEL), ErrorKind::InvalidInput, "CENOTE_MAX_DECODED_BYTES"),

@@ -4,14 +4,19 @@
 
 use bytes::Bytes;
 use cenote_format::{ErrorKind, Kind, Media, Tensor};
-use cenote_media::{Recipe, Rect, Renderer, VideoIndex, decode, decode_slice, inspect};
+use cenote_media::{
+    Recipe, Rect, Renderer, Slice, Stack, VideoIndex, decode, decode_slice, inspect,
+};
 use libfuzzer_sys::fuzz_target;
 
 fuzz_target!(init: cenote_fuzz::watch(), |input: &[u8]| {
     match input {
         [b'i', file @ ..] => [Kind::Image, Kind::Mask].iter().for_each(|kind| read(*kind, file)),
         [b'a', file @ ..] => read(Kind::Audio, file),
-        [b'm', file @ ..] => read(Kind::Volume, file),
+        [b'm', file @ ..] => {
+            read(Kind::Volume, file);
+            stack(file);
+        }
         [b'p', file @ ..] => read(Kind::PointCloud, file),
         [b'v', file @ ..] => index(file),
         _ => {}
@@ -45,6 +50,11 @@ fn render(media: Media, pixels: &Tensor) {
     let crop = Rect { top: 0, left: 0, height: pixels.shape()[0], width: pixels.shape()[1] };
     let recipe = Recipe { crop, height: 3, width: 5, window: None, flip: true, fast_dct: true };
     _ = Renderer::new().render(&media.into(), &recipe, &mut [0; 3 * 5 * 3]);
+}
+
+fn stack(file: &[u8]) {
+    _ = (cenote_media::is_dicom(file), cenote_media::series_of(file));
+    _ = Slice::read(file).and_then(|slice| Stack::new(vec![("a", slice)]));
 }
 
 fn index(file: &[u8]) {

@@ -37,7 +37,8 @@ def follow(extent, sort):
 
 def entry(slot):
     found = record(whole(f"log/{slot:010}.entry"), b"E")
-    assert found["slot"] == slot and set(found.get("reader_features", [])) <= {"branch_table"}
+    features = {"branch_table", "codec_pnm", "codec_tiff_straight"}
+    assert found["slot"] == slot and set(found.get("reader_features", [])) <= features
     return found
 
 

@@ -10,7 +10,7 @@ use crate::{
     guard,
     image::{
         header::{Header, field},
-        ifd,
+        orientation,
     },
 };
 
@@ -18,6 +18,7 @@ const START_OF_IMAGE: u8 = 0xD8;
 const END_OF_IMAGE: u8 = 0xD9;
 const START_OF_SCAN: u8 = 0xDA;
 const APP1: u8 = 0xE1;
+const XMP: &[u8] = b"http://ns.adobe.com/xap/1.0/\0";
 
 /// libjpeg's limit, a little under the format's.
 const MAX_SIDE: usize = 65_500;
@@ -31,13 +32,39 @@ fn undecodable(feature: impl std::fmt::Display) -> Error {
 }
 
 pub(in crate::image) fn header(file: &[u8]) -> Result<Header> {
+    let (mut frame, mut exif, mut xmp, mut scanned) = (None, None, None, false);
+    walk(file, |marker, _, segment| {
+        match marker {
+            _ if is_frame(marker) && frame.is_none() => frame = Some(read_frame(marker, segment)?),
+            START_OF_SCAN => scanned |= frame.is_some(),
+            APP1 if !scanned && segment.starts_with(b"Exif\0") => exif = exif.or(segment.get(6..)),
+            APP1 if !scanned && segment.starts_with(XMP) => xmp = Some(segment),
+            _ => {}
+        }
+        Ok(())
+    })?;
+    let mut header = frame.filter(|_| scanned).ok_or_else(|| damaged("it has no pixel data"))?;
+    header.orientation = orientation::choose(exif.and_then(orientation::exif_tags), xmp);
+    Ok(header)
+}
+
+/// Whether a marker starts a frame's header, with any coding.
+pub(super) fn is_frame(marker: u8) -> bool {
+    matches!(marker, 0xC0..=0xC3 | 0xC5..=0xC7 | 0xC9..=0xCB | 0xCD..=0xCF)
+}
+
+/// Visits each segment with its marker and its offset, and proves that the file is whole.
+pub(super) fn walk<'a>(
+    file: &'a [u8],
+    mut visit: impl FnMut(u8, usize, &'a [u8]) -> Result<()>,
+) -> Result<()> {
     let truncated = || guard::truncated(Codec::Jpeg, file);
-    let (mut at, mut frame, mut exif, mut scanned) = (2, None, None, false);
+    let (mut at, mut scanned) = (2, false);
     loop {
         at += next_marker(&file[at..]).ok_or_else(truncated)? + 2;
         let marker = file[at - 1];
         match marker {
-            END_OF_IMAGE => break,
+            END_OF_IMAGE => return Ok(()),
             START_OF_IMAGE => return Err(damaged("another image starts before its end")),
             // Restart markers and reserved codes have no segment.
             ..0xC0 | 0xD0..=0xD7 | 0xFF => {
@@ -54,19 +81,10 @@ pub(in crate::image) fn header(file: &[u8]) -> Result<Header> {
             }
             None => return Err(truncated()),
         };
+        visit(marker, at + 2, segment)?;
+        scanned |= marker == START_OF_SCAN;
         at += usize::from(length);
-        match marker {
-            0xC0..=0xC3 | 0xC5..=0xC7 | 0xC9..=0xCB | 0xCD..=0xCF if frame.is_none() => {
-                frame = Some(read_frame(marker, segment)?);
-            }
-            START_OF_SCAN => scanned |= frame.is_some(),
-            APP1 if !scanned && segment.starts_with(b"Exif\0") => exif = exif.or(segment.get(6..)),
-            _ => {}
-        }
     }
-    let mut header = frame.filter(|_| scanned).ok_or_else(|| damaged("it has no pixel data"))?;
-    header.orientation = exif.map_or(0, ifd::exif_orientation);
-    Ok(header)
 }
 
 /// Where the next 0xFF is that is followed by anything but the zero that escapes it.

@@ -1,5 +1,6 @@
 //! JPEG, by libjpeg-turbo or, without the `turbojpeg` feature, in pure Rust.
 
+mod components;
 mod markers;
 #[cfg(not(feature = "turbojpeg"))]
 mod portable;
@@ -8,6 +9,7 @@ mod turbo;
 
 pub(super) use backend::encode;
 use cenote_format::{DType, Result, Tensor};
+pub(crate) use components::Components;
 pub(super) use markers::header;
 #[cfg(not(feature = "turbojpeg"))]
 use portable as backend;

@@ -14,6 +14,7 @@ use crate::{
 
 pub(super) const NAME: &str = "zune-jpeg";
 pub(super) const DECODES_ARITHMETIC: bool = false;
+pub(super) const DECODES_ALL_PRECISIONS: bool = false;
 
 pub(super) struct Decoder<'a> {
     file: &'a [u8],

@@ -14,6 +14,7 @@ use crate::{
 
 pub(super) const NAME: &str = "libjpeg-turbo";
 pub(super) const DECODES_ARITHMETIC: bool = true;
+pub(super) const DECODES_ALL_PRECISIONS: bool = true;
 
 /// How the messages start for faults that libjpeg decodes through, as it does in Pillow.
 ///
@@ -114,6 +115,26 @@ impl<'a> Decoder<'a> {
         self.check(unsafe {
             raw::tj3Decompress8(self.handle, file, length, out.as_mut_ptr(), 0, format)
         })
+    }
+
+    /// Grey or RGB from a file whose samples have 9 to 16 `bits`.
+    pub(super) fn run_deep(self, channels: usize, bits: u8) -> Result<Vec<u16>> {
+        let (format, channels) = match channels {
+            1 => (raw::TJPF_TJPF_GRAY, 1),
+            _ => (raw::TJPF_TJPF_RGB, 3),
+        };
+        let mut samples = vec![0u16; self.covered.area() * channels];
+        let (file, length, out) = (self.file.as_ptr(), self.file.len() as _, samples.as_mut_ptr());
+        // SAFETY: as in `run`, with samples of two bytes. `tj3Decompress16` ignores a region, but
+        // decodes only lossless files, for which the library accepts none.
+        self.check(unsafe {
+            if bits <= 12 {
+                raw::tj3Decompress12(self.handle, file, length, out.cast(), 0, format)
+            } else {
+                raw::tj3Decompress16(self.handle, file, length, out, 0, format)
+            }
+        })?;
+        Ok(samples)
     }
 
     fn set(&self, parameter: raw::TJPARAM, value: c_int) {

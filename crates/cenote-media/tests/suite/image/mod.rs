@@ -5,6 +5,7 @@ mod pillow;
 mod refusals;
 mod regions;
 mod render;
+mod stored;
 
 use cenote_format::{Codec, Kind, Media, Result, Tensor};
 use cenote_media::{Recipe, Rect, Renderer};
@@ -68,6 +69,7 @@ fn one_of_each() -> Vec<Vec<u8>> {
         encode(Codec::Bmp, 3),
         encode(Codec::Bmp, 1),
         encode(Codec::Gif, 1),
+        [&b"P6 19 13 255\n"[..], noise(&[13, 19, 3], 2).data()].concat(),
     ]
 }
 

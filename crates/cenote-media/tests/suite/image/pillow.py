@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import tifffile
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 JOB, DECODER = sys.argv[1].split()
 # The pure-Rust decoder rounds its DCT and its chroma differently.
@@ -166,8 +166,12 @@ def variants():
         save("RGB P" if extension == "png" else "RGB", extension, exif=exif)
     images["1"].save("fax.tif", compression="group3")
     case("fax.tif", "unsupported")
+    save("1 L RGB", "ppm")
     scientific_tiffs()
+    premultiplied_tiffs()
     rare_bitmaps()
+    rare_netpbm()
+    orientations_outside_exif()
 
 
 def scientific_tiffs():
@@ -191,9 +195,79 @@ def scientific_tiffs():
         )
         case(path, "decode", array)
         compare_truncated(path)
+
+
+def premultiplied_tiffs():
     premultiplied = np.asarray(picture().convert("RGBa"))
     tifffile.imwrite("alpha.tif", premultiplied, photometric="rgb", extrasamples=["assocalpha"])
     compare("alpha.tif")
+
+    extra = np.dstack([premultiplied, premultiplied[..., 0]])
+    tifffile.imwrite("extra.tif", extra, photometric="rgb", extrasamples=[1, 0])
+    case("extra.tif", "decode", np.dstack([pixels(Image.open("extra.tif")), extra[..., 4]]))
+    for order, planar in itertools.product("<>", ["contig", "separate"]):
+        path, deep = f"{next(NUMBERS)}-alpha.tif", premultiplied.astype("u2") * 257
+        deep = deep if planar == "contig" else deep.transpose(2, 0, 1)
+        tifffile.imwrite(
+            path, deep, photometric="rgb", extrasamples=[1], byteorder=order, planarconfig=planar
+        )
+        # Pillow keeps 8 bits of the 16.
+        case(path, "decode", pixels(Image.open("alpha.tif")).astype("u2") * 257, 256)
+
+
+def rare_netpbm():
+    """Text, comments, and greatest values that do not fill their bytes."""
+    random = np.random.default_rng(3)
+    for magic, white in itertools.product("2356", [1, 10, 100, 255, 256, 1023, 65535]):
+        channels, is_deep = (3 if magic in "36" else 1), white > 255
+        values = random.integers(0, white + 1, (7, 11, channels)).astype(">u2" if is_deep else "u1")
+        text = " \r\n".join(map(str, values.flat)).encode() + b"\n"
+        path = Path(f"{next(NUMBERS)}-{magic}-{white}.pnm")
+        header = f"P{magic}\n# 12 by 5\n11\t7 # wide\r\n{white}\n".encode()
+        path.write_bytes(header + (text if magic in "23" else values.tobytes()))
+        if channels == 1:
+            case(path, "mask", values[..., 0])
+        if not is_deep:
+            compare(path)
+        elif channels == 1:
+            case(path, "decode", pixels(Image.open(path)).astype("u2"))
+        else:
+            case(path, "decode", pixels(Image.open(path)).astype("u2") * 257, 129)
+        Path(f"cut-{path}").write_bytes(path.read_bytes()[:-12])
+        case(f"cut-{path}", "refuse")
+    Path("digits.pbm").write_bytes(b"P1 3 2\n01 1 # a comment\n100")
+    compare("digits.pbm")
+
+
+def orientations_outside_exif():
+    image, upright, other = picture().convert("RGB"), Image.Exif(), Image.Exif()
+    upright[274], other[271] = 1, "a maker"
+
+    def save(extension, **options):
+        path = f"{next(NUMBERS)}-turned.{extension}"
+        image.save(path, **options)
+        compare(path)
+
+    def chunk(method, *arguments, **options):
+        chunks = PngImagePlugin.PngInfo()
+        getattr(chunks, method)(*arguments, **options)
+        return chunks
+
+    key = "XML:com.adobe.xmp"
+    for xmp in ('<a tiff:Orientation="6"/>', "<tiff:Orientation>3</tiff:Orientation>"):
+        for exif in (b"", upright, other):
+            save("jpg", xmp=xmp.encode(), exif=exif)
+            save("webp", xmp=xmp.encode(), exif=exif, lossless=True)
+            save("png", pnginfo=chunk("add_itxt", key, xmp, "en", "xmp"), exif=exif)
+        for method in ("add_text", "add_itxt"):
+            save("png", pnginfo=chunk(method, key, xmp, zip=True))
+        save("tif", tiffinfo={700: xmp.encode()}, compression="tiff_lzw")
+    other[274] = 8
+    digits = other.tobytes().hex()
+    profile = f"\nexif\n{len(digits) // 2:8}\n{digits[:40]}\n{digits[40:]}\n"
+    for is_compressed in (False, True):
+        save("png", pnginfo=chunk("add_text", "Raw profile type exif", profile, is_compressed))
+    save("png", pnginfo=chunk("add", b"tEXt", b"exif\0" + other.tobytes()))
 
 
 def rare_bitmaps():

@@ -2,7 +2,7 @@
 
 use std::{env, fs, path::Path, process::Command};
 
-use cenote_format::ErrorKind;
+use cenote_format::{DType, ErrorKind};
 
 use super::*;
 
@@ -57,7 +57,12 @@ fn check(folder: &Path, case: &str) -> Result<(), String> {
     if (ours.dtype(), ours.shape()) != (theirs.dtype(), theirs.shape()) {
         return Err(format!("{ours:?}"));
     }
-    match distance(&ours, &theirs) {
+    let pairs = ours.numbers().zip(theirs.numbers());
+    let distance = match ours.dtype() {
+        DType::U16 => pairs.map(|(a, b)| (a.as_f64() - b.as_f64()).abs()).fold(0.0, f64::max),
+        _ => distance(&ours, &theirs).into(),
+    };
+    match distance {
         distance if distance > tolerance.parse().unwrap() => Err(format!("off by {distance}")),
         _ => Ok(()),
     }
