@@ -126,13 +126,21 @@ impl Opened {
         let opened = thread::run(move || match origin {
             Origin::Files(source) => {
                 let input = Input::open(&source, store, schema, options)?;
-                let (support, remark) = formats::choose(&input)?;
+                let (support, remark) = if input.options.stack_series {
+                    (formats::SERIES, None)
+                } else {
+                    formats::choose(&input)?
+                };
                 Ok(Self { input, reader: Reader::Files(support), remark })
             }
             Origin::Batches(_) if options.annotations.is_some() || !options.include.is_empty() => {
                 let setting = if options.include.is_empty() { "annotations" } else { "include" };
                 Err(Error::invalid("a table in memory takes no ")
                     .and_setting(Setting::new(setting)))
+            }
+            Origin::Batches(_) if options.stack_series => {
+                Err(Error::invalid("a table in memory takes no ")
+                    .and_setting(Setting::new("stack_series")))
             }
             Origin::Batches(batches) => {
                 // It has no files of its own, so all that it names must be in an allowed place.

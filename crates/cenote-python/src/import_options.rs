@@ -11,6 +11,7 @@ pub(crate) struct Import {
     format: Option<String>,
     on_error: String,
     link: bool,
+    stack_series: bool,
     dry_run: bool,
     stage: bool,
     overwrite: bool,
@@ -35,6 +36,7 @@ impl Import {
     pub(crate) fn options(self) -> Result<ImportOptions> {
         let mut all = ImportOptions::new().on_error(self.on_error.parse()?);
         all = all.link(self.link).dry_run(self.dry_run).stage(self.stage).overwrite(self.overwrite);
+        all = all.stack_series(self.stack_series);
         if let Some(format) = self.format {
             all = all.format(format.parse()?);
         }

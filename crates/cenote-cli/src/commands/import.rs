@@ -32,6 +32,9 @@ pub(crate) struct Import {
     /// Store links to the media files, and not their bytes
     #[arg(long)]
     link: bool,
+    /// Make one row of each DICOM series: a volume in real units, with its spacing
+    #[arg(long)]
+    stack_series: bool,
     /// Read and check everything, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -124,6 +127,7 @@ impl Import {
         let mut options =
             ImportOptions::new().on_error(self.on_error).link(self.link).dry_run(self.dry_run);
         options = options.stage(self.stage.is_some()).overwrite(self.overwrite);
+        options = options.stack_series(self.stack_series);
         options = self.format.into_iter().fold(options, ImportOptions::format);
         options = self.annotations.iter().fold(options, ImportOptions::annotations);
         options = self.include.iter().fold(options, ImportOptions::include);

@@ -29,7 +29,9 @@ pub(crate) fn choose(input: &Input) -> Result<(&'static Support, Option<String>)
 fn by_files(input: &Input) -> Result<(&'static Support, Option<String>)> {
     let mut claims: Vec<Claim> = Vec::new();
     for file in input.documents().files().iter().filter(|file| input.includes(&file.path)) {
-        let Some(support) = FORMATS.iter().find(|support| support.owns(&file.path)) else {
+        let by_name = FORMATS.iter().find(|support| support.owns(&file.path));
+        let by_content = || input.kind_of(&file.path).and(support(Format::Folder).ok());
+        let Some(support) = by_name.or_else(by_content) else {
             continue;
         };
         match claims.iter_mut().find(|claim| claim.support.format == support.format) {

@@ -19,8 +19,7 @@ use crate::{
 const KINDS: [Kind; 5] = [Kind::Image, Kind::Video, Kind::Audio, Kind::Volume, Kind::PointCloud];
 
 /// Images that cannot be decoded. To ignore them like a README would lose rows in silence.
-const FOREIGN: &[&str] =
-    &["avif", "cr2", "dng", "exr", "heic", "heif", "jp2", "jxl", "nef", "pbm", "pgm", "ppm"];
+const FOREIGN: &[&str] = &["avif", "cr2", "dng", "exr", "heic", "heif", "jp2", "jxl", "nef"];
 
 pub(super) fn is_media(path: &str) -> bool {
     kind_of_name(path).is_some() || paths::has_extension(path, FOREIGN)
@@ -33,11 +32,12 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
         );
     }
     let source = &input.source;
+    let is_media = |path: &str| is_media(path) || input.kind_of(path).is_some();
     let is_wanted = |path: &str| is_media(path) && input.includes(path);
     let mut survey = Survey::default();
     for file in source.files().iter() {
         if is_wanted(&file.path) {
-            survey.add_file(&file.path);
+            survey.add_file(&file.path, input.kind_of(&file.path));
         } else if !is_media(&file.path) {
             if file.size == 0 && paths::has_extension(&file.path, &["json", "xml", "yaml", "yml"]) {
                 sink.warn_at("a file is empty, so no annotations were read from it", &file.path);
@@ -65,7 +65,7 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
 
     for file in source.files().iter().filter(|file| is_wanted(&file.path)) {
         let place = Place::new(file.path.as_str());
-        let kind = kind_of_name(&file.path);
+        let kind = input.kind_of(&file.path);
         let Some(&(kind, slot)) = media.iter().find(|(own, _)| Some(*own) == kind) else {
             let extension = paths::extension(&file.path);
             let cause = format!("{extension} files cannot be decoded; convert it first");
@@ -124,9 +124,9 @@ impl Survey {
         })
     }
 
-    fn add_file(&mut self, path: &str) {
+    fn add_file(&mut self, path: &str, kind: Option<Kind>) {
         self.files += 1;
-        self.kinds.extend(kind_of_name(path).filter(|kind| !self.kinds.contains(kind)));
+        self.kinds.extend(kind.filter(|kind| !self.kinds.contains(kind)));
         let folder = paths::parent(path);
         if !folder.is_empty() && folder != self.last_folder {
             let mut names = folder.split('/').map(str::to_owned);
@@ -137,13 +137,20 @@ impl Survey {
 }
 
 /// What the folders' names mean.
-struct Layout {
-    has_splits: bool,
+pub(super) struct Layout {
+    pub(super) has_splits: bool,
     /// Sorted.
-    classes: BTreeSet<String>,
+    pub(super) classes: BTreeSet<String>,
 }
 
 impl Layout {
+    /// For rows that have these paths.
+    pub(super) fn of_paths<'a>(paths: impl Iterator<Item = &'a str>, sink: &mut Sink) -> Self {
+        let mut survey = Survey::default();
+        paths.for_each(|path| survey.add_file(path, None));
+        Self::new(&survey, &[], sink)
+    }
+
     fn new(survey: &Survey, empty_folders: &[String], sink: &mut Sink) -> Self {
         let folders = &survey.folders;
         let splits = folders.keys().filter(|name| split_of_name(name).is_some()).count();
@@ -186,7 +193,7 @@ impl Layout {
     }
 
     /// The split and the class of the files in a folder.
-    fn read<'a>(&self, folder: &'a str) -> (Option<&'a str>, Option<&'a str>) {
+    pub(super) fn read<'a>(&self, folder: &'a str) -> (Option<&'a str>, Option<&'a str>) {
         let mut names = folder.split('/').filter(|name| !name.is_empty());
         (if self.has_splits { names.next() } else { None }, names.next())
     }

@@ -8,6 +8,7 @@ mod folder;
 mod npy;
 mod objects;
 mod parquet;
+mod series;
 mod splits;
 mod tables;
 mod tfrecord;
@@ -122,6 +123,14 @@ const FORMATS: &[Support] = &[
         export: None,
     },
 ];
+
+/// What reads a folder whose DICOM series are to be stacked.
+pub(crate) const SERIES: &Support = &Support {
+    format: Format::Folder,
+    sign: Sign::Files(folder::is_media),
+    import: series::import,
+    export: None,
+};
 
 pub(crate) fn support(format: Format) -> Result<&'static Support> {
     let found = FORMATS.iter().find(|support| support.format == format);

@@ -1,5 +1,10 @@
 //! What an importer is given.
 
+use std::{
+    collections::HashSet,
+    sync::{Arc, OnceLock},
+};
+
 use cenote_format::{Error, Result, Schema, Setting};
 use cenote_store::Store;
 use cenote_tables::engine::Encoding;
@@ -21,6 +26,8 @@ pub(crate) struct Input {
     pub(crate) options: ImportOptions,
     include: Option<GlobSet>,
     size_limit: u64,
+    /// The paths of the DICOM files that are known only by their bytes.
+    pub(super) unnamed_dicom: Arc<OnceLock<HashSet<String>>>,
 }
 
 impl Input {
@@ -41,7 +48,15 @@ impl Input {
         let annotations = options.annotations.as_ref().map(|place| Source::open(place, &bounds));
         let annotations = annotations.transpose()?;
         let (source, size_limit) = (Source::open(source, &bounds)?, cenote_media::size_limit()?);
-        Ok(Self { source, annotations, schema, options, include, size_limit })
+        Ok(Self {
+            source,
+            annotations,
+            schema,
+            options,
+            include,
+            size_limit,
+            unnamed_dicom: Arc::default(),
+        })
     }
 
     /// Where the files that describe the rows are: `annotations` if given, or else the source.

@@ -36,6 +36,7 @@ mod row;
 mod sink;
 mod table_options;
 mod tally;
+mod unnamed;
 mod url_options;
 
 pub use self::{

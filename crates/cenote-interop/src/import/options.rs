@@ -28,6 +28,7 @@ pub struct ImportOptions {
     pub(crate) key: Option<String>,
     pub(crate) overwrite: bool,
     pub(crate) link: bool,
+    pub(crate) stack_series: bool,
     pub(crate) stage: bool,
     pub(crate) allowed: Vec<String>,
     pub(crate) message: Option<String>,
@@ -89,6 +90,11 @@ impl ImportOptions {
         Self { link, ..self }
     }
 
+    /// Makes one row of each DICOM series: a volume in real units, with its spacing.
+    pub fn stack_series(self, stack_series: bool) -> Self {
+        Self { stack_series, ..self }
+    }
+
     /// Stores the rows and commits nothing. The report has them, for one committer to add.
     pub fn stage(self, stage: bool) -> Self {
         Self { stage, ..self }
@@ -122,6 +128,14 @@ impl ImportOptions {
             return Err(Error::unsupported(
                 "downloads need the import of `cenote` or `cenote-crawl`",
             ));
+        }
+        if self.stack_series {
+            let others = [
+                ("link", self.link),
+                ("annotations", self.annotations.is_some()),
+                ("format", self.format.is_some_and(|format| format != Format::Folder)),
+            ];
+            refuse_together("stack_series", &others)?;
         }
         if !self.overwrite {
             return Ok(());

@@ -122,6 +122,7 @@ impl UrlOptions {
         }
         let others = [
             ("link", all.link),
+            ("stack_series", all.stack_series),
             ("stage", all.stage),
             ("on", all.key.is_some()),
             ("annotations", all.annotations.is_some()),

@@ -275,3 +275,24 @@ fn a_file_encoded_from_an_array_is_named_for_its_codec() {
     exported(&dataset.unwrap(), &scratch.path("out"), Format::Folder);
     assert_eq!(scratch.list("out"), ["a.png"]);
 }
+
+#[test]
+fn netpbm_files_are_rows_and_ask_older_builds_to_upgrade() {
+    use cenote_format::layout::{Entry, Record};
+
+    let scratch = Scratch::new();
+    scratch.images(&["old/a.png"]);
+    scratch.write("new/a.PPM", b"P6 1 1 255 abc").write("new/b.pgm", "P2 2 1 9 0 9");
+    let dataset =
+        cenote_store::block_on(cenote_version::Dataset::open_or_new(scratch.path("ds"))).unwrap();
+    for source in ["old", "new", "new"] {
+        add(&dataset, &scratch.path(source), options());
+    }
+    assert_eq!(json(&dataset, "image")[1], "pnm 1×1×3");
+    assert_eq!(json(&dataset, "image")[2], "pnm 1×2×1");
+    let features = [0, 1, 2].map(|slot| {
+        let record = std::fs::read(scratch.path(&format!("ds/{}", Entry::path(slot)))).unwrap();
+        Entry::from_record(&record).unwrap().reader_features.join(" ")
+    });
+    assert_eq!(features, ["", "codec_pnm", "codec_pnm"]);
+}

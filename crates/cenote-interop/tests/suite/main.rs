@@ -4,6 +4,7 @@
 
 mod batches;
 mod coco;
+mod dicom;
 mod driver;
 mod folder;
 mod scratch;
