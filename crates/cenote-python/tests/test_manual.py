@@ -26,6 +26,7 @@ import pyarrow.parquet as pq
 import pytest
 from conftest import ROOT
 from PIL import Image
+from pydicom import examples
 
 import cenote
 
@@ -95,6 +96,7 @@ def files_for(page, bucket):
                 pictures("photos")
                 cenote.import_(coco(), "staged")
                 cenote.open("staged").export(f"{bucket}/coco", "coco")
+                write("scans/p1/IM0001", Path(examples.get_path("ct")).read_bytes())
                 write("predictions.csv", "path,score\nhat/1.jpg,0.5\n")
             case "large-samples":
                 pictures("data/pictures")
