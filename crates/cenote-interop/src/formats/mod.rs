@@ -7,6 +7,8 @@ mod detect;
 mod folder;
 mod npy;
 mod objects;
+#[allow(dead_code)]
+mod pairing;
 mod parquet;
 mod splits;
 mod tables;
