@@ -47,6 +47,7 @@ def coco() -> Iterator[Folder]:
     box = {"category_id": 3, "bbox": [1, 2, 4, 3], "area": 12, "iscrowd": 0}
     for annotation in (
         box | {"segmentation": [[1, 2, 5, 2, 5.5, 5, 1, 5]]},
+        box | {"segmentation": [[1, 2], [5, 2], [5, 5]], "keypoints": [1, 2, 0.5]},
         box | {"segmentation": {"size": [6, 8], "counts": [1, 2, 45]}},
         {"category_id": 3, "segmentation": {"size": [6, 8], "counts": "12]1"}},
         box | {"keypoints": [1, 2, 2, 0, 0, 0], "num_keypoints": 1, "score": 0.5},
@@ -65,10 +66,13 @@ def yolo() -> Iterator[Folder]:
         ("names: [a, b]\nnc: 2", "1 0.5 0.5 0.2 0.2\r\n\n0 .1 .1 .1 .1 0.9"),
         ("names:\n  0: &a a\n  2: b", "2 0.1 0.1 0.9 0.1 0.5 0.9"),
         ("names: [a]\nkpt_shape: [2, 3]", "0 0.5 0.5 0.2 0.2 0.1 0.1 2 0 0 0"),
+        ("names: [a]\nkpt_shape: [1, 3]", "0 0.5 0.5 0.2 0.2 0.1 0.1 0.4 0.9 7"),
+        ("val: images\nextra_columns: [score, track_id]", "0 0.1 0.1 0.9 0.1 0.5 0.9 0.8 1"),
     ):
         config = f"path: .\ntrain: images\n{config}"
         yield {"images/a.png": PNG, "labels/a.txt": labels, "data.yaml": config}
     yield {"a.png": PNG, "a.txt": "1 0.5 0.5 1 1", "classes.txt": "a\nb", "train.txt": "./a.png"}
+    yield {"a.png": PNG, "a.txt": "1 0.5 0.5 1 1", "a.data": "valid = b.txt", "b.txt": "x/a.png"}
 
 
 def voc() -> Iterator[Folder]:
@@ -79,6 +83,11 @@ def voc() -> Iterator[Folder]:
         "Annotations/a.xml": "<annotation><size><width>8</width><height>6</height></size><object>"
         "<name>a &amp; b</name><difficult>1</difficult><bndbox><xmin>1</xmin><ymin>2</ymin>"
         "<xmax>5.5</xmax><ymax>4</ymax></bndbox></object></annotation>",
+    }
+    yield {
+        "JPEGImages/a.png": PNG,
+        "SegmentationClass/a.png": image("RGB", "PNG"),
+        "labelmap.txt": "# label:color_rgb:parts:actions\nbackground:0,0,0::\na:128,0,0::\nb:::",
     }
 
 

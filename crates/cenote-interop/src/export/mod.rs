@@ -33,6 +33,7 @@ use std::{
 use cenote_dataset::{IntoRowSource, RowSource, engine::Scan};
 use cenote_format::{
     Cells, Column, Context, DType, Error, Form, Result, RowId, Schema, Setting, Value,
+    layout::Operation,
 };
 use cenote_store::{Store, block_on};
 use futures::StreamExt;
@@ -114,6 +115,14 @@ pub(crate) struct Output {
 impl Output {
     pub(crate) fn schema(&self) -> &Schema {
         self.rows.schema()
+    }
+
+    /// Whether a column is stored, in a dataset whose lineage has an import of this format.
+    pub(crate) fn may_be_imported(&self, column: &str, format: Format) -> Result<bool> {
+        let lineage = block_on(self.rows.provenance(Operation::Materialize, None))?.inherited;
+        let mut sources = lineage.iter().flat_map(|traced| &traced.recipe.sources);
+        let has_import = sources.any(|source| source.format.as_deref() == Some(format.name()));
+        Ok(has_import && !self.rows.is_computed(column))
     }
 
     /// The number of rows.

@@ -135,7 +135,10 @@ fn each_file_finds_its_own_split_though_names_repeat() {
     assert_eq!(json(&dataset, "path"), json!(["1.png"]));
     scratch.write("other.json", scratch.text("annotations/instances_val2017.json"));
     let options = options().annotations(scratch.path("other.json"));
-    assert_refused(&unborn(), &scratch.path("images"), options, &["in train2017 or in val2017"]);
+    let words = ["train2017/1.png or val2017/1.png", "--include"];
+    assert_refused(&unborn(), &scratch.path("images"), options.clone(), &words);
+    let (dataset, _) = imported(&scratch.path("images"), options.include("val2017"));
+    assert_eq!(json(&dataset, "path"), json!(["val2017/1.png"]));
 }
 
 #[test]
@@ -147,6 +150,9 @@ fn each_fault_is_named_and_costs_only_its_row() {
         ("/annotations/0/image_id", json!(99), "image_id 99", 3),
         ("/annotations/0", json!(5), "annotation 1: it is not an object", 3),
         ("/annotations/0/segmentation", json!([[1, 2, 3]]), "odd count", 2),
+        ("/annotations/0/segmentation", json!([[1, 2, 5, 2, 5, 5], [1, 2]]), "no polygon", 2),
+        ("/annotations/0/segmentation", json!([[1, 2, 4, 3]]), "no polygon", 2),
+        ("/annotations/0/segmentation", json!([[1, 2], [4, 3]]), "no polygon", 2),
         ("/annotations/0/segmentation", json!([[0, 0, 1e30, 0, 5, 5]]), "far outside", 2),
         ("/annotations/1/segmentation/counts", json!([1, 900]), "cover 901 pixels", 2),
         ("/annotations/1/segmentation/size", json!([40, 20]), "its mask is 40×20", 2),

@@ -40,6 +40,14 @@ fn no_label_file_is_null_and_an_empty_one_is_empty() {
 fn labels_beside_images_take_their_names_from_a_list_or_their_numbers() {
     let scratch = Scratch::new();
     scratch.images(&["a.png", "a.jpg"]).write("a.txt", "1 .5 .5 1 1 0.9").write("lost.txt", "");
+    assert_refused(
+        &unborn(),
+        &scratch.path(""),
+        options(),
+        &["a.txt could belong to a.jpg or to a.png"],
+    );
+    scratch.write("a.png.txt", scratch.text("a.txt"));
+    std::fs::rename(scratch.path("a.txt"), scratch.path("a.jpg.txt")).unwrap();
     let (dataset, report) = imported(&scratch.path(""), options());
     assert_eq!(
         (classes(&dataset, "labels"), json(&dataset, "scores")),
@@ -48,12 +56,15 @@ fn labels_beside_images_take_their_names_from_a_list_or_their_numbers() {
     assert_warns(&report.warnings, "named by number");
     assert_warns(&report.warnings, "no image, and was ignored (lost.txt)");
     let out = Scratch::new();
-    exported(&dataset, &out.path("out"), Format::Yolo);
+    assert_warns(&exported(&dataset, &out.path("out"), Format::Yolo).warnings, "columns: scores");
     assert_eq!(
         out.list("out"),
         ["data.yaml", "images/a-2.png", "images/a.jpg", "labels/a-2.txt", "labels/a.txt"]
     );
-    assert_eq!(column_names(&imported(&out.path("out"), options()).0), column_names(&dataset));
+    assert_eq!(
+        column_names(&imported(&out.path("out"), options()).0),
+        ["image", "path", "boxes", "labels"]
+    );
 
     scratch.write("classes.txt", b"crane\r\ncrane\r\ncaf\xe9\r\n\r\n");
     assert_eq!(
@@ -85,7 +96,9 @@ fn polygons_give_boxes_masks_and_outlines_in_pixels() {
     assert_eq!(masks.iter().filter(|on| **on == 1).count(), 100);
     assert_eq!(json(&dataset, "split"), json!(["train", "train", "validation"]));
     assert_warns(&report.warnings, "(train.txt, line 3)");
-    let out = assert_comes_back(&dataset, Format::Yolo);
+
+    scratch.write("labels/train/a.txt", "0 .25 .5 .5 .5 .5 1 .25 1");
+    let out = assert_comes_back(&imported(&scratch.path(""), options()).0, Format::Yolo);
     assert!(out.text("out/data.yaml").contains("val: \"validation.txt\""));
 }
 

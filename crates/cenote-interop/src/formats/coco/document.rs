@@ -6,7 +6,7 @@ use std::{
     io::BufReader,
 };
 
-use cenote_format::{Context, Error, ErrorKind, Result};
+use cenote_format::{Context, Error, ErrorKind, Result, Setting};
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value, value::RawValue};
 
@@ -14,7 +14,11 @@ use super::{
     fields::{Fields, Id, missing},
     spool::{Piece, Spool},
 };
-use crate::{formats::objects::Size, import::Place, source::Source};
+use crate::{
+    formats::objects::{Size, is_confidence},
+    import::Place,
+    source::Source,
+};
 
 /// The members that have columns of their own.
 pub(super) const IMAGE_FIELDS: &[&str] = &["id", "file_name", "height", "width"];
@@ -72,6 +76,7 @@ pub(super) struct Contents {
     pub(super) text_object_ids: bool,
     /// The most that any object has.
     pub(super) keypoints: usize,
+    pub(super) keypoint_scores: bool,
 }
 
 impl Contents {
@@ -89,6 +94,7 @@ impl Contents {
             object_ids: self.object_ids | other.object_ids,
             text_object_ids: self.text_object_ids | other.text_object_ids,
             keypoints: self.keypoints.max(other.keypoints),
+            keypoint_scores: self.keypoint_scores | other.keypoint_scores,
         }
     }
 }
@@ -104,6 +110,12 @@ impl Document {
         match (parsed, scan.failure) {
             (_, Some(error)) => Err(error),
             (Err(error), _) if error.is_io() => Err(std::io::Error::from(error).into()),
+            (Err(error), _) if error.to_string().starts_with("invalid unicode code point") => {
+                let cause =
+                    format!("line {} is not UTF-8; name its encoding, as in ", error.line());
+                Err(Error::invalid(cause)
+                    .and_setting(Setting::new("encoding").set_to("windows-1252")))
+            }
             (Err(error), _) => {
                 let is_value = error.to_string().starts_with("expected value");
                 let hint = if is_value { "; JSON has no NaN, Infinity or comments" } else { "" };
@@ -156,7 +168,7 @@ impl Document {
         self.used_categories.extend(fields.id("category_id").ok().flatten());
         let id = fields.id("id").ok().flatten();
         let segmentation = fields.raw("segmentation");
-        let keypoints = fields.raw("keypoints").map_or(0, |list| list.split(',').count() / 3);
+        let keypoints = fields.numbers("keypoints").ok().flatten().unwrap_or_default();
         *contents = contents.union(Contents {
             objects: true,
             masks: segmentation.is_some(),
@@ -166,7 +178,8 @@ impl Document {
             attributes: fields.has_others(OBJECT_FIELDS),
             object_ids: id.is_some(),
             text_object_ids: id.is_some_and(|id| id.as_number().is_none()),
-            keypoints,
+            keypoints: keypoints.len() / 3,
+            keypoint_scores: keypoints.chunks_exact(3).any(|point| is_confidence(point[2])),
             ..Contents::default()
         });
         Ok(())

@@ -22,7 +22,8 @@ use crate::{
 
 pub(crate) fn export(output: &Output) -> Result<()> {
     let mut picks = Picks::new(output);
-    let scenes = Scenes::pick(&mut picks, Shapes { polygons: true, masks: true, keypoints: true })?;
+    let shapes = Shapes { polygons: true, masks: true, keypoints: true, scores: true };
+    let scenes = Scenes::pick(output, &mut picks, shapes)?;
     let is_json = |column: &Column| column.kind() == Kind::Json && column.nesting() == 0;
     let is_text = |column: &Column| column.kind() == Kind::Text && column.nesting() <= 1;
     let is_plain = |column: &Column| is_text(column) || column.kind() == Kind::Tensor;

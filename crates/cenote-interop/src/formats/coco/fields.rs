@@ -87,11 +87,15 @@ impl<'a> Fields<'a> {
         self.raw(name).map(parse).transpose()
     }
 
-    /// A list of such lists. Some tools leave out the outer one when there is a single list.
-    pub(super) fn lists(&self, name: &str) -> Result<Vec<Vec<f64>>> {
+    /// A list of polygons, each as x and y in turn.
+    ///
+    /// Some tools write each point as a pair, or leave out the outer list for a single polygon.
+    pub(super) fn polygons(&self, name: &str) -> Result<Vec<Vec<f64>>> {
         let Some(text) = self.raw(name) else { return Ok(Vec::new()) };
-        let lists = items(text, numbers).or_else(|| Some(vec![numbers(text)?]));
-        lists.ok_or_else(|| wrong(name, text, "lists of numbers"))
+        let polygons = polygon(text).map(|one| vec![one]).or_else(|| items(text, polygon));
+        let mut polygons = polygons.ok_or_else(|| wrong(name, text, "lists of numbers"))?;
+        polygons.retain(|part| !part.is_empty());
+        Ok(polygons)
     }
 
     pub(super) fn has_others(&self, known: &[&str]) -> bool {
@@ -111,6 +115,11 @@ impl<'a> Fields<'a> {
 fn items<T>(json: &str, parse: fn(&str) -> Option<T>) -> Option<Vec<T>> {
     let items: Vec<&RawValue> = serde_json::from_str(json).ok()?;
     items.into_iter().map(|item| parse(item.get())).collect()
+}
+
+fn polygon(json: &str) -> Option<Vec<f64>> {
+    let pair = |json: &str| numbers(json).filter(|point| point.len() == 2);
+    numbers(json).or_else(|| Some(items(json, pair)?.concat()))
 }
 
 fn numbers(json: &str) -> Option<Vec<f64>> {

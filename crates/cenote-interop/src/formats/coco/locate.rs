@@ -1,113 +1,110 @@
-//! Finds the folder that an annotation file's `file_name`s start from, which it does not state.
+//! Finds the images of an annotation file, which does not state where its `file_name`s start.
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
 
-use cenote_format::{Error, Result, Setting};
-use cenote_media::is_image_name;
+use cenote_format::{Error, Result};
 
 use super::document::Document;
 use crate::{
-    formats::splits::{split_of_folder, split_of_name},
+    formats::{
+        objects::Images,
+        splits::{split_of_folder, split_of_name},
+    },
     import::Sink,
     paths,
     source::Source,
 };
 
-/// How many of a file's images are looked for in each folder.
+/// How many of a file's images are looked for, to tell where they are.
 const SAMPLE: usize = 64;
+
+/// What follows the kind of a file in its name, as `val2017` does in `instances_val2017.json`.
+fn subset_of(path: &str) -> Option<&str> {
+    let prefixes = ["instances_", "person_keypoints_", "captions_", "image_info_"];
+    prefixes.iter().find_map(|prefix| paths::file_name(paths::stem(path)).strip_prefix(prefix))
+}
 
 /// The split that an annotation file's path names, as in `instances_val2017.json` or `val/x.json`.
 pub(super) fn split_of(path: &str) -> Option<String> {
     let name = paths::file_name(paths::stem(path));
-    let prefixes = ["instances_", "person_keypoints_", "captions_", "image_info_"];
-    let own = prefixes.iter().find_map(|prefix| name.strip_prefix(prefix));
-    let known = (own.and_then(split_of_name))
+    let subset = subset_of(path);
+    let known = (subset.and_then(split_of_name))
         .or_else(|| name.split(['_', '.', '-', ' ']).find_map(split_of_name))
         .or_else(|| split_of_folder(paths::parent(path)));
-    known.or(own.filter(|own| *own != "default")).map(str::to_owned)
+    known.or(subset.filter(|subset| *subset != "default")).map(str::to_owned)
 }
 
-/// The folders that hold images at any depth.
-pub(super) fn image_folders(source: &Source) -> BTreeSet<String> {
-    let mut folders = BTreeSet::from([String::new()]);
-    for file in source.files().iter().filter(|file| is_image_name(&file.path)) {
-        let mut folder = paths::parent(&file.path);
-        while !folders.contains(folder) {
-            folders.insert(folder.to_owned());
-            folder = paths::parent(folder);
+/// The path of each of a document's images, or `None` if none of them is in the source.
+///
+/// `home` is the document's folder in the source. An image that is missing keeps the path that it
+/// should have, so that its row reports it.
+pub(super) fn image_paths(
+    document: &Document,
+    home: &str,
+    source: &Source,
+    images: &Images,
+    sink: &mut Sink,
+) -> Option<Vec<Result<String>>> {
+    let find = |(folder, split): (&str, Option<&str>), name: &str| {
+        let as_written = [home, paths::parent(home), ""].map(|base| paths::resolve(base, name));
+        let is_there = |path: &String| {
+            source.files().get(path).is_some() || (!is_inside(path) && source.size(path).is_ok())
+        };
+        match as_written.into_iter().find(is_there) {
+            Some(path) => Ok(Some(path)),
+            None => images.find(folder, name, split),
+        }
+    };
+    // Splits often reuse names such as `0001.jpg`, so the search starts near the document, in a
+    // folder of its name. It widens for all images or none, lest a missing one get a namesake.
+    let subset = subset_of(&document.path).unwrap_or(paths::file_name(paths::stem(&document.path)));
+    let named = paths::join(home, subset);
+    let split = split_of(&document.path);
+    let split = split.as_deref();
+    let scopes = [(named.as_str(), split), (home, split), ("", split), ("", None)];
+    let names = document.images.iter().map(|image| image.file_name.as_str());
+    let sample = names.clone().step_by(names.len().div_ceil(SAMPLE).max(1));
+    let has_any = |scope: &_| sample.clone().any(|name| !matches!(find(*scope, name), Ok(None)));
+    let leads_outside = sample.clone().any(|name| !is_inside(&paths::resolve(home, name)));
+    let scope = scopes.into_iter().find(has_any);
+    let scope = scope.or((leads_outside || names.len() == 0).then_some(scopes[0]))?;
+
+    let found: Vec<_> = names.clone().map(|name| find(scope, name)).collect();
+    // With `1/x.png` and `2/x.png` in the file, one `x.png` in the source could be either.
+    let mut claims: HashMap<&str, Vec<String>> = HashMap::new();
+    for (name, path) in names.clone().zip(&found) {
+        if let Ok(Some(path)) = path {
+            claims.entry(path).or_default().push(normal(name));
         }
     }
-    folders
+    let mut path_of = |name: &str, found: &Result<Option<String>>| {
+        let Some(path) = found.clone()? else { return Ok(paths::resolve(home, name)) };
+        let name = normal(name);
+        if path.ends_with(name.trim_start_matches("../")) {
+            return Ok(path);
+        }
+        if let Some(rival) = claims[path.as_str()].iter().find(|rival| **rival != name) {
+            return Err(Error::invalid(format!(
+                "{name:?} is not in the source, and {path} could be it or {rival:?}"
+            )));
+        }
+        let text =
+            "a file_name is no path in the source, so the image of that name in it was taken";
+        sink.warn_at(text, &path);
+        Ok(path)
+    };
+    let located: Vec<_> = names.zip(&found).map(|(name, found)| path_of(name, found)).collect();
+    let folder = found.iter().flatten().flatten().next().map_or("", |path| paths::parent(path));
+    if split_of_folder(folder).zip(split).is_some_and(|(a, b)| a.get(..3) != b.get(..3)) {
+        sink.warn(&format!("{}: its images were taken from {folder}", document.path));
+    }
+    Some(located)
+}
+
+fn normal(name: &str) -> String {
+    paths::resolve("", name)
 }
 
 fn is_inside(path: &str) -> bool {
     paths::stays_inside(path) && !paths::is_absolute(path)
-}
-
-/// The image's path in the source, and whether it was found only by its last name.
-pub(super) fn path_of(source: &Source, folder: &str, file_name: &str) -> (String, bool) {
-    let path = paths::resolve(folder, file_name);
-    if is_inside(&path) || source.size(&path).is_ok() {
-        return (path, false);
-    }
-    // Labelling tools often write the path that the image had on their own machine.
-    let beside = paths::join(folder, file_name.rsplit(['/', '\\']).next().unwrap_or_default());
-    if source.files().get(&beside).is_some() { (beside, true) } else { (path, false) }
-}
-
-/// The folder where the document's images are, if any are there.
-///
-/// `home` is the document's own folder, if that is in the source. Splits often reuse names such as
-/// `0001.jpg`, so a folder that is related to the document outranks one with more of its images.
-pub(super) fn base_folder(
-    document: &Document,
-    home: Option<&str>,
-    source: &Source,
-    folders: &BTreeSet<String>,
-    sink: &mut Sink,
-) -> Result<Option<String>> {
-    let sample = document.images.iter().step_by(document.images.len().div_ceil(SAMPLE).max(1));
-    let split = split_of(&document.path);
-    let rank = |folder: &str| {
-        let is_there = |name: &str| {
-            let (path, _) = path_of(source, folder, name);
-            source.files().get(&path).is_some()
-                || (Some(folder) == home.or(Some("")) && !is_inside(&path))
-        };
-        let found = sample.clone().filter(|image| is_there(&image.file_name)).count();
-        let is_same_split = match (split_of_folder(folder), &split) {
-            (Some(own), Some(split)) if own == split || own.get(..3) == split.get(..3) => 1,
-            (Some(_), Some(_)) => -1,
-            _ => 0,
-        };
-        let is_named =
-            folder.split('/').any(|name| !name.is_empty() && document.path.contains(name));
-        let shared = home.map_or(0, |home| {
-            home.split('/').zip(folder.split('/')).take_while(|(a, b)| a == b).count()
-        });
-        (found > 0).then_some((is_same_split, shared, is_named, found, folder.is_empty()))
-    };
-    let candidates =
-        folders.iter().map(String::as_str).chain(home.filter(|own| !folders.contains(*own)));
-    let mut ranked: Vec<_> = candidates.filter_map(|own| Some((rank(own)?, own))).collect();
-    ranked.sort_by_key(|(rank, _)| std::cmp::Reverse(*rank));
-    let paths =
-        |folder| sample.clone().map(move |image| path_of(source, folder, &image.file_name).0);
-    match ranked[..] {
-        [] => Ok(None),
-        [(a, first), (b, second), ..] if a == b && !paths(first).eq(paths(second)) => {
-            Err(Error::invalid(format!(
-                "{}: its images could be those in {first} or in {second}; give the right folder \
-                 as the source, and this file with ",
-                document.path
-            ))
-            .and_setting(Setting::new("annotations")))
-        }
-        [(rank, folder), ..] => {
-            if rank.0 < 0 {
-                sink.warn(&format!("{}: its images were taken from {folder}", document.path));
-            }
-            Ok(Some(folder.to_owned()))
-        }
-    }
 }

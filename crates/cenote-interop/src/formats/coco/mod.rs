@@ -14,7 +14,6 @@ mod spool;
 
 use std::{
     collections::{BTreeMap, HashSet, btree_map},
-    io::Read,
     sync::Arc,
 };
 
@@ -28,6 +27,7 @@ use self::{
     row::{Plan, Rows, Slots},
     spool::Spool,
 };
+use super::objects::{Images, SNIFFED_BYTES, sniff};
 use crate::{
     import::{Input, Place, Sink},
     paths,
@@ -36,7 +36,6 @@ use crate::{
 
 /// The item of a dataset's metadata that keeps `info` and `licenses`.
 const METADATA: &str = "coco";
-const SNIFFED_BYTES: u64 = 256 << 10;
 
 pub(super) fn has_layout(input: &Input) -> bool {
     let documents = input.documents();
@@ -56,13 +55,7 @@ fn looks_like_coco(source: &Source, file: &Entry) -> bool {
     if name.ends_with(".coco.json") || name.starts_with("instances_") {
         return true;
     }
-    let Ok(start) = source.read_range(&file.path, 0..file.size.min(SNIFFED_BYTES)) else {
-        return false;
-    };
-    let mut text = Vec::new();
-    // Neither a slice nor its decoder can fail.
-    _ = source.encoding().stream(&start[..]).read_to_end(&mut text);
-    let start = String::from_utf8_lossy(&text);
+    let start = sniff(source, file);
     let has = |key: &str| {
         let mut found = start.match_indices(key).map(|(at, _)| &start[at + key.len()..]);
         found.any(|rest| rest.trim_start().starts_with(':'))
@@ -79,41 +72,51 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
     let mut spool = Spool::new();
     let mut documents = read_documents(input, &mut spool, sink)?;
 
-    let folders = locate::image_folders(&source);
-    let mut bases = Vec::new();
+    let images = Images::new(input, &source, is_image_name);
+    let mut located = Vec::new();
     for document in &documents {
         let home = own_folder.map(|folder| paths::join(folder, paths::parent(&document.path)));
-        bases.push(locate::base_folder(document, home.as_deref(), &source, &folders, sink)?);
+        let home = home.unwrap_or_default();
+        located.push(locate::image_paths(document, &home, &source, &images, sink));
     }
+    drop(images);
     // People download COCO's one archive of annotations, and the images of only some splits.
-    let is_lost =
-        |(own, base): &(Document, Option<String>)| base.is_none() && !own.images.is_empty();
-    let (lost, found): (Vec<_>, Vec<_>) = documents.into_iter().zip(bases).partition(is_lost);
+    let (lost, found): (Vec<_>, Vec<_>) =
+        documents.into_iter().zip(located).partition(|(_, paths)| paths.is_none());
     for (Document { path, images, .. }, _) in lost {
         let fault =
             format!("{path}: its images, such as {:?}, are not in the source", images[0].file_name);
         if found.is_empty() {
-            let hint = "give their folder as the source, and this file with ";
-            return Err(Error::not_found(format!("{fault}; {hint}"))
+            let error = Error::not_found(format!("{fault}; give their folder as the source"));
+            if input.annotations.is_some() {
+                return Err(error);
+            }
+            return Err(error
+                .and_text(", and this file with ")
                 .and_setting(Setting::new("annotations")));
         }
         sink.warn(&format!("{fault}, so it was ignored"));
     }
-    (documents, bases) = found.into_iter().unzip();
+    (documents, located) = found.into_iter().unzip();
 
     let categories = Categories::gather(&documents, sink);
     let contents =
         documents.iter().map(|own| own.contents).fold(Contents::default(), Contents::union);
     let named: Vec<_> =
         documents.iter().map(|own| (own.path.clone(), locate::split_of(&own.path))).collect();
-    let slots =
-        Slots::declare(sink, contents, &categories, named.iter().any(|own| own.1.is_some()))?;
+    let slots = Slots::declare(
+        input,
+        sink,
+        contents,
+        &categories,
+        named.iter().any(|own| own.1.is_some()),
+    )?;
     let mut plans = BTreeMap::new();
-    for (at, (mut document, base)) in documents.into_iter().zip(bases).enumerate() {
+    for (at, (mut document, located)) in documents.into_iter().zip(located).enumerate() {
         if !document.about.is_empty() {
             sink.metadata(METADATA, std::mem::take(&mut document.about).into())?;
         }
-        plan_rows(&mut plans, document, at, &named, &source, &base.unwrap_or_default(), sink)?;
+        plan_rows(&mut plans, document, at, &named, located.unwrap_or_default(), sink)?;
     }
     for Entry { path, .. } in source.files().iter().filter(|file| !plans.contains_key(&file.path)) {
         if is_image_name(&path) && input.includes(&path) {
@@ -186,8 +189,7 @@ fn plan_rows(
     mut document: Document,
     at: usize,
     named: &[(String, Option<String>)],
-    source: &Source,
-    base: &str,
+    located: Vec<Result<String>>,
     sink: &mut Sink,
 ) -> Result<()> {
     let file = document.path;
@@ -197,22 +199,23 @@ fn plan_rows(
         document.images.iter().map(|own| (&own.id, &own.file_name)).collect();
     repeated
         .extend(distinct.into_iter().filter(|(id, _)| !ids.insert(*id)).map(|(id, _)| id.clone()));
-    for image in document.images {
+    for (image, path) in document.images.into_iter().zip(located) {
         let annotations = (at, document.annotations.remove(&image.id).unwrap_or_default());
         if repeated.contains(&image.id) {
             let cause = format!("{:?} has the id {} of another image", image.file_name, image.id);
             sink.reject(Place::new(file.as_str()), Error::invalid(cause))?;
             continue;
         }
-        let (path, is_moved) = locate::path_of(source, base, &image.file_name);
+        let path = match path {
+            Ok(path) => path,
+            Err(error) => {
+                sink.reject(Place::new(file.as_str()), error)?;
+                continue;
+            }
+        };
         match plans.entry(path) {
             btree_map::Entry::Vacant(entry) => {
-                entry.insert(Plan {
-                    image,
-                    document: at,
-                    annotations: vec![annotations],
-                    is_moved,
-                });
+                entry.insert(Plan { image, document: at, annotations: vec![annotations] });
             }
             btree_map::Entry::Occupied(mut entry) => {
                 let is_vague = |split: Option<&str>| matches!(split, None | Some("trainval"));

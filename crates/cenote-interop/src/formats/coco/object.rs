@@ -1,6 +1,6 @@
 //! One annotation of an object.
 
-use cenote_format::{Error, Result};
+use cenote_format::{BoxFormat, Error, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value, value::RawValue};
 
@@ -8,7 +8,7 @@ use super::{
     document::OBJECT_FIELDS,
     fields::{Fields, Id},
 };
-use crate::formats::objects::{Masks, Size, counts_from_text, hull};
+use crate::formats::objects::{Canvas, Masks, Size, counts_from_text, hull};
 
 pub(super) struct Object {
     /// Which annotation file it is from.
@@ -59,10 +59,15 @@ impl Object {
         if fields.raw(SEGMENTATION).is_some_and(|json| json.starts_with('{')) {
             object.runs = fields.get(SEGMENTATION, "a size and counts")?.map(runs).transpose()?;
         } else {
-            object.polygons = fields.lists(SEGMENTATION)?;
+            object.polygons = fields.polygons(SEGMENTATION)?;
         }
         if object.polygons.iter().any(|part| part.len() % 2 != 0) {
             return Err(Error::invalid("a polygon has an odd count of numbers"));
+        }
+        if object.polygons.iter().any(|part| part.len() < 6) {
+            return Err(Error::invalid(
+                "a part of its segmentation has fewer than 3 points, so it is no polygon",
+            ));
         }
         if !object.keypoints.len().is_multiple_of(3) {
             return Err(Error::invalid("keypoints must have x, y and visibility for each"));
@@ -91,6 +96,31 @@ impl Object {
         }
         for (key, value) in other.attributes {
             self.attributes.entry(key).or_insert(value);
+        }
+    }
+
+    /// The size that its run lengths state.
+    pub(super) fn mask_size(&self) -> Option<Size> {
+        self.runs.as_ref().map(|(size, _)| *size)
+    }
+
+    /// Makes its box, outline and keypoints upright.
+    pub(super) fn turn(&mut self, canvas: Canvas) {
+        if !canvas.is_turned() {
+            return;
+        }
+        if let Some(bounds) = &mut self.bounds {
+            let edges = canvas.edges(BoxFormat::Ltwh.convert(*bounds, BoxFormat::Ltrb));
+            *bounds = BoxFormat::Ltrb.convert(edges, BoxFormat::Ltwh);
+        }
+        for point in self.polygons.iter_mut().flat_map(|part| part.as_chunks_mut().0) {
+            *point = canvas.point(*point);
+        }
+        // A keypoint that is not labelled stays at (0, 0).
+        for [x, y, visibility] in self.keypoints.as_chunks_mut().0 {
+            if [*x, *y, *visibility] != [0.0; 3] {
+                [*x, *y] = canvas.point([*x, *y]);
+            }
         }
     }
 

@@ -10,7 +10,9 @@ use super::{
     spool::{Piece, Spool},
 };
 use crate::{
-    formats::objects::{ImageSlots, Masks, OTHER_SIZE, Size, check_box, floats, optional},
+    formats::objects::{
+        Canvas, ImageSlots, Masks, check_box, floats, keypoint_scores, optional, take_confidences,
+    },
     import::{Input, Row, Sink, Slot},
     source::Source,
 };
@@ -22,8 +24,6 @@ pub(super) struct Plan {
     pub(super) document: usize,
     /// Each file's annotations of it.
     pub(super) annotations: Vec<(usize, Vec<Piece>)>,
-    /// Whether it was found only by its last name.
-    pub(super) is_moved: bool,
 }
 
 /// What every job needs.
@@ -45,6 +45,7 @@ pub(super) struct Slots {
     masks: Option<Slot>,
     polygons: Option<Slot>,
     keypoints: Option<Slot>,
+    keypoint_scores: Option<Slot>,
     captions: Option<Slot>,
     split: Option<Slot>,
     is_crowd: Option<Slot>,
@@ -58,6 +59,7 @@ pub(super) struct Slots {
 
 impl Slots {
     pub(super) fn declare(
+        input: &Input,
         sink: &mut Sink,
         has: Contents,
         categories: &Categories,
@@ -76,12 +78,13 @@ impl Slots {
         let boxes = Column::boxes("boxes", BoxFormat::Ltwh, BoxUnit::Pixels);
         let polygons = Column::new("polygons", Kind::Polygons).into_sequence();
         Ok(Self {
-            image: ImageSlots::declare(sink)?,
+            image: ImageSlots::declare(input, sink)?,
             boxes: optional(sink, has_objects, boxes)?,
             labels: optional(sink, has_objects, categories.column())?,
             masks: optional(sink, has.masks, Column::new("masks", Kind::InstanceMasks))?,
             polygons: optional(sink, has.polygons, polygons)?,
             keypoints: optional(sink, has.keypoints > 0, categories.keypoints(has.keypoints))?,
+            keypoint_scores: optional(sink, has.keypoint_scores, keypoint_scores())?,
             captions: optional(sink, has.captions, Column::text("captions").into_sequence())?,
             split: optional(sink, has_splits, Column::text("split"))?,
             is_crowd: optional(sink, has_objects, vector("iscrowd", DType::Bool))?,
@@ -107,16 +110,7 @@ impl Rows {
 
     pub(super) fn make(&self, path: &str, plan: Plan) -> Result<Row> {
         let slots = &self.slots;
-        let (mut row, actual) = slots.image.read(&self.source, path)?;
-        let size = plan.image.size.unwrap_or(actual);
-        if size != actual {
-            row.warn(OTHER_SIZE);
-        }
-        if plan.is_moved {
-            row.warn(
-                "a file_name leads outside the source, so the image of that name in it was taken",
-            );
-        }
+        let (mut row, form) = slots.image.read(&self.source, path)?;
         row.set(slots.split, self.documents[plan.document].1.as_deref());
         match plan.image.id.as_number().filter(|_| !self.contents.text_image_ids) {
             Some(number) => row.set(slots.image_id, number),
@@ -128,7 +122,9 @@ impl Rows {
         }
         let (objects, captions) = self.annotations(&plan)?;
         row.set(slots.captions, captions);
-        self.set_objects(&mut row, objects, size)?;
+        let stated = plan.image.size.or_else(|| objects.iter().find_map(Object::mask_size));
+        let canvas = Canvas::of(&form, stated, &mut row);
+        self.set_objects(&mut row, objects, canvas)?;
         Ok(row)
     }
 
@@ -170,21 +166,24 @@ impl Rows {
         )
     }
 
-    fn set_objects(&self, row: &mut Row, mut objects: Vec<Object>, size: Size) -> Result<()> {
+    fn set_objects(&self, row: &mut Row, mut objects: Vec<Object>, canvas: Canvas) -> Result<()> {
         let (slots, count) = (&self.slots, objects.len());
-        let mut masks =
-            slots.masks.map(|_| Masks::within_limit(&self.input, count, size)).transpose()?;
+        let mut masks = slots
+            .masks
+            .map(|_| Masks::within_limit(&self.input, count, canvas.size))
+            .transpose()?;
         let mut boxes = Vec::new();
         for (at, object) in objects.iter_mut().enumerate() {
             let drawn = masks.as_mut().map_or(Ok(()), |masks| object.draw(masks, at));
+            object.turn(canvas);
             let bounds = drawn.and_then(|()| object.bounds.ok_or_else(|| missing("bbox")));
             let [left, top, width, height] =
                 bounds.within(|| self.place(object.document, object.id.as_ref()))?;
-            check_box(row, [left, top, left + width, top + height], size);
+            check_box(row, [left, top, left + width, top + height], canvas.upright_size());
             boxes.extend([left, top, width, height]);
         }
         row.set(slots.boxes, floats(count, &[4], &boxes)?);
-        row.set(slots.masks, masks.map(Masks::into_tensor).transpose()?);
+        row.set(slots.masks, masks.map(|masks| masks.turned(canvas).into_tensor()).transpose()?);
         row.set(slots.labels, each(&objects, |own| own.class));
         row.set(slots.is_crowd, each(&objects, |own| own.is_crowd));
         row.set(slots.areas, each(&objects, |own| own.area.unwrap_or(f64::NAN)));
@@ -204,15 +203,18 @@ impl Rows {
         if let Some(slot) = slots.keypoints {
             let most = self.contents.keypoints;
             self.input.check_row_size("its keypoints", (count * most * 24) as u64)?;
-            let padded = |own: &Object| {
-                own.keypoints
-                    .iter()
-                    .copied()
-                    .chain(std::iter::repeat(0.0))
-                    .take(3 * most)
-                    .collect::<Vec<_>>()
-            };
-            row.set(slot, floats(count, &[most, 3], &each(&objects, padded).concat())?);
+            let (mut points, mut scores) = (Vec::new(), Vec::new());
+            for object in &mut objects {
+                object.keypoints.resize(3 * most, 0.0);
+                if slots.keypoint_scores.is_some() {
+                    scores.extend(take_confidences(&mut object.keypoints));
+                }
+                points.append(&mut object.keypoints);
+            }
+            row.set(slot, floats(count, &[most, 3], &points)?);
+            if let Some(slot) = slots.keypoint_scores {
+                row.set(slot, floats(count, &[most], &scores)?);
+            }
         }
         if let Some(slot) = slots.attributes {
             let attributes = objects.into_iter().map(|object| object.attributes);

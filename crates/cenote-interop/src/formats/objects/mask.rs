@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use cenote_format::{DType, Error, Form, Result, Tensor};
 
-use super::polygon;
+use super::{Canvas, polygon};
 use crate::import::Input;
 
 /// An image's size in pixels.
@@ -20,6 +20,10 @@ impl Size {
     pub(crate) fn of(image: &Form) -> Self {
         let axis = |at: usize| image.shape.get(at).copied().unwrap_or(0);
         Self { height: axis(0), width: axis(1) }
+    }
+
+    pub(crate) fn transposed(self) -> Self {
+        Self { height: self.width, width: self.height }
     }
 
     pub(crate) fn area(self) -> usize {
@@ -95,6 +99,12 @@ impl Masks {
             }
             run.start += length;
         }
+    }
+
+    /// Makes masks upright that were drawn on this canvas.
+    pub(crate) fn turned(mut self, canvas: Canvas) -> Self {
+        self.pixels.chunks_mut(self.size.area().max(1)).for_each(|mask| canvas.turn_pixels(mask));
+        Self { size: canvas.upright_size(), ..self }
     }
 
     pub(crate) fn into_tensor(self) -> Result<Tensor> {

@@ -1,47 +1,78 @@
 //! What the detection formats share: images with boxes, masks and polygons.
 
+mod canvas;
 mod mask;
+mod names;
 mod polygon;
 mod scene;
 mod sidecar;
 
-use cenote_format::{Column, Error, Kind, Result, Tensor, Value};
+use std::io::Read;
+
+use cenote_format::{Column, DType, Error, Form, Kind, Result, Tensor, Value};
 
 pub(super) use self::{
+    canvas::Canvas,
     mask::{Mask, Masks, Size, counts_from_text, counts_to_text},
+    names::Images,
     polygon::hull,
     scene::{Object, Scene, Scenes, Shapes},
-    sidecar::{Sidecars, warn_of_orphans},
+    sidecar::{Sidecars, is_in_folder},
 };
 use crate::{
-    import::{Row, Sink, Slot},
-    source::Source,
+    import::{Input, Row, Sink, Slot},
+    source::{Entry, Source},
 };
 
-pub(super) const OTHER_SIZE: &str = "an annotation states another size than its upright image has, \
-    so its shapes may not line up; the image may have been resized, or have an EXIF orientation";
+/// The item of a column of `ltrb` boxes that is 1 if they name their first and last pixels counting
+/// from 1, as in Pascal VOC, and 0 if they give the distances of their edges, as all others do.
+pub(super) const FIRST_PIXEL: &str = "first_pixel";
+pub(super) const SNIFFED_BYTES: u64 = 256 << 10;
+
+/// Where a pixel starts that is counted from 1. Some tools write 0 for a box at the image's edge.
+pub(super) fn pixel_start(pixel: f64) -> f64 {
+    if (0.0..1.0).contains(&pixel) { 0.0 } else { pixel - 1.0 }
+}
+
+/// The start of a text file, to tell its format by its ASCII.
+///
+/// It is lossy: a file in an unnamed encoding must be known for what it is, and then refused.
+pub(super) fn sniff(source: &Source, file: &Entry) -> String {
+    let start = source.read_range(&file.path, 0..file.size.min(SNIFFED_BYTES)).unwrap_or_default();
+    let mut text = Vec::new();
+    // Neither a slice nor its decoder can fail.
+    _ = source.encoding().stream(&start[..]).read_to_end(&mut text);
+    String::from_utf8_lossy(&text).replace('\0', "").replace('\r', "\n")
+}
 
 /// The columns that every detection format begins with.
 #[derive(Clone, Copy)]
 pub(super) struct ImageSlots {
     image: Slot,
     path: Slot,
+    applies_exif: bool,
 }
 
 impl ImageSlots {
-    pub(super) fn declare(sink: &mut Sink) -> Result<Self> {
-        let image = sink.column(Column::image("image"))?;
-        Ok(Self { image, path: sink.column(Column::text("path"))? })
+    pub(super) fn declare(input: &Input, sink: &mut Sink) -> Result<Self> {
+        Ok(Self {
+            image: sink.column(Column::image("image"))?,
+            path: sink.column(Column::text("path"))?,
+            applies_exif: input.schema.get("image").is_none_or(Column::applies_exif),
+        })
     }
 
-    /// Begins a row with its image, and gives that image's upright size.
-    pub(super) fn read(self, source: &Source, path: &str) -> Result<(Row, Size)> {
+    /// Begins a row with its image, and gives that image's form as the dataset will decode it.
+    pub(super) fn read(self, source: &Source, path: &str) -> Result<(Row, Form)> {
         let image = source.read_media(Kind::Image, path)?;
-        let size = image.form().as_ref().map(Size::of).unwrap_or_default();
+        let mut form = image.form().ok_or_else(|| Error::invalid("it is no image"))?;
+        if !self.applies_exif && std::mem::take(&mut form.orientation) >= 5 {
+            form.shape.swap(0, 1);
+        }
         let mut row = Row::new();
         row.set(self.image, image);
         row.set(self.path, path);
-        Ok((row, size))
+        Ok((row, form))
     }
 }
 
@@ -68,6 +99,35 @@ pub(super) fn check_box(row: &mut Row, [left, top, right, bottom]: [f64; 4], fra
 pub(super) fn floats(count: usize, item: &[usize], numbers: &[f64]) -> Result<Value> {
     let elements = numbers.iter().map(|&number| number as f32).collect();
     Tensor::from_vec([&[count], item].concat(), elements).map(Value::Tensor)
+}
+
+/// Whether a keypoint's third number is a model's confidence, and not a visibility.
+pub(super) fn is_confidence(number: f64) -> bool {
+    0.0 < number && number < 1.0
+}
+
+/// The column of a confidence for each keypoint.
+pub(super) fn keypoint_scores() -> Column {
+    Column::tensor("keypoint_scores", DType::F32).with_shape([None, None])
+}
+
+/// Takes the confidences out of one object's keypoints, and leaves visibilities in their place.
+///
+/// They are NaN for an object that has visibilities already.
+pub(super) fn take_confidences(keypoints: &mut [f64]) -> Vec<f64> {
+    let points = keypoints.as_chunks_mut::<3>().0;
+    if points.iter().any(|point| !(0.0..=1.0).contains(&point[2])) {
+        return vec![f64::NAN; points.len()];
+    }
+    let take = |[x, y, third]: &mut [f64; 3]| {
+        let visibility = match *third {
+            _ if (*x, *y) == (0.0, 0.0) => 0.0,
+            0.5.. => 2.0,
+            _ => 1.0,
+        };
+        std::mem::replace(third, visibility)
+    };
+    points.iter_mut().map(take).collect()
 }
 
 /// An exporter keeps a few files open for each split.

@@ -4,15 +4,19 @@ use cenote_format::{
     BoxFormat, BoxUnit, Classes, Column, Error, Kind, Media, Number, Result, Tensor, Value,
 };
 
-use super::{Mask, Size, hull};
-use crate::export::{Pick, Picks, Record, media};
+use super::{FIRST_PIXEL, Mask, Size, hull, pixel_start};
+use crate::{
+    Format,
+    export::{Output, Pick, Picks, Record, media},
+};
 
-/// Which kinds of shape an exporter reads.
+/// Which columns of objects an exporter reads, beside boxes and labels.
 #[derive(Clone, Copy)]
 pub(crate) struct Shapes {
     pub(crate) polygons: bool,
     pub(crate) masks: bool,
     pub(crate) keypoints: bool,
+    pub(crate) scores: bool,
 }
 
 /// The columns that describe images and their objects, found by name or else by kind.
@@ -22,7 +26,9 @@ pub(crate) struct Scenes<'a> {
     pub(crate) split: Pick<'a>,
     pub(crate) labels: Pick<'a>,
     boxes: Pick<'a>,
-    polygons: Pick<'a>,
+    /// Whether the boxes count pixels from 1.
+    counts_from_one: bool,
+    pub(crate) polygons: Pick<'a>,
     masks: Pick<'a>,
     pub(crate) keypoints: Pick<'a>,
     is_crowd: Pick<'a>,
@@ -54,7 +60,7 @@ pub(crate) struct Object<'a> {
 }
 
 impl<'a> Scenes<'a> {
-    pub(crate) fn pick(picks: &mut Picks<'a>, shapes: Shapes) -> Result<Self> {
+    pub(crate) fn pick(output: &Output, picks: &mut Picks<'a>, shapes: Shapes) -> Result<Self> {
         let plain = |kind: Kind| move |own: &Column| own.kind() == kind && own.nesting() == 0;
         let image = picks.any("image", plain(Kind::Image));
         let column = image.column().ok_or_else(|| Error::invalid("no column has images"))?;
@@ -76,8 +82,11 @@ impl<'a> Scenes<'a> {
         let classes = labels.column().map(|column| column.classes().clone());
         Ok(Self {
             image: (image, column),
+            counts_from_one: boxes
+                .column()
+                .map_or(Ok(false), |boxes| counts_from_one(boxes, output))?,
             is_crowd: picks.named("iscrowd", plain(Kind::Tensor)),
-            scores: picks.named("scores", plain(Kind::Tensor)),
+            scores: picks.named("scores", |column| shapes.scores && plain(Kind::Tensor)(column)),
             classes: classes
                 .unwrap_or_else(|| has_objects.then_some("object").into_iter().collect()),
             path,
@@ -140,6 +149,10 @@ impl<'a> Scenes<'a> {
             let edges = |edges| (edges, BoxFormat::Ltrb, BoxUnit::Pixels);
             let bounds = match (self.boxes.column().map(Column::kind), boxes.as_chunks().0.get(at))
             {
+                (_, Some(&[left, top, right, bottom])) if self.counts_from_one => {
+                    let [left, top] = [left, top].map(|pixel| decimal(pixel_start(pixel) as f32));
+                    edges([left, top, right, bottom])
+                }
                 (Some(Kind::Boxes { format, unit }), Some(&own)) => (own, format, unit),
                 _ => match mask.filter(|_| polygons.is_empty()) {
                     Some(mask) => edges(mask.hull()),
@@ -180,6 +193,25 @@ impl Object<'_> {
     }
 }
 
+/// Whether a column's boxes are in Pascal VOC's convention.
+fn counts_from_one(boxes: &Column, output: &Output) -> Result<bool> {
+    if boxes.kind() != (Kind::Boxes { format: BoxFormat::Ltrb, unit: BoxUnit::Pixels }) {
+        return Ok(false);
+    }
+    if let Some(first) = boxes.metadata().get(FIRST_PIXEL) {
+        return Ok(*first == 1);
+    }
+    // Version 0.1 did not mark the column.
+    let is_voc = boxes.name() == "boxes" && output.may_be_imported(boxes.name(), Format::Voc)?;
+    if is_voc {
+        output.warn(&format!(
+            "the boxes came from Pascal VOC, so they were taken to count pixels from 1; if they \
+             no longer do, set their column's metadata {FIRST_PIXEL} to 0"
+        ));
+    }
+    Ok(is_voc)
+}
+
 /// How many objects a cell has an item for, unless it is NULL or a single number.
 fn length(value: &Value) -> Option<usize> {
     match value {
@@ -188,10 +220,11 @@ fn length(value: &Value) -> Option<usize> {
     }
 }
 
+/// The parts that are polygons: readers take one of two points for a box.
 fn parts(value: &Value) -> Vec<Vec<f64>> {
     match value {
         Value::Sequence(items) => items.iter().flat_map(parts).collect(),
-        Value::Tensor(points) if !points.data().is_empty() => vec![decimals(points)],
+        Value::Tensor(points) if points.shape().first() >= Some(&3) => vec![decimals(points)],
         _ => Vec::new(),
     }
 }

@@ -1,106 +1,101 @@
-//! Finds the file that annotates one image, in the places where tools put it.
+//! Chooses the files that annotate single images, and pairs them with those images.
 
 use std::{
     collections::HashSet,
     hash::{BuildHasher, RandomState},
 };
 
+use cenote_format::Result;
 use cenote_media::is_image_name;
 
 use crate::{
+    formats::pairing::Pairs,
     import::{Input, Sink},
     paths,
     source::{Entry, Source},
 };
 
-/// Where a format's files for single images are.
+/// A format's files for single images.
 pub(crate) struct Sidecars {
     pub(crate) source: Source,
-    /// Whether they were given by `--annotations`.
-    is_apart: bool,
-    extension: &'static str,
-    folders: &'static [&'static str],
+    /// Those in the format's folder, and then those beside the images.
+    pub(crate) pairs: [Pairs; 2],
 }
 
 impl Sidecars {
-    /// Files with this extension, beside their images or in `folders` that mirror the images'.
-    pub(crate) fn new(
+    /// The folder given by `--annotations`, or else that of the images.
+    pub(crate) fn source<'a>(input: &'a Input, images: &'a Source) -> &'a Source {
+        input.annotations.as_ref().filter(|source| source.is_folder()).unwrap_or(images)
+    }
+
+    /// The files in the first of `folders` that has any, and the others that count.
+    ///
+    /// A second set, as in `labels_old` beside `labels`, would otherwise compete with the first.
+    pub(crate) fn candidates(
+        source: &Source,
+        folders: &[&str],
+        is_sidecar: impl Fn(&str) -> bool,
+    ) -> [Vec<Entry>; 2] {
+        let files: Vec<_> = source.files().iter().filter(|file| is_sidecar(&file.path)).collect();
+        let is_used = |name: &&&str| files.iter().any(|file| is_in_folder(&file.path, name));
+        let Some(folder) = folders.iter().find(is_used) else { return [Vec::new(), files] };
+        let (inside, mut others): (_, Vec<_>) =
+            files.into_iter().partition(|file| is_in_folder(&file.path, folder));
+        let images = source.files().iter().filter(|file| is_image_name(&file.path));
+        let homes: HashSet<_> = images.map(|file| paths::parent(&file.path).to_owned()).collect();
+        others.retain(|file| homes.contains(paths::parent(&file.path)));
+        [inside, others]
+    }
+
+    /// Pairs the [`candidates`](Self::candidates) of `source` with images, included or not.
+    pub(crate) fn pair<I: Iterator<Item = Entry>>(
         input: &Input,
+        source: &Source,
+        [inside, others]: [Vec<Entry>; 2],
+        images: impl Fn() -> I,
+    ) -> Result<Self> {
+        let first = Pairs::new(images(), inside.into_iter(), |path| input.includes(path))?;
+        let lacks_one = |path: &str| input.includes(path) && first.of(path).is_none();
+        let second = Pairs::new(images(), others.into_iter(), lacks_one)?;
+        Ok(Self { source: source.clone(), pairs: [first, second] })
+    }
+
+    pub(crate) fn of(&self, image: &str) -> Option<&Entry> {
+        self.pairs.iter().find_map(|pairs| pairs.of(image))
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.pairs.iter().all(|pairs| pairs.len() == 0)
+    }
+
+    /// Warns of annotation files that no image has, and counts the files that are not used.
+    pub(crate) fn report_others(
+        &self,
         images: &Source,
-        extension: &'static str,
-        folders: &'static [&'static str],
-    ) -> Self {
-        let apart = input.annotations.as_ref().filter(|source| source.is_folder());
-        let source = apart.unwrap_or(images).clone();
-        Self { source, is_apart: apart.is_some(), extension, folders }
-    }
-
-    pub(crate) fn find(&self, image: &str) -> Option<Entry> {
-        let file = format!("{}.{}", paths::file_name(paths::stem(image)), self.extension);
-        let names: Vec<&str> =
-            paths::parent(image).split('/').filter(|name| !name.is_empty()).collect();
-        // The file in `names` with those from `start` to `end` replaced by `folder`.
-        let look = |start: usize, end: usize, folder: &str| {
-            let parts = [&names[..start], &[folder], &names[end..], &[&file]].concat();
-            let parts: Vec<_> = parts.into_iter().filter(|name| !name.is_empty()).collect();
-            self.source.files().get(&parts.join("/"))
-        };
-        let in_folders = |start, end| self.folders.iter().find_map(|name| look(start, end, name));
-        let image_folders = || (0..names.len()).rev().filter(|&at| is_image_folder(names[at]));
-        let found = (image_folders().find_map(|at| in_folders(at, at + 1)))
-            .or_else(|| look(0, 0, ""))
-            .or_else(|| (0..=names.len()).find_map(|at| in_folders(at, at)));
-        if found.is_some() || !self.is_apart {
-            return found;
+        sink: &mut Sink,
+        is_used_otherwise: impl Fn(&str) -> bool,
+    ) {
+        let hasher = RandomState::new();
+        let (mut used, mut folders) = (HashSet::new(), HashSet::new());
+        for file in images.files().iter().filter_map(|image| self.of(&image.path)) {
+            used.insert(hasher.hash_one(&file.path));
+            folders.insert(paths::parent(&file.path));
         }
-        image_folders()
-            .find_map(|at| look(at, at + 1, ""))
-            .or_else(|| (1..=names.len()).find_map(|end| look(0, end, "")))
-    }
-
-    /// The images of `images` that have a file, with that file.
-    pub(crate) fn pairs<'a>(&'a self, images: &'a Source) -> impl Iterator<Item = (Entry, Entry)> {
-        let images = images.files().iter().filter(|file| is_image_name(&file.path));
-        images.filter_map(|image| self.find(&image.path).map(|file| (image, file)))
+        for Entry { path, .. } in self.source.files().iter() {
+            let is_used = used.contains(&hasher.hash_one(&path)) || is_used_otherwise(&path);
+            if !is_used && !is_image_name(&path) {
+                sink.ignore(&path);
+            }
+        }
+        for Entry { path, .. } in self.pairs.iter().flat_map(|pairs| &pairs.orphans) {
+            if folders.contains(paths::parent(path)) && !is_used_otherwise(path) {
+                sink.warn_at("an annotation file has no image, and was ignored", path);
+            }
+        }
     }
 }
 
-fn is_image_folder(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    ["image", "img", "photo", "frame", "picture"].iter().any(|word| name.contains(word))
-        || name == "data"
-}
-
-/// Warns of annotation files that no image has, or that two images share, and counts other files.
-pub(crate) fn warn_of_orphans(
-    sidecars: &Sidecars,
-    images: &Source,
-    sink: &mut Sink,
-    is_used_otherwise: impl Fn(&str) -> bool,
-) {
-    let hasher = RandomState::new();
-    let (mut used, mut folders) = (HashSet::new(), HashSet::new());
-    for (image, file) in sidecars.pairs(images) {
-        if !used.insert(hasher.hash_one(&file.path)) {
-            sink.warn_at(
-                "an image shares its annotation file with another of the same name",
-                image.path,
-            );
-        }
-        folders.insert(hasher.hash_one(paths::parent(&file.path)));
-    }
-    for Entry { path, .. } in sidecars.source.files().iter() {
-        if is_image_name(&path)
-            || used.contains(&hasher.hash_one(&path))
-            || is_used_otherwise(&path)
-        {
-            continue;
-        }
-        sink.ignore(&path);
-        if paths::has_extension(&path, &[sidecars.extension])
-            && folders.contains(&hasher.hash_one(paths::parent(&path)))
-        {
-            sink.warn_at("an annotation file has no image, and was ignored", path);
-        }
-    }
+/// Whether one of a file's folders has this name, in any case.
+pub(crate) fn is_in_folder(path: &str, name: &str) -> bool {
+    paths::parent(path).split('/').any(|folder| folder.eq_ignore_ascii_case(name))
 }

@@ -75,6 +75,10 @@ impl Pairs {
                 continue;
             }
             best.retain(|(sample, _)| is_included(&sample.path));
+            // Previews and plots often have the names of the images that they show.
+            if best.iter().any(|(sample, _)| words::is_in_images(&sample.path)) {
+                best.retain(|(sample, _)| words::is_in_images(&sample.path));
+            }
             match best[..] {
                 [] => {}
                 [(sample, fit)] => pairs.add(&sample.path, file, fit)?,

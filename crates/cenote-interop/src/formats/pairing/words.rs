@@ -27,6 +27,11 @@ pub(super) fn folders(path: &str) -> impl Iterator<Item = &str> {
     paths::parent(path).rsplit('/').filter(|name| !name.is_empty())
 }
 
+/// Whether a file is in the folder where YOLO or Pascal VOC keeps its images.
+pub(super) fn is_in_images(path: &str) -> bool {
+    folders(path).any(|name| name.eq_ignore_ascii_case("images") || name == "JPEGImages")
+}
+
 /// A stem without the words for its role: `7` for `img_7`, `7_mask` and `mask7`.
 pub(super) fn bare(stem: &str) -> String {
     let mut bare = String::with_capacity(stem.len() + 32);

@@ -8,7 +8,13 @@ use yaml_rust2::{
     parser::{Event, Parser},
 };
 
-use crate::{paths, source::Source, text};
+use super::endings::Extras;
+use crate::{
+    formats::objects::sniff,
+    paths,
+    source::{Entry, Source},
+    text,
+};
 
 /// A number implies a class for each below it, so a stray one must not fill the memory.
 pub(super) const MAX_CLASSES: usize = 100_000;
@@ -30,6 +36,8 @@ pub(super) struct Config {
     pub(super) keypoints: Option<(usize, usize)>,
     /// The keypoint that each one becomes in a mirror.
     pub(super) flip: Option<Vec<i64>>,
+    /// What follows the shapes, if the user has said.
+    pub(super) extras: Option<Extras>,
 }
 
 fn is_yaml(path: &str) -> bool {
@@ -42,20 +50,24 @@ pub(super) fn is_name_list(path: &str) -> bool {
 
 /// The files of a source that may be its configuration: YAML first, the outermost first.
 pub(super) fn candidates(source: &Source) -> Vec<String> {
-    let names_classes = |path: &str| {
-        let has_key = |text: String| {
-            text.lines().any(|line| line.trim_start_matches([' ', '"', '{']).starts_with("names"))
+    best_of(source, |path| is_yaml(path) || is_name_list(path))
+}
+
+fn best_of(source: &Source, is_wanted: fn(&str) -> bool) -> Vec<String> {
+    let describes_data = |file: &Entry| {
+        let text = sniff(source, file);
+        let has = |key| {
+            text.lines().any(|line| line.trim_start_matches([' ', '"', '{']).starts_with(key))
         };
-        source.read_text(path).is_ok_and(has_key)
+        has("names") || has("kpt_shape") || has("extra_columns") || (has("nc") && has("train"))
     };
     let rank = |path: &str| {
         let is_usual = ["data", "dataset"].contains(&paths::file_name(paths::stem(path)));
         (!is_yaml(path), path.matches('/').count(), !is_usual)
     };
-    let paths = source.files().iter().map(|file| file.path);
-    let mut found: Vec<_> =
-        paths.filter(|path| is_yaml(path) || is_name_list(path)).take(64).collect();
-    found.retain(|path| !is_yaml(path) || names_classes(path));
+    let files = source.files().iter().filter(|file| is_wanted(&file.path)).take(64);
+    let files = files.filter(|file| !is_yaml(&file.path) || describes_data(file));
+    let mut found: Vec<_> = files.map(|file| file.path).collect();
     found.sort_by_key(|path| rank(path));
     let best = found.first().map(|path| rank(path));
     found.retain(|path| Some(rank(path)) == best);
@@ -65,10 +77,19 @@ pub(super) fn candidates(source: &Source) -> Vec<String> {
 impl Config {
     /// Reads the file that the source is, or else the one that it holds.
     pub(super) fn find(source: &Source) -> Result<Option<Self>> {
-        let files = match source.is_folder() {
-            true => candidates(source),
-            false => source.files().iter().map(|file| file.path).collect(),
-        };
+        if !source.is_folder() {
+            return Self::agreed(source, source.files().iter().map(|file| file.path).collect());
+        }
+        let mut config = Self::agreed(source, candidates(source))?;
+        if let Some(config) = config.as_mut().filter(|config| config.names.is_none()) {
+            let list = Self::agreed(source, best_of(source, is_name_list))?;
+            config.names = list.and_then(|list| list.names);
+        }
+        Ok(config)
+    }
+
+    /// The first of these files, if the others name the same classes.
+    fn agreed(source: &Source, files: Vec<String>) -> Result<Option<Self>> {
         let configs = files.iter().map(|path| Self::read(source, path).within(|| path));
         let mut configs = configs.collect::<Result<Vec<_>>>()?.into_iter();
         let Some(first) = configs.next() else { return Ok(None) };
@@ -146,6 +167,7 @@ impl Config {
             places,
             keypoints,
             flip,
+            extras: extras(&yaml["extra_columns"])?,
         })
     }
 }
@@ -156,6 +178,22 @@ fn scalar(yaml: &Yaml) -> Option<String> {
         Yaml::Integer(number) => Some(number.to_string()),
         Yaml::Boolean(flag) => Some(flag.to_string()),
         _ => None,
+    }
+}
+
+fn extras(yaml: &Yaml) -> Result<Option<Extras>> {
+    if yaml.is_badvalue() {
+        return Ok(None);
+    }
+    let items = yaml.as_vec().map_or(std::slice::from_ref(yaml), Vec::as_slice);
+    match items.iter().map(|item| item.as_str().unwrap_or_default()).collect::<Vec<_>>()[..] {
+        [] => Ok(Some(Extras::None)),
+        ["score"] => Ok(Some(Extras::Score)),
+        ["track_id"] => Ok(Some(Extras::TrackId)),
+        ["score", "track_id"] => Ok(Some(Extras::Both)),
+        _ => Err(Error::invalid(
+            "extra_columns must be [], [score], [track_id] or [score, track_id]",
+        )),
     }
 }
 

@@ -2,23 +2,32 @@
 
 use std::{collections::BTreeMap, fmt::Write as _, io::Write as _};
 
-use cenote_format::{BoxFormat, BoxUnit, Column, Context, Error, Kind, Result};
+use cenote_format::{Codec, Column, Context, Error, Kind, Media, Result};
 
+use super::{
+    SAME_SPLITS,
+    lines::{box_line, polygon_line},
+};
 use crate::{
     export::{
         FileWriter, Output, Picks,
         names::{UniqueNames, safe_name},
     },
     formats::{
-        objects::{MAX_SPLITS, Object, Scenes, Shapes, Size, too_many_splits},
+        objects::{MAX_SPLITS, Scene, Scenes, Shapes, too_many_splits},
         splits::split_of_name,
     },
     paths,
 };
 
+/// The extensions that Ultralytics looks for, among those of images that can be stored.
+const EXTENSIONS: &[&str] = &["bmp", "jpeg", "jpg", "png", "tif", "tiff", "webp"];
+/// Ultralytics passes over an image with a shorter side.
+const MIN_SIDE: usize = 10;
+
 pub(crate) fn export(output: &Output) -> Result<()> {
     let mut picks = Picks::new(output);
-    let scenes = Scenes::pick(&mut picks, shapes(output))?;
+    let scenes = Scenes::pick(output, &mut picks, shapes(output))?;
     if !scenes.has_objects() {
         return Err(Error::invalid(
             "no column has boxes or polygons; for one class an image, export a folder",
@@ -27,6 +36,7 @@ pub(crate) fn export(output: &Output) -> Result<()> {
     let mut stems = UniqueNames::default();
     let mut lists: BTreeMap<String, FileWriter> = BTreeMap::new();
     let mut keypoints = None;
+    let mut first_unsplit = None;
     for record in picks.records() {
         let record = record?;
         let Some(scene) = scenes.read(&record).within(|| record.place())? else {
@@ -36,8 +46,13 @@ pub(crate) fn export(output: &Output) -> Result<()> {
         let split = record.name(scenes.split).map(safe_name);
         // Two images that differ only in their extensions would share a label file.
         let stem = stems.take(&image_stem(&scene.name.0, split.as_deref()), "");
-        let image = format!("{stem}{}", scene.name.1);
-        output.target.put(&image, scene.image.bytes().clone())?;
+        let (file, ending) = image_file(&scene).within(|| record.place())?;
+        let image = format!("{stem}{ending}");
+        output.target.put(&image, file.bytes().clone())?;
+        let warn = |text: &str| output.warn_at(text, record.place());
+        if scene.size.height.min(scene.size.width) < MIN_SIDE {
+            warn("an image has a side of under 10 pixels, so Ultralytics will pass it over");
+        }
         if let Some(split) = split {
             if !lists.contains_key(&split) {
                 if lists.len() == MAX_SPLITS {
@@ -46,28 +61,38 @@ pub(crate) fn export(output: &Output) -> Result<()> {
                 lists.insert(split.clone(), output.target.create(&format!("{split}.txt"))?);
             }
             lists.get_mut(&split).map(|list| writeln!(list, "./{image}")).transpose()?;
+        } else {
+            first_unsplit.get_or_insert_with(|| record.place());
         }
         let Some(objects) = scene.objects else { continue };
         let mut text = String::new();
         for object in &objects {
             let count = object.keypoints.len() / 3;
             if object.is_crowd {
-                output.warn_at(
-                    "a crowd was left out, since YOLO would take it for one object",
-                    record.place(),
-                );
-            } else if *keypoints.get_or_insert(count) != count {
+                warn("a crowd was left out, since YOLO would take it for one object");
+                continue;
+            }
+            if *keypoints.get_or_insert(count) != count {
                 let cause = "YOLO needs the same number of keypoints for every object";
                 return Err(Error::invalid(cause).within(record.place()));
-            } else {
-                write_line(&mut text, object, scene.size);
+            }
+            let line = if scenes.polygons.exists() { polygon_line } else { box_line };
+            match line(object, scene.size, &warn) {
+                Some(numbers) => {
+                    let _ = write!(text, "{}", object.class);
+                    numbers.iter().for_each(|number| _ = write!(text, " {number}"));
+                    text.push('\n');
+                }
+                None => warn("an object with no area in its image was left out"),
             }
         }
         output.target.put(&label_path(&stem), text)?;
     }
-    let mut posed = output.schema().columns().iter().filter(|own| own.kind() == Kind::Keypoints);
-    let flip = posed.next().and_then(|own| own.metadata().get("flip"));
-    let yaml = configuration(&scenes, lists.keys(), keypoints.unwrap_or(0), flip);
+    if let Some(place) = first_unsplit.filter(|_| !lists.is_empty()) {
+        output.warn_at("rows with no split are in no list of images", place);
+    }
+    let splits: Vec<&str> = lists.keys().map(String::as_str).collect();
+    let yaml = splits_yaml(&splits, output) + &objects_yaml(&scenes, keypoints.unwrap_or(0));
     lists.into_values().try_for_each(FileWriter::finish)?;
     output.target.put("data.yaml", yaml)
 }
@@ -80,9 +105,22 @@ fn shapes(output: &Output) -> Shapes {
     let is_one_part = any(|own| own.kind() == Kind::Polygons && own.nesting() == 1);
     Shapes {
         polygons: is_one_part || !has_boxes,
-        masks: !has_boxes && !has_polygons,
+        masks: !has_boxes,
         keypoints: !has_polygons,
+        scores: false,
     }
+}
+
+/// The image as a file that Ultralytics reads, and its extension with the dot.
+fn image_file(scene: &Scene) -> Result<(Media, String)> {
+    let mut file = scene.image.clone();
+    if file.form().codec == Codec::Gif {
+        file = cenote_media::encode(&cenote_media::decode(Kind::Image, &file)?, Codec::Png)?;
+    } else if paths::has_extension(&scene.name.1, EXTENSIONS) {
+        return Ok((file, scene.name.1.clone()));
+    }
+    let ending = format!(".{}", file.form().codec.extension());
+    Ok((file, ending))
 }
 
 /// YOLO finds a label file by replacing the folder `images`, so every path has one.
@@ -107,77 +145,65 @@ fn label_path(stem: &str) -> String {
     format!("{before}/labels/{after}.txt")[1..].to_owned()
 }
 
-fn write_line(text: &mut String, object: &Object, size: Size) {
-    let lengths = [size.width as f64, size.height as f64, 1.0];
-    let fractions = |pixels: &[f64], each: usize| -> Vec<f64> {
-        pixels
-            .iter()
-            .zip(lengths[..each].iter().cycle())
-            .map(|(&own, &of)| fraction(own, of))
-            .collect()
+/// A JSON string is a YAML string too, whatever its text.
+fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+/// A key for each split, and always `train` and `val`, without which Ultralytics refuses the file.
+fn splits_yaml(splits: &[&str], output: &Output) -> String {
+    let Some(&first) = splits.first() else {
+        output.warn("the rows have no splits, so train and val both have all images");
+        return "train: .\nval: .\n".to_owned();
     };
-    let outline = joined(&object.polygons);
-    let numbers = if outline.len() >= 6 {
-        fractions(&outline, 2)
-    } else {
-        let bounds = object.bounds(BoxFormat::Ccwh, BoxUnit::Fractions, size);
-        [&bounds[..], &fractions(&object.keypoints, 3), object.score.as_slice()].concat()
-    };
-    let _ = write!(text, "{}", object.class);
-    for number in numbers {
-        let _ = write!(text, " {number}");
-    }
-    text.push('\n');
-}
-
-/// The shortest decimal fraction of `length` that reads back as the same `float32` of pixels.
-fn fraction(pixels: f64, length: f64) -> f64 {
-    let exact = f64::from(pixels as f32) / length;
-    let mut rounded = [1e6, 1e8, 1e10].into_iter().map(|scale| (exact * scale).round() / scale);
-    rounded.find(|short| (short * length) as f32 == pixels as f32).unwrap_or(exact)
-}
-
-/// One outline for all parts, which goes out to each and comes back by a line of no width.
-fn joined(parts: &[Vec<f64>]) -> Vec<f64> {
-    let Some((first, others)) = parts.split_first() else { return Vec::new() };
-    let mut outline = first.clone();
-    for part in others {
-        outline.extend([&first[..2], part, &part[..2]].concat());
-    }
-    if !others.is_empty() {
-        outline.extend(&first[..2]);
-    }
-    outline
-}
-
-fn configuration<'a>(
-    scenes: &Scenes,
-    splits: impl Iterator<Item = &'a String>,
-    keypoints: usize,
-    flip: Option<&serde_json::Value>,
-) -> String {
-    // A JSON string is a YAML string too, whatever its text.
-    let quoted = |text: &str| serde_json::Value::from(text).to_string();
-    let splits: Vec<&str> = splits.map(String::as_str).collect();
-    let mut yaml = String::new();
     let mut keys = UniqueNames::default();
-    for taken in ["names", "path", "nc", "kpt_shape", "flip_idx", "download"] {
+    for taken in ["names", "path", "nc", "kpt_shape", "flip_idx", "download", "extra_columns"] {
         keys.take(taken, "");
     }
-    for split in &splits {
+    let mut entries: Vec<(String, &str)> = Vec::new();
+    for &split in splits {
         let usual = ["train", "val", "test"].into_iter().find(|key| {
             !splits.contains(key)
-                && split_of_name(split).is_some_and(|own| own.starts_with(key) && own != "trainval")
+                && split_of_name(split)
+                    .is_some_and(|name| name.starts_with(key) && name != "trainval")
         });
-        let key = keys.take(usual.unwrap_or(split), "");
+        entries.push((keys.take(usual.unwrap_or(split), ""), split));
+    }
+    let same_splits = output.schema().metadata().get(SAME_SPLITS);
+    for key in ["train", "val", "test"] {
+        let with_key = |key: &str| entries.iter().find(|entry| entry.0 == key).map(|entry| entry.1);
+        let named = |names: &[&str]| {
+            let is_named = |split: &&str| split_of_name(split).is_some_and(|n| names.contains(&n));
+            splits.iter().copied().find(is_named)
+        };
+        let imported =
+            same_splits.and_then(|same| splits.iter().copied().find(|s| same[key] == *s));
+        let stand_in = match key {
+            _ if with_key(key).is_some() => None,
+            _ if imported.is_some() => imported,
+            "train" => named(&["trainval"]).or(Some(first)),
+            // Validating on the test split would spoil it.
+            "val" => named(&["dev", "eval", "minival"]).or(with_key("train")),
+            _ => None,
+        };
+        if let Some(split) = stand_in {
+            output.warn(&format!("no row has the split {key}, so {key} has the images of {split}"));
+            entries.push((key.to_owned(), split));
+        }
+    }
+    let mut yaml = String::new();
+    for (key, split) in entries {
         let key = if key.chars().all(|c| c.is_ascii_lowercase()) { key } else { quoted(&key) };
         let _ = writeln!(yaml, "{key}: {}", quoted(&format!("{split}.txt")));
     }
-    if splits.is_empty() {
-        yaml.push_str("# The rows have no splits.\ntrain: .\nval: .\n");
-    }
+    yaml
+}
+
+fn objects_yaml(scenes: &Scenes, keypoints: usize) -> String {
+    let mut yaml = String::new();
     if keypoints > 0 {
         let _ = writeln!(yaml, "kpt_shape: [{keypoints}, 3]");
+        let flip = scenes.keypoints.column().and_then(|column| column.metadata().get("flip"));
         if let Some(flip) = flip {
             let _ = writeln!(yaml, "flip_idx: {flip}");
         }

@@ -1,9 +1,12 @@
 //! YOLO: a text file of boxes, polygons or keypoints for each image, and a list of class names.
 
 mod config;
+mod endings;
 mod export;
 mod labels;
+mod lines;
 mod places;
+mod survey;
 
 use std::sync::{Arc, Mutex};
 
@@ -13,11 +16,14 @@ use cenote_media::is_image_name;
 pub(super) use self::export::export;
 use self::{
     config::Config,
-    labels::{Label, Rules},
+    endings::Extras,
+    labels::{Label, Line, Rules},
     places::Places,
+    survey::Survey,
 };
 use super::objects::{
-    ImageSlots, Masks, Sidecars, Size, check_box, floats, optional, warn_of_orphans,
+    ImageSlots, Masks, Sidecars, Size, check_box, floats, keypoint_scores, optional, sniff,
+    take_confidences,
 };
 use crate::{
     import::{Input, Place, Row, Sink, Slot},
@@ -26,7 +32,9 @@ use crate::{
     thread::{self, lock},
 };
 
-const LABEL_FOLDERS: &[&str] = &["labels", "Labels", "annotations"];
+const LABEL_FOLDERS: &[&str] = &["labels", "annotations"];
+/// The item of a dataset's metadata that has each split whose images are in another.
+const SAME_SPLITS: &str = "same_splits";
 /// About the most pixels that a byte of a photo decodes to, to guess the size of its masks.
 const PIXELS_PER_BYTE: u64 = 8;
 
@@ -36,24 +44,23 @@ pub(super) fn has_layout(input: &Input) -> bool {
         return !config::candidates(documents).is_empty();
     }
     // Captions and licences lie beside images too, so the files must read as labels.
-    let sidecars = Sidecars::new(input, &input.source, "txt", LABEL_FOLDERS);
-    if !documents.files().iter().any(|file| paths::has_extension(&file.path, &["txt"])) {
-        return false;
-    }
-    let is_labels = |text: String| {
-        let mut words =
-            crate::text::lines(&text).take(1).flat_map(|(_, line)| line.split_whitespace());
-        labels::parse(&text, Rules { classes: None, keypoints: None })
-            .is_ok_and(|own| !own.is_empty())
-            || words.try_fold(0, |count, word| crate::text::number(word).map(|_| count + 1))
-                >= Some(5)
-    };
-    let mut files = sidecars.pairs(&input.source).map(|(_, file)| file).peekable();
-    (files.peek().is_some() && !config::candidates(documents).is_empty())
-        || files
-            .filter(|file| file.size > 0)
-            .take(8)
-            .any(|file| documents.read_text(&file.path).is_ok_and(is_labels))
+    let files = Sidecars::candidates(documents, LABEL_FOLDERS, may_be_labels);
+    let mut sample = files.iter().flatten().filter(|file| file.size > 0).take(16);
+    let has_labels = files.iter().any(|files| !files.is_empty())
+        && (!config::candidates(documents).is_empty()
+            || sample.any(|file| labels::is_labels(&sniff(documents, file))));
+    // Files that cannot be told apart are for the import to name.
+    has_labels
+        && !Sidecars::pair(input, documents, files, || all_images(&input.source))
+            .is_ok_and(|sidecars| sidecars.is_empty())
+}
+
+fn may_be_labels(path: &str) -> bool {
+    paths::has_extension(path, &["txt"]) && !config::is_name_list(path)
+}
+
+fn all_images(source: &Source) -> impl Iterator<Item = Entry> {
+    source.files().iter().filter(|file| is_image_name(&file.path))
 }
 
 pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
@@ -67,18 +74,21 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
                 (config, base)
             }
         };
-    let places = Places::read(&config, &source, &base, sink)?;
-    let sidecars = Sidecars::new(input, &source, "txt", LABEL_FOLDERS);
+    let places = Places::read(input, &config, &source, &base, sink)?;
+    let documents = Sidecars::source(input, &source);
+    let is_labels = |path: &str| may_be_labels(path) && !places.is_list(path);
+    let files = Sidecars::candidates(documents, LABEL_FOLDERS, is_labels);
+    let sidecars = Sidecars::pair(input, documents, files, || all_images(&source))?;
 
     // Plots and previews lie about in many datasets; they are neither in a split nor labelled.
     let is_data = |path: &str| {
         places.holder(path).is_some()
             || path.split('/').any(|name| name == "images")
             || places.is_empty()
-            || sidecars.find(path).is_some()
+            || sidecars.of(path).is_some()
     };
-    let candidates = || source.files().iter().filter(|file| is_image_name(&file.path));
-    let images = || candidates().filter(|file| input.includes(&file.path) && is_data(&file.path));
+    let candidates = || all_images(&source).filter(|file| input.includes(&file.path));
+    let images = || candidates().filter(|file| is_data(&file.path));
     for Entry { path, .. } in candidates().filter(|file| !is_data(&file.path)) {
         sink.ignore(&path);
         sink.warn_at("an image that is in no split and has no labels was ignored", path);
@@ -88,22 +98,23 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
     }
     let is_used =
         |path: &str| path == config.file || config::is_name_list(path) || places.is_list(path);
-    warn_of_orphans(&sidecars, &source, sink, is_used);
+    sidecars.report_others(&source, sink, is_used);
 
     let rules = Rules { classes: config.names.as_ref().map(Vec::len), keypoints: config.keypoints };
     let survey = Mutex::new(Survey::default());
-    let files = images().filter_map(|image| sidecars.find(&image.path));
+    let files = images().filter_map(|image| sidecars.of(&image.path));
     thread::for_each(files, input.is_remote(), |file| {
         // A file that cannot be read is reported with its row.
-        let labels = read_labels(&sidecars.source, &file.path, rules).unwrap_or_default();
-        lock(&survey).add(&labels);
+        let lines = read_lines(&sidecars.source, &file.path, rules).unwrap_or_default();
+        lock(&survey).add(&file.path, &lines);
     });
     let survey = std::mem::take(&mut *lock(&survey));
-    if survey.files == 0 && config.names.is_none() {
+    let extras = config.extras.map_or_else(|| survey.extras(), Ok)?;
+    if sidecars.is_empty() && config.names.is_none() {
         return Err(Error::invalid(
             "no image has a .txt file of its name, beside it or in a folder labels",
         ));
-    } else if survey.files == 0 {
+    } else if sidecars.is_empty() {
         sink.warn("no image has a label file");
     }
     let mut names = config.names.take().unwrap_or_else(|| {
@@ -116,27 +127,33 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
         sink.warn_at("two classes have one name, so the later was given its number", name);
     }
 
-    let image = ImageSlots::declare(sink)?;
-    let slots = Slots::declare(sink, &survey, &names, rules, config.flip.as_deref())?;
+    let image = ImageSlots::declare(input, sink)?;
+    let slots = Slots::declare(sink, &survey, &names, rules, extras, config.flip.as_deref())?;
     let has_splits = images().any(|image| places.split(&image.path).is_some());
     let split = optional(sink, has_splits, Column::text("split"))?;
+    if has_splits && !places.aliases.is_empty() {
+        sink.metadata(SAME_SPLITS, serde_json::json!(places.aliases))?;
+    }
     sink.expect(images().count() as u64)?;
 
     let shared = Arc::new((input.clone(), source.clone(), sidecars.source.clone()));
     for Entry { path, size } in images() {
-        let (file, shared) = (sidecars.find(&path), shared.clone());
+        let (file, shared) = (sidecars.of(&path).cloned(), shared.clone());
         let own_split = places.split(&path).map(str::to_owned);
-        let objects = file.as_ref().map_or(0, |file| survey.polygons_in(file.size));
+        let objects =
+            slots.masks.and(file.as_ref()).map_or(0, |file| survey.polygons_in(file.size));
         let size = size.saturating_mul(1 + objects * PIXELS_PER_BYTE);
         sink.push_read(Place::new(path.as_str()), size, move || {
             let (input, source, documents) = &*shared;
-            let (mut row, size) = image.read(source, &path)?;
+            let (mut row, form) = image.read(source, &path)?;
             row.set(split, own_split);
             if let Some(Entry { path, .. }) = file {
-                let labels = read_labels(documents, &path, rules);
-                labels
-                    .and_then(|labels| slots.fill(&mut row, &labels, size, input))
-                    .within(|| path)?;
+                let label =
+                    |line: &Line| line.label(extras).within(|| format!("line {}", line.number));
+                let lines = read_lines(documents, &path, rules).within(|| &path)?;
+                let labels =
+                    lines.iter().map(label).collect::<Result<Vec<_>>>().within(|| &path)?;
+                slots.fill(&mut row, &labels, Size::of(&form), input).within(|| path)?;
             }
             Ok(row)
         })?;
@@ -144,36 +161,8 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
     Ok(())
 }
 
-fn read_labels(source: &Source, path: &str, rules: Rules) -> Result<Vec<Label>> {
+fn read_lines(source: &Source, path: &str, rules: Rules) -> Result<Vec<Line>> {
     labels::parse(&source.read_text(path)?, rules)
-}
-
-/// What all the label files have.
-#[derive(Default)]
-struct Survey {
-    files: u64,
-    classes: usize,
-    most_objects: usize,
-    has_polygons: bool,
-    has_scores: bool,
-}
-
-impl Survey {
-    fn add(&mut self, labels: &[Label]) {
-        self.files += 1;
-        self.most_objects = self.most_objects.max(labels.len());
-        for label in labels {
-            self.classes = self.classes.max(label.class + 1);
-            self.has_polygons |= !label.polygon.is_empty();
-            self.has_scores |= label.score.is_some();
-        }
-    }
-
-    /// About the most masks that a label file of this size gives.
-    fn polygons_in(&self, bytes: u64) -> u64 {
-        const SHORT_LINE: u64 = 64;
-        if self.has_polygons { bytes.div_ceil(SHORT_LINE).min(self.most_objects as u64) } else { 0 }
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -183,7 +172,9 @@ struct Slots {
     masks: Option<Slot>,
     polygons: Option<Slot>,
     keypoints: Option<(Slot, usize)>,
+    keypoint_scores: Option<Slot>,
     scores: Option<Slot>,
+    track_ids: Option<Slot>,
 }
 
 impl Slots {
@@ -192,19 +183,25 @@ impl Slots {
         survey: &Survey,
         names: &[String],
         rules: Rules,
+        extras: Extras,
         flip: Option<&[i64]>,
     ) -> Result<Self> {
         let mut keypoints = Column::new("keypoints", Kind::Keypoints);
         keypoints.metadata_mut().extend(flip.map(|flip| ("flip".to_owned(), flip.into())));
-        let scores = Column::tensor("scores", DType::F32).with_shape([None]);
+        let vector = |name, dtype| Column::tensor(name, dtype).with_shape([None]);
+        let has_polygons = rules.keypoints.is_none() && survey.has_long_lines(extras);
+        let has_scores = matches!(extras, Extras::Score | Extras::Both);
+        let has_tracks = matches!(extras, Extras::TrackId | Extras::Both);
         Ok(Self {
             boxes: sink.column(Column::boxes("boxes", BoxFormat::Ccwh, BoxUnit::Fractions))?,
             labels: sink.column(Column::labels("labels", names))?,
-            masks: optional(sink, survey.has_polygons, Column::new("masks", Kind::InstanceMasks))?,
-            polygons: optional(sink, survey.has_polygons, Column::new("polygons", Kind::Polygons))?,
+            masks: optional(sink, has_polygons, Column::new("masks", Kind::InstanceMasks))?,
+            polygons: optional(sink, has_polygons, Column::new("polygons", Kind::Polygons))?,
             keypoints: optional(sink, rules.keypoints.is_some(), keypoints)?
                 .zip(rules.keypoints.map(|(count, _)| count)),
-            scores: optional(sink, survey.has_scores, scores)?,
+            keypoint_scores: optional(sink, survey.has_confidences, keypoint_scores())?,
+            scores: optional(sink, has_scores, vector("scores", DType::F32))?,
+            track_ids: optional(sink, has_tracks, vector("track_ids", DType::I64))?,
         })
     }
 
@@ -227,9 +224,16 @@ impl Slots {
         row.set(self.labels, labels.iter().map(|label| label.class as i32).collect::<Vec<_>>());
         let score = |label: &Label| label.score.map_or(f32::NAN, |score| score as f32);
         row.set(self.scores, labels.iter().map(score).collect::<Vec<_>>());
+        let track_id = |label: &Label| label.track_id.unwrap_or(-1);
+        row.set(self.track_ids, labels.iter().map(track_id).collect::<Vec<_>>());
         if let Some((slot, each)) = self.keypoints {
-            let points: Vec<_> =
-                labels.iter().flat_map(|own| in_pixels(&own.keypoints, 3)).collect();
+            let mut points: Vec<_> =
+                labels.iter().flat_map(|label| in_pixels(&label.keypoints, 3)).collect();
+            if let Some(slot) = self.keypoint_scores {
+                let scores: Vec<_> =
+                    points.chunks_mut(3 * each).flat_map(take_confidences).collect();
+                row.set(slot, floats(count, &[each], &scores)?);
+            }
             row.set(slot, floats(count, &[each, 3], &points)?);
         }
         if self.polygons.is_some() {
