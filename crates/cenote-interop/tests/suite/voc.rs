@@ -173,7 +173,7 @@ fn coloured_masks_give_the_numbers_of_their_label_map() {
     let scratch = Scratch::new();
     scratch
         .images(&["JPEGImages/day/a.jpg"])
-        .write("ImageSets/Segmentation/Validation.txt", "day/a");
+        .write("ImageSets/Segmentation/Validation.txt", "day/a\nlost");
     let colours = [[0, 0, 0], [250, 50, 83], [128, 0, 0], [224, 224, 192]];
     scratch.write("SegmentationClass/day/a.png", painted(colours));
     let objects = [[0, 0, 0, 255], [128, 0, 0, 255], [128, 128, 0, 255], [0, 64, 128, 255]];
@@ -182,10 +182,12 @@ fn coloured_masks_give_the_numbers_of_their_label_map() {
     assert_refused(&unborn(), &scratch.path(""), options(), &words);
 
     for start in ["# label:color_rgb:parts:actions\r\nbackground:0,0,0::\r\n", ""] {
-        scratch.write("labelmap.txt", format!("{start}nut:128,0,0::\n\nbolt : 250, 50, 83 :head:"));
+        scratch
+            .write("labelmap.txt", format!("{start}nut:128,0,0::\n\nbolt : 250.0; 50, 83 :head:"));
         let (dataset, report) = imported(&scratch.path(""), options());
         assert_eq!(column_names(&dataset), ["image", "path", "masks", "object_masks", "split"]);
         assert_eq!(classes(&dataset, "masks"), ["background", "nut", "bolt"]);
+        assert_warns(&report.warnings, "Validation.txt, line 2");
         assert_eq!(first_pixels(&dataset, "masks"), [0, 2, 1, 255]);
         assert_eq!(first_pixels(&dataset, "object_masks"), [0, 1, 3, 20]);
         assert_eq!((json(&dataset, "split"), report.ignored), (json!(["validation"]), 0));
@@ -194,6 +196,7 @@ fn coloured_masks_give_the_numbers_of_their_label_map() {
     for (map, cause) in [
         ("nut:128,0,0", "250,50,83 is not in labelmap.txt"),
         ("nut:128,0,0\nbolt:red", "labelmap.txt: line 2"),
+        ("Our classes\nnut:128,0,0", "labelmap.txt: line 1"),
         ("nut:128,0,0\nbolt:128,0,0", "one colour"),
     ] {
         assert_refused(

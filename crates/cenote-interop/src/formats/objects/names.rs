@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 
 use cenote_format::Result;
+use icu_normalizer::{ComposingNormalizerBorrowed, DecomposingNormalizerBorrowed};
 
 use crate::{
     formats::{pairing::Index, splits::split_of_folder},
@@ -27,6 +28,25 @@ impl<'a> Images<'a> {
 
     /// The path of the only image that fits. See [`Index::find`].
     pub(crate) fn find(
+        &self,
+        folder: &str,
+        written: &str,
+        split: Option<&str>,
+    ) -> Result<Option<String>> {
+        if let Some(path) = self.find_as_spelled(folder, written, split)? {
+            return Ok(Some(path));
+        }
+        // macOS writes an accent apart from its letter, and other systems join the two.
+        let plain = written.trim().replace('\u{a0}', " ");
+        let spellings = [
+            ComposingNormalizerBorrowed::new_nfc().normalize(&plain),
+            DecomposingNormalizerBorrowed::new_nfd().normalize(&plain),
+        ];
+        let mut others = spellings.iter().filter(|spelling| *spelling != written);
+        others.find_map(|name| self.find_as_spelled(folder, name, split).transpose()).transpose()
+    }
+
+    fn find_as_spelled(
         &self,
         folder: &str,
         written: &str,

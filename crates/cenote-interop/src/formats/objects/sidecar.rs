@@ -49,13 +49,13 @@ impl Sidecars {
 
     /// Pairs the [`candidates`](Self::candidates) of `source` with images, included or not.
     pub(crate) fn pair<I: Iterator<Item = Entry>>(
-        input: &Input,
         source: &Source,
         [inside, others]: [Vec<Entry>; 2],
         images: impl Fn() -> I,
+        is_included: impl Fn(&str) -> bool,
     ) -> Result<Self> {
-        let first = Pairs::new(images(), inside.into_iter(), |path| input.includes(path))?;
-        let lacks_one = |path: &str| input.includes(path) && first.of(path).is_none();
+        let first = Pairs::new(images(), inside.into_iter(), &is_included)?;
+        let lacks_one = |path: &str| is_included(path) && first.of(path).is_none();
         let second = Pairs::new(images(), others.into_iter(), lacks_one)?;
         Ok(Self { source: source.clone(), pairs: [first, second] })
     }

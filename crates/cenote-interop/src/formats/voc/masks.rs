@@ -68,7 +68,15 @@ impl Palette {
     /// Reads lines of `name:red,green,blue:parts:actions`, which number the classes from 0.
     fn parse(text: &str, path: &str) -> Result<Self> {
         let mut entries = Vec::new();
-        for (at, line) in text::lines(text).filter(|(_, line)| !line.starts_with('#')) {
+        let lines = || text::lines(text).filter(|(_, line)| !line.starts_with('#'));
+        let has_colours = lines().any(|(_, line)| line.contains(':'));
+        for (at, line) in lines() {
+            // A title among lines with colours would shift their numbers.
+            if !line.contains(':') && has_colours {
+                return Err(Error::invalid(format!(
+                    "line {at}: it is not of the form name:colour"
+                )));
+            }
             entries.push(entry(line).within(|| format!("line {at}"))?);
         }
         // CVAT paints the rest of a mask black, whether or not the file lists that.
@@ -162,7 +170,9 @@ fn entry(line: &str) -> Result<(&str, Option<Colour>)> {
     let Some(written) = fields.next().filter(|colour| !colour.is_empty()) else {
         return Ok((name, None));
     };
-    let channels: Option<Vec<u8>> = written.split(',').map(|n| n.trim().parse().ok()).collect();
+    let words = written.split([',', ';', ' ', '\t']).filter(|word| !word.is_empty());
+    let channel = |word| text::number(word).filter(|n| *n == f64::from(*n as u8)).map(|n| n as u8);
+    let channels: Option<Vec<u8>> = words.map(channel).collect();
     match channels.as_deref() {
         Some(&[red, green, blue]) => Ok((name, Some([red, green, blue]))),
         _ => Err(Error::invalid(format!("{written:?} is no colour such as 128,0,0"))),

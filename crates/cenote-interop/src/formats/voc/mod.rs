@@ -75,7 +75,7 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
         return Err(Error::invalid("no image has an XML file of its name, or one that names it"));
     }
     sidecars.report_others(source, sink, |path| path.contains("ImageSets/") || is_label_map(path));
-    let listed = listed_splits(input)?;
+    let listed = listed_splits(input, sink)?;
     let split_of =
         |image: &str| listed.get(image).copied().or_else(|| split_of_folder(paths::parent(image)));
 
@@ -137,8 +137,9 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
 /// Pairs the XML files by their names, or if none has an image's name, by their `<filename>`.
 fn pair_annotations(input: &Input) -> Result<Sidecars> {
     let documents = input.documents();
+    let is_included = |path: &str| input.includes(path);
     let files = Sidecars::candidates(documents, XML_FOLDERS, is_xml);
-    let mut sidecars = Sidecars::pair(input, documents, files, || photos(&input.source))?;
+    let mut sidecars = Sidecars::pair(documents, files, || photos(&input.source), is_included)?;
     if sidecars.is_empty() {
         let stem = |path: &str| paths::file_name(paths::stem(path)).to_owned();
         let stated = |path: &str| {
@@ -147,7 +148,7 @@ fn pair_annotations(input: &Input) -> Result<Sidecars> {
         };
         let files = sidecars.pairs.into_iter().flat_map(|pairs| pairs.orphans);
         let images = (photos(&input.source), stem);
-        let pairs = Pairs::by_stems(images, (files, stated), |path| input.includes(path))?;
+        let pairs = Pairs::by_stems(images, (files, stated), is_included)?;
         sidecars.pairs = [pairs, Pairs::default()];
     }
     Ok(sidecars)
@@ -160,7 +161,7 @@ fn pair_masks(input: &Input, folder: &str) -> Result<Pairs> {
 }
 
 /// The split of each image that `ImageSets` lists.
-fn listed_splits(input: &Input) -> Result<HashMap<String, &'static str>> {
+fn listed_splits(input: &Input, sink: &mut Sink) -> Result<HashMap<String, &'static str>> {
     let source = &input.source;
     let mut lists = Vec::new();
     for Entry { path, .. } in source.files().iter() {
@@ -188,8 +189,10 @@ fn listed_splits(input: &Input) -> Result<HashMap<String, &'static str>> {
                 Ok(None) => images.find(&root, first_word, Some(split)),
                 found => found,
             };
-            if let Some(image) = image.within(|| format!("{path}, line {at}"))? {
-                splits.entry(image).or_insert(split);
+            let place = || format!("{path}, line {at}");
+            match image.within(place)? {
+                Some(image) => drop(splits.entry(image).or_insert(split)),
+                None => sink.warn_at("a listed image is not in the source", place()),
             }
         }
     }

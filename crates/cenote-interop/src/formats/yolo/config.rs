@@ -59,7 +59,7 @@ fn best_of(source: &Source, is_wanted: fn(&str) -> bool) -> Vec<String> {
         let has = |key| {
             text.lines().any(|line| line.trim_start_matches([' ', '"', '{']).starts_with(key))
         };
-        has("names") || has("kpt_shape") || has("extra_columns") || (has("nc") && has("train"))
+        has("names") || has("kpt_shape") || has("extra_columns") || (has("nc:") && has("train:"))
     };
     let rank = |path: &str| {
         let is_usual = ["data", "dataset"].contains(&paths::file_name(paths::stem(path)));

@@ -52,7 +52,7 @@ fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
 
 /// Whether a text starts as labels do, and not as a caption or a licence.
 pub(super) fn is_labels(text: &str) -> bool {
-    lines(text).next().is_some_and(|(_, line)| numbers(line).is_ok_and(|all| all.len() >= 5))
+    lines(text).take(4).any(|(_, line)| numbers(line).is_ok_and(|all| all.len() >= 5))
 }
 
 pub(super) fn parse(text: &str, rules: Rules) -> Result<Vec<Line>> {
@@ -65,7 +65,7 @@ fn words(line: &str) -> impl Iterator<Item = &str> {
     // A comma is a decimal mark, unless it ends a word or nothing else parts the numbers.
     let has_gaps = line.contains(is_gap);
     let words = line.split(move |c| is_gap(c) || (c == ',' && !has_gaps));
-    words.map(|word| word.trim_end_matches(',')).filter(|word| !word.is_empty())
+    words.map(|word| word.trim_end_matches(',').trim_matches('"')).filter(|word| !word.is_empty())
 }
 
 fn numbers(line: &str) -> Result<Vec<f64>> {
@@ -225,6 +225,7 @@ mod tests {
             "1.0\t0,5\t0,25\t1\t0,2",
             "1,0.5,0.25,1,0.2",
             "1, 0.5, 0.25, 1, 0.2,",
+            r#""1" "0.5" "0.25" "1" "0.2""#,
         ] {
             let [parsed] = &parse(line, RULES).unwrap()[..] else { panic!("{line}") };
             let label = parsed.label(Extras::None).unwrap();

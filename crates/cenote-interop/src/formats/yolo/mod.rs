@@ -51,7 +51,7 @@ pub(super) fn has_layout(input: &Input) -> bool {
             || sample.any(|file| labels::is_labels(&sniff(documents, file))));
     // Files that cannot be told apart are for the import to name.
     has_labels
-        && !Sidecars::pair(input, documents, files, || all_images(&input.source))
+        && !Sidecars::pair(documents, files, || all_images(&input.source), |_| true)
             .is_ok_and(|sidecars| sidecars.is_empty())
 }
 
@@ -78,7 +78,8 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
     let documents = Sidecars::source(input, &source);
     let is_labels = |path: &str| may_be_labels(path) && !places.is_list(path);
     let files = Sidecars::candidates(documents, LABEL_FOLDERS, is_labels);
-    let sidecars = Sidecars::pair(input, documents, files, || all_images(&source))?;
+    let sidecars =
+        Sidecars::pair(documents, files, || all_images(&source), |path| input.includes(path))?;
 
     // Plots and previews lie about in many datasets; they are neither in a split nor labelled.
     let is_data = |path: &str| {

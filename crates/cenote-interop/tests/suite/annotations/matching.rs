@@ -22,6 +22,8 @@ fn a_file_name_finds_the_only_image_that_fits() {
         ("result.json", "images/1/x.png", "images/x.png", "images/y.png"),
         ("result.json", "/data/upload/7/x.png", "images/x.png", "images/y.png"),
         ("result.json", r"..\..\media\day\x.png", "day/x.png", "night/x.png"),
+        ("result.json", " cafe\u{301}\u{a0}1.png", "café 1.png", "cafe 1.png"),
+        ("result.json", "café.png", "cafe\u{301}.png", "cafe.png"),
         ("annotations/day.json", "x.png", "day/x.png", "night/x.png"),
         ("annotations/instances_val.json", "x.png", "val/x.png", "annotations/plots/y.png"),
         ("annotations/instances_val.json", "x.png", "train/x.png", "val/y.png"),

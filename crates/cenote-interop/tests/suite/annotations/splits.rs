@@ -75,3 +75,14 @@ fn a_yaml_file_with_no_names_still_gives_splits() {
     assert_eq!(json(&dataset, "split"), json!(["train", "val"]));
     assert_eq!(classes(&dataset, "labels"), ["bolt"]);
 }
+
+#[test]
+fn a_split_with_no_labels_is_still_yolo_when_it_alone_is_included() {
+    let scratch = labelled(&["images/train/a.png"]);
+    let (dataset, report) =
+        imported(&scratch.images(&["images/test/a.png"]).path(""), options().include("images"));
+    assert_eq!((report.format, json(&dataset, "labels")), (Format::Yolo, json!([null, ["0"]])));
+    scratch.write("classes.txt", "bolt");
+    let (dataset, report) = imported(&scratch.path(""), options().include("images/test"));
+    assert_eq!((report.format, json(&dataset, "labels")), (Format::Yolo, json!([null])));
+}
