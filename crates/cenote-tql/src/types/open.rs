@@ -9,7 +9,7 @@ use arrow::{
 };
 use bytes::Bytes;
 use cenote_arrow::SAMPLE_MEMBERS;
-use cenote_format::{Codec, Column, Content, DType, Error, Result, Tensor, Value};
+use cenote_format::{Codec, Column, Content, DType, Error, Media, Result, Tensor, Value};
 
 use super::packed;
 use crate::{error::Plainly, types};
@@ -118,11 +118,19 @@ fn sample([dtype, shape, codec, data]: [&Value; 4], column: &Column) -> Result<V
     else {
         return Err(Error::invalid("a tensor's struct needs a dtype, a shape, a codec and data"));
     };
-    if codec != Codec::Raw.name() {
-        let file = cenote_media::inspect(column.kind(), data.clone())?;
-        return Ok(if column.applies_exif() { file } else { file.ignoring_orientation() }.into());
-    }
     let shape = shape.cast(DType::U64)?.to_vec::<u64>()?;
     let shape: Vec<usize> = shape.into_iter().map(|axis| axis as usize).collect();
-    Tensor::new(dtype.parse()?, shape, data.clone()).map(Value::Tensor)
+    if codec == Codec::Raw.name() {
+        return Tensor::new(dtype.parse()?, shape, data.clone()).map(Value::Tensor);
+    }
+    // A stored cell keeps its reading, even where a new file of the same bytes would get another.
+    let mut file = cenote_media::inspect(column.kind(), data.clone())?;
+    if !column.applies_exif() || file.form().shape[..] != shape {
+        file = file.ignoring_orientation();
+    }
+    let mut form = file.form().clone();
+    if codec == Codec::Tiff.name() && form.codec == Codec::TiffStraight {
+        form.codec = Codec::Tiff;
+    }
+    Ok(Media::new(form, data.clone()).into())
 }
