@@ -5,6 +5,7 @@ import io
 import json
 import struct
 import tarfile
+import zipfile
 from collections.abc import Iterator
 
 import numpy as np
@@ -142,10 +143,54 @@ def parquet() -> Iterator[Folder]:
         yield {"a.parquet": file.getvalue()}
 
 
+def archive() -> Iterator[Folder]:
+    members = {"cat/a.png": image("L", "PNG"), "dog/é.png": image("L", "PNG")}
+    for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        file = io.BytesIO()
+        with zipfile.ZipFile(file, "w") as packed:
+            for name, body in members.items():
+                packed.writestr(zipfile.ZipInfo(name), body, method)
+        yield {"a.zip": file.getvalue()}
+    file = io.BytesIO()
+    with tarfile.open(fileobj=file, mode="w") as tar:
+        header, link = tarfile.TarInfo("cat/a.png"), tarfile.TarInfo("dog")
+        header.size = len(members["cat/a.png"])
+        tar.addfile(header, io.BytesIO(members["cat/a.png"]))
+        link.type, link.linkname = tarfile.SYMTYPE, "cat"
+        tar.addfile(link)
+        length = file.tell() + 1024
+    yield {"a.tar": file.getvalue()[:length]}
+
+
+def arrow() -> Iterator[Folder]:
+    table = pa.table({"x": [[1.5], None], "name": pa.array(["a", "b"]).dictionary_encode()})
+    for start, compression in ((pa.ipc.new_stream, None), (pa.ipc.new_file, "lz4")):
+        file = io.BytesIO()
+        options = pa.ipc.IpcWriteOptions(compression=compression)
+        with start(file, table.schema, options=options) as writer:
+            writer.write_table(table)
+        yield {"a.arrow": file.getvalue()}
+    yield {
+        "dataset_dict.json": compact({"splits": ["train"]}),
+        "train/a.arrow": file.getvalue(),
+        "train/dataset_info.json": compact({"features": {"x": {"_type": "Value"}}}),
+        "train/state.json": compact({"_data_files": [{"filename": "a.arrow"}]}),
+    }
+
+
+def idx() -> Iterator[Folder]:
+    yield {
+        "train-images-idx3-ubyte": struct.pack(">4I", 0x803, 2, 1, 2) + b"abcd",
+        "train-labels-idx1-ubyte": struct.pack(">2I", 0x801, 2) + bytes([0, 3]),
+    }
+    yield {"a-idx2-float": struct.pack(">3I2f", 0xD02, 1, 2, 0.5, 1)}
+
+
 def csv() -> Iterator[Folder]:
     yield {"a.png": PNG, "a.csv": 'id,image,label,x\n007,a.png,cat,1\n8,.\\a.png,"a\n""b",2.5\n'}
     yield {"a.csv": "\ufeffA title\r\n\r\nx;y;at\r\n1,5;true;2020-01-02T03:04:05Z\r\n2;;\r\n"}
     yield {"a.tsv": "x\ty\n[1, 2]\té\n".encode("utf-16")}
+    yield {"a.tsv": 'n\ts\tday\n1\t"a\t31/01/2024\n2\tb"\t5 Feb 2024 1:30 PM\n'}
 
 
 def jsonl() -> Iterator[Folder]:
@@ -215,4 +260,4 @@ def deeplake() -> Iterator[Folder]:
 TARGETS = {
     make.__name__: make
     for make in (folder, coco, yolo, voc, webdataset, tfrecord, parquet, csv, jsonl, npy, deeplake)
-}
+} | {make.__name__: make for make in (archive, arrow, idx)}

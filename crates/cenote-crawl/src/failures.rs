@@ -68,6 +68,18 @@ impl Failures {
         recent.append(row).await.map(drop)
     }
 
+    /// The places among its share's rows of those that are listed, in order.
+    pub(crate) async fn places(&self, job: &Job) -> Result<Vec<u64>> {
+        let table = self.table.snapshot();
+        if table.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut places: Vec<_> =
+            listed(&table, job).await?.into_iter().map(|(_, place)| place).collect();
+        places.sort_unstable();
+        Ok(places)
+    }
+
     /// Stores the recent failures, and describes them for [`Progress::failures`].
     pub(crate) async fn stage(&mut self) -> Result<Option<String>> {
         let Some(recent) = self.recent.take() else { return Ok(None) };
@@ -94,7 +106,8 @@ impl Failures {
             let is_whole = if listed < progress.failed {
                 add_staged(&mut transaction, progress, listed).await?
             } else {
-                // The table was read first, so it is ahead of this read only after a revert.
+                // The table was read first, so it is ahead of this read only after a revert,
+                // or once failures are to be tried again.
                 dataset.refresh().await?;
                 check_alone(dataset, job, progress)?;
                 transaction.delete(undone(&self.table.snapshot(), job, progress).await?).await?;
@@ -160,17 +173,24 @@ async fn add_staged(
 
 /// The table's rows about rows of the share that are not done.
 async fn undone(table: &Snapshot, job: &Job, progress: &Progress) -> Result<Vec<RowId>> {
-    let (mut scan, mut found) =
-        (Scan::new(std::sync::Arc::new(table.clone()), ["job", "row"]), Vec::new());
+    let undone =
+        listed(table, job).await?.into_iter().filter(|(_, place)| !progress.is_done(*place));
+    table.ids_at(&undone.map(|(position, _)| position).collect::<Vec<_>>()).await
+}
+
+/// The position of each of the share's failures in the table, with its place among the share's rows.
+async fn listed(table: &Snapshot, job: &Job) -> Result<Vec<(u64, u64)>> {
+    let mut scan = Scan::new(std::sync::Arc::new(table.clone()), ["job", "row"]);
+    let mut found = Vec::new();
     let (index, count) = job.share;
     while let Some((positions, mut cells)) = scan.next().await? {
         let names = cells.remove(0).read().await?.into_values()?;
         let rows = cells.remove(0).read().await?.into_values()?;
         for ((position, name), row) in positions.zip(names).zip(rows) {
             let row = row.as_i64().map(|row| row as u64).filter(|row| row % count == index);
-            let is_undone = row.is_some_and(|row| !progress.is_done(row / count));
-            found.extend((is_undone && name.as_str() == Some(&job.name)).then_some(position));
+            let row = row.filter(|_| name.as_str() == Some(&job.name));
+            found.extend(row.map(|row| (position, row / count)));
         }
     }
-    table.ids_at(&found).await
+    Ok(found)
 }

@@ -43,6 +43,7 @@ impl Job {
             "shares": urls.share.1,
             "header": options.header,
             "delimiter": options.delimiter,
+            "quoting": options.quoting,
         });
         let is_same =
             |other: &Json| ["table", "urls"].iter().all(|key| other[key] == settings[key]);
@@ -112,6 +113,13 @@ impl Progress {
         self.open.extend(self.next..place);
         self.open.remove(&place);
         self.next = self.next.max(place + 1);
+    }
+
+    /// Takes a row that has failed as not yet done.
+    pub(crate) fn reopen(&mut self, place: u64) {
+        if place < self.next && self.open.insert(place) {
+            self.failed = self.failed.saturating_sub(1);
+        }
     }
 
     pub(crate) fn is_done(&self, place: u64) -> bool {

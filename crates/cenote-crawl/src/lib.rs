@@ -96,7 +96,7 @@ async fn run(
     let table = Opened::new(origin, dataset, of_table).await?;
     let format = table.format();
     if !matches!(format, Format::Parquet | Format::Csv | Format::Jsonl | Format::Arrow) {
-        let cause = format!(" reads a table in parquet, csv or jsonl, and this is {format}");
+        let cause = format!(" reads a table in parquet, arrow, csv or jsonl, and this is {format}");
         return Err(Error::invalid("").and_setting(Setting::new("urls")).and_text(cause));
     }
     let (mut table, digest) = table.digest().await?;

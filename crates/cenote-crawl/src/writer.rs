@@ -33,6 +33,8 @@ pub(crate) struct Writer {
     committed: Progress,
     progress: Progress,
     failures: Failures,
+    /// The places of the rows that had failed and are tried again, in order.
+    retried: Vec<u64>,
     /// Failures since a server last answered. An outage must not pass for a run of dead links.
     doubtful: Vec<(Box<Subject>, Failure)>,
     /// Those of them that were not failed with their host.
@@ -63,7 +65,6 @@ impl Writer {
         let progress = progress.unwrap_or_default();
         let mut outcome = UrlReport::default();
         outcome.job.clone_from(&job.name);
-        outcome.rows_before = progress.done();
         let mut writer = Self {
             failures: Failures::of(&dataset).await?,
             dataset,
@@ -75,6 +76,7 @@ impl Writer {
             batch: None,
             committed: progress.clone(),
             progress,
+            retried: Vec::new(),
             doubtful: Vec::new(),
             tried: 0,
             unanswered: 0,
@@ -86,14 +88,41 @@ impl Writer {
         if !writer.options.dry_run {
             writer.settle_failures().await?;
         }
+        if writer.options.urls.retry_failed {
+            writer.reopen_failures().await?;
+        }
+        writer.outcome.rows_before = writer.progress.done();
         Ok(writer)
+    }
+
+    /// Commits the listed failures as not done, so that a run which is killed resumes with them.
+    async fn reopen_failures(&mut self) -> Result<()> {
+        let end = self.end();
+        self.retried = self.failures.places(&self.job).await?;
+        self.retried.retain(|place| *place < end);
+        self.retried.iter().for_each(|place| self.progress.reopen(*place));
+        if self.retried.is_empty() || self.options.dry_run {
+            return Ok(());
+        }
+        self.batch = Some(self.begin().await?);
+        self.checkpoint().await?;
+        self.settle_failures().await
+    }
+
+    /// The place at which the limit stops this share.
+    fn end(&self) -> u64 {
+        self.job.rows_among(self.options.limit.unwrap_or(u64::MAX))
+    }
+
+    fn is_retried(&self, subject: &Subject) -> bool {
+        self.retried.binary_search(&self.job.rows_among(subject.number)).is_ok()
     }
 
     /// The numbers in the table of the rows that this run is to do.
     pub(crate) fn rows_left(&self) -> impl Iterator<Item = u64> + Send + use<> {
         let (index, count) = self.job.share;
-        let end = self.job.rows_among(self.options.limit.unwrap_or(u64::MAX));
-        self.committed.left().take_while(move |at| *at < end).map(move |at| at * count + index)
+        let end = self.end();
+        self.progress.left().take_while(move |at| *at < end).map(move |at| at * count + index)
     }
 
     pub(crate) async fn run(&mut self, messages: Receiver<Message>) -> Result<ImportReport> {
@@ -116,9 +145,9 @@ impl Writer {
         report.urls = Some(self.outcome.clone());
         if self.unanswered > 0 {
             report.warnings.push(format!(
-                "{} of the failures may pass, as time-outs do, and this job will not try them \
-                 again; import their rows as a new job",
-                self.unanswered
+                "{} of the failures may pass, as time-outs do; {} tries them again",
+                self.unanswered,
+                (self.options.spelling.0)(&Setting::new("retry_failed"))
             ));
         }
         Ok(report)
@@ -135,6 +164,10 @@ impl Writer {
                 Message::Total(rows) => {
                     let rows = rows.min(self.options.limit.unwrap_or(rows));
                     self.total = Some(self.job.rows_among(rows));
+                }
+                // It was a failure before, so an outage loses nothing by listing it again.
+                Message::Row(subject, Err(failure)) if self.is_retried(&subject) => {
+                    self.write(*subject, Err(failure)).await?;
                 }
                 Message::Row(mut subject, Err(failure))
                     if !failure.reason.is_answer() && limit > 0 =>
@@ -247,6 +280,7 @@ impl Writer {
             Destination::open(&self.dataset, message, self.options.dry_run).await?;
         Binding::new(
             Column::new(self.options.urls.media_name(), self.options.urls.kind()),
+            self.report.format,
             &mut destination,
         )?;
         Ok(Batch { destination, bindings: Vec::new(), started: Instant::now() })
@@ -257,7 +291,7 @@ impl Writer {
         for column in self.columns[bindings.len()..].iter().cloned() {
             bindings.push(match column.name() {
                 ROW_ID => Binding::unwritten(column),
-                _ => Binding::new(column, destination)?,
+                _ => Binding::new(column, self.report.format, destination)?,
             });
         }
         Ok(())

@@ -11,17 +11,15 @@ macro_rules! formats {
         #[non_exhaustive]
         pub enum Format {
             $($(#[$doc])* $variant,)*
-            /// Arrow's record batches in memory, from [`import_batches`](crate::import_batches).
-            Arrow,
         }
 
         impl Format {
-            /// Every format of files.
+            /// Every format.
             pub const ALL: &[Self] = &[$(Self::$variant),*];
 
             /// Its name in lower case.
             pub fn name(self) -> &'static str {
-                match self { $(Self::$variant => $name,)* Self::Arrow => "arrow" }
+                match self { $(Self::$variant => $name,)* }
             }
         }
     };
@@ -50,6 +48,11 @@ formats! {
     Npy "npy",
     /// A Deep Lake 3 dataset.
     DeepLake "deeplake",
+    /// Arrow and Feather files, Hugging Face's `save_to_disk`, and the record batches of
+    /// [`import_batches`](crate::import_batches).
+    Arrow "arrow",
+    /// The IDX files of MNIST and its like.
+    Idx "idx",
 }
 
 impl fmt::Display for Format {

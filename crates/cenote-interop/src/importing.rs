@@ -125,7 +125,7 @@ impl Opened {
             if options.overwrite { Schema::default() } else { dataset.snapshot().schema().clone() };
         let opened = thread::run(move || match origin {
             Origin::Files(source) => {
-                let input = Input::open(&source, store, schema, options)?;
+                let input = formats::unpack(Input::open(&source, store, schema, options)?)?;
                 let (support, remark) = formats::choose(&input)?;
                 Ok(Self { input, reader: Reader::Files(support), remark })
             }

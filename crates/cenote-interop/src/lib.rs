@@ -60,6 +60,6 @@ pub mod engine {
         },
         importing::{Opened, Origin},
         thread::{panicked, spawn},
-        warnings::Warnings,
+        warnings::{Spelling, Warnings},
     };
 }

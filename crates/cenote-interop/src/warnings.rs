@@ -2,8 +2,20 @@
 
 use std::{collections::HashMap, fmt::Display};
 
+use cenote_format::Setting;
+
 /// Past this many different warnings, nobody reads on.
 const MAX_LINES: usize = 100;
+
+/// How a warning names an option: as the command does, unless another interface has its own way.
+#[derive(Clone, Copy, Debug)]
+pub struct Spelling(pub fn(&Setting) -> String);
+
+impl Default for Spelling {
+    fn default() -> Self {
+        Self(Setting::to_string)
+    }
+}
 
 /// Warnings in the order of their first occurrence.
 #[derive(Default)]

@@ -101,7 +101,7 @@ impl From<Failure> for PyErr {
 }
 
 /// An option as a keyword argument.
-fn argument(setting: &Setting) -> String {
+pub(crate) fn argument(setting: &Setting) -> String {
     let name = if setting.name == "type" { "types" } else { &setting.name };
     let Some(value) = &setting.value else { return format!("{name}=") };
     match value.rsplit_once('=').filter(|_| name == "types") {

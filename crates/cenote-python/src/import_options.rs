@@ -3,7 +3,10 @@
 use cenote::{Kind, interop::ImportOptions};
 use serde::Deserialize;
 
-use crate::{error::Result, maintenance::duration};
+use crate::{
+    error::{Result, argument},
+    maintenance::duration,
+};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -23,8 +26,10 @@ pub(crate) struct Import {
     delimiter: Option<char>,
     decimal: Option<char>,
     header: Option<u64>,
+    quoting: Option<String>,
     encoding: Option<String>,
     max_columns: Option<usize>,
+    max_unpacked: Option<u64>,
     message: Option<String>,
     alias: Option<String>,
     urls: Option<String>,
@@ -33,7 +38,7 @@ pub(crate) struct Import {
 
 impl Import {
     pub(crate) fn options(self) -> Result<ImportOptions> {
-        let mut all = ImportOptions::new().on_error(self.on_error.parse()?);
+        let mut all = ImportOptions::new().spelling(argument).on_error(self.on_error.parse()?);
         all = all.link(self.link).dry_run(self.dry_run).stage(self.stage).overwrite(self.overwrite);
         if let Some(format) = self.format {
             all = all.format(format.parse()?);
@@ -47,6 +52,8 @@ impl Import {
         all = self.delimiter.into_iter().fold(all, ImportOptions::delimiter);
         all = self.decimal.into_iter().fold(all, ImportOptions::decimal);
         all = self.header.into_iter().fold(all, ImportOptions::header);
+        all = self.quoting.into_iter().fold(all, ImportOptions::quoting);
+        all = self.max_unpacked.into_iter().fold(all, ImportOptions::max_unpacked);
         all = self.encoding.into_iter().fold(all, ImportOptions::encoding);
         all = self.max_columns.into_iter().fold(all, ImportOptions::max_columns);
         all = self.alias.into_iter().fold(all, ImportOptions::alias);
@@ -69,6 +76,7 @@ struct Download {
     connections: Option<usize>,
     host_connections: Option<usize>,
     retries: Option<u32>,
+    retry_failed: Option<bool>,
     max_size: Option<u64>,
     max_pixels: Option<u64>,
     give_up_after: Option<u64>,
@@ -90,6 +98,7 @@ impl Download {
         all = self.connections.into_iter().fold(all, ImportOptions::connections);
         all = self.host_connections.into_iter().fold(all, ImportOptions::host_connections);
         all = self.retries.into_iter().fold(all, ImportOptions::retries);
+        all = self.retry_failed.into_iter().fold(all, ImportOptions::retry_failed);
         all = self.max_size.into_iter().fold(all, ImportOptions::max_size);
         all = self.max_pixels.into_iter().fold(all, ImportOptions::max_pixels);
         all = self.give_up_after.into_iter().fold(all, ImportOptions::give_up_after);

@@ -105,6 +105,7 @@ fn export(
 ) -> Result<Json> {
     let progress = Progress::default();
     let options = ExportOptions::new(format.parse()?).overwrite(overwrite).exact(exact);
+    let options = options.spelling(crate::error::argument);
     let work = interop::export(rows.source(), target, options.progress(progress.observer()));
     Ok(report!(progress.wait(py, callback, work)?))
 }

@@ -1,6 +1,8 @@
 """Importing and exporting files."""
 
 import json
+import shutil
+from datetime import UTC, datetime
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -8,6 +10,7 @@ from threading import Thread
 import numpy as np
 import PIL.Image
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import cenote
@@ -84,5 +87,43 @@ def test_an_array_that_a_codec_refuses_is_a_fault_of_its_row(tmp_path, options):
     arrays.mkdir()
     np.save(arrays / "n.npy", np.arange(2))
     np.save(arrays / "image.npy", np.zeros((2, 4, 4, 2), np.uint8))
-    with pytest.raises(cenote.InvalidInputError, match="(?is)jpeg.*--on-error skip"):
+    with pytest.raises(cenote.InvalidInputError, match="(?is)jpeg.*on_error=.skip."):
         cenote.import_(arrays, ds, **options)
+
+
+def test_messages_name_options_as_python_spells_them(photos, tmp_path):
+    pq.write_table(pa.table({"x": [(photos / "cat/1.png").read_bytes()]}), tmp_path / "a.parquet")
+    with pytest.warns(cenote.DataWarning, match='types={"x": "bytes"} keeps'):
+        cenote.import_(tmp_path / "a.parquet", tmp_path / "bytes")
+    (tmp_path / "a.csv").write_text("file,text\ngone.png,=1+1\n")
+    with pytest.warns(cenote.DataWarning, match="as annotations=$"):
+        cenote.import_(tmp_path / "a.csv", tmp_path / "ds")
+    with pytest.warns(cenote.DataWarning, match="; exact= writes"):
+        cenote.open(tmp_path / "ds").export(tmp_path / "out.csv", "csv")
+    with pytest.raises(cenote.InvalidInputError, match="types=: no type"):
+        cenote.import_(tmp_path / "a.csv", tmp_path / "ds", types={"text": "txet"})
+    archive = shutil.make_archive(str(tmp_path / "all"), "zip", photos)
+    with pytest.raises(cenote.InvalidInputError, match="max_unpacked="):
+        cenote.import_(archive, tmp_path / "zip", max_unpacked=10)
+    assert cenote.import_(archive, tmp_path / "zip").classes == {"cat": 2, "dog": 1}
+
+
+@pytest.mark.filterwarnings("ignore::cenote.DataWarning")
+def test_from_reads_a_file_as_an_import_does(tmp_path):
+    (tmp_path / "a.csv").write_text("name,score\na,9.5\nb,NA\nc,100\n")
+    (tmp_path / "a.tsv").write_text('n\ttext\n1\t"a\n2\tb"\n')
+    times = pa.table({"t": [datetime(9999, 12, 31)]})
+    pq.write_table(
+        times, tmp_path / "a.parquet", use_deprecated_int96_timestamps=True, compression="brotli"
+    )
+    for name, column, expected in [
+        ("a.csv", "score", [9.5, None, 100]),
+        ("a.tsv", "text", ['"a', 'b"']),
+        ("a.parquet", "t", [datetime(9999, 12, 31, tzinfo=UTC)]),
+    ]:
+        cenote.import_(tmp_path / name, tmp_path / f"{name}-ds")
+        ds = cenote.open(tmp_path / f"{name}-ds")
+        for query in [f"SELECT {column}", f'SELECT {column} FROM "{tmp_path / name}"']:
+            assert pa.table(ds.query(query))[column].to_pylist() == expected
+    enclosed = ds.query(f"""SELECT text FROM "{tmp_path / "a.tsv"}" (quoting => 'standard')""")
+    assert len(enclosed) == 1

@@ -5,7 +5,7 @@ use std::{
     io::{self, Read, Seek, SeekFrom},
     ops::Range,
     path::PathBuf,
-    sync::Arc,
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use bytes::Bytes;
@@ -19,12 +19,15 @@ use crate::reader::Reader;
 pub struct File {
     name: Arc<str>,
     address: Arc<Address>,
+    /// Where it starts, if it is a part of what is at its address.
+    start: u64,
     size: u64,
 }
 
 enum Address {
     Disk(PathBuf),
     Object(Store, String),
+    Open(Arc<Mutex<fs::File>>),
 }
 
 impl File {
@@ -52,12 +55,27 @@ impl File {
         if !metadata.is_file() {
             return Err(Error::invalid("it is not a file"));
         }
-        Ok(Self { name: name.into(), address: Address::Disk(path).into(), size: metadata.len() })
+        Ok(Self::at(name, Address::Disk(path), metadata.len()))
     }
 
     /// An object of a known size, which messages will call `name`.
     pub fn in_store(name: &str, store: Store, path: String, size: u64) -> Self {
-        Self { name: name.into(), address: Address::Object(store, path).into(), size }
+        Self::at(name, Address::Object(store, path), size)
+    }
+
+    /// The first bytes of an open file, such as a temporary one that has no path.
+    pub fn in_open_file(name: &str, file: Arc<Mutex<fs::File>>, size: u64) -> Self {
+        Self::at(name, Address::Open(file), size)
+    }
+
+    fn at(name: &str, address: Address, size: u64) -> Self {
+        Self { name: name.into(), address: address.into(), start: 0, size }
+    }
+
+    /// Some of its bytes as a file of their own, such as a member of an archive.
+    pub fn part(&self, name: &str, range: Range<u64>) -> Result<Self> {
+        let Range { start, end } = self.locate(&range)?;
+        Ok(Self { name: name.into(), address: self.address.clone(), start, size: end - start })
     }
 
     /// What messages call it.
@@ -76,26 +94,39 @@ impl File {
     }
 
     pub(crate) fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        let is_outside = |range: &&Range<u64>| range.start > range.end || range.end > self.size;
-        if let Some(range) = ranges.iter().find(is_outside) {
-            return Err(Error::invalid(format!("it has {} bytes, not {range:?}", self.size)));
-        }
+        let ranges = ranges.iter().map(|range| self.locate(range)).collect::<Result<Vec<_>>>()?;
         Ok(match &*self.address {
             Address::Disk(path) => {
                 let file = fs::File::open(path)?;
                 ranges.iter().map(|range| read_exactly(&file, range)).collect::<io::Result<_>>()?
             }
-            Address::Object(store, path) => block_on(store.get_ranges(path, ranges))?,
+            Address::Object(store, path) => block_on(store.get_ranges(path, &ranges))?,
+            Address::Open(file) => {
+                let file = file.lock().unwrap_or_else(PoisonError::into_inner);
+                ranges.iter().map(|range| read_exactly(&file, range)).collect::<io::Result<_>>()?
+            }
         })
+    }
+
+    /// Where some of its bytes are at its address.
+    fn locate(&self, range: &Range<u64>) -> Result<Range<u64>> {
+        if range.start > range.end || range.end > self.size {
+            return Err(Error::invalid(format!("it has {} bytes, not {range:?}", self.size)));
+        }
+        Ok(self.start + range.start..self.start + range.end)
     }
 
     /// The file as a buffered stream that can seek.
     pub fn reader(&self) -> Result<Reader> {
+        let (start, size) = (self.start, self.size);
         Ok(match &*self.address {
-            Address::Disk(path) => Reader::of_file(fs::File::open(path)?),
-            Address::Object(store, path) => {
-                Reader::of_object(store.clone(), path.clone(), self.size)
+            Address::Disk(path) => {
+                Reader::of_file(Arc::new(fs::File::open(path)?.into()), start, size)
             }
+            Address::Object(store, path) => {
+                Reader::of_object(store.clone(), path.clone(), start, size)
+            }
+            Address::Open(file) => Reader::of_file(file.clone(), start, size),
         })
     }
 }

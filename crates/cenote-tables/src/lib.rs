@@ -49,6 +49,7 @@ pub mod engine {
         reader::Reader,
         stream::{BUFFER_BYTES, Encoding, Stream, unpacked},
         text::{
+            evidence::may_have_type,
             guess::{Finding, Strings, nested},
             json::quote_floats,
             parse::{FINE_TIME, NO_ZONE, Parser, Warn, base64, checked, data_url},

@@ -38,6 +38,8 @@ pub struct Options {
     pub decimal: Option<char>,
     /// The line of a CSV file that names the columns, from 1, or 0 if none does.
     pub header: Option<u64>,
+    /// Whether a CSV file's quotes enclose cells, `standard`, or are part of their text, `none`.
+    pub quoting: Option<String>,
     /// The encoding of text with no byte order mark, such as `windows-1252`. Without it, UTF-8.
     pub encoding: Option<String>,
     /// How many columns there may be, 4,096 at first.
@@ -46,7 +48,14 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { delimiter: None, decimal: None, header: None, encoding: None, max_columns: 4096 }
+        Self {
+            delimiter: None,
+            decimal: None,
+            header: None,
+            quoting: None,
+            encoding: None,
+            max_columns: 4096,
+        }
     }
 }
 

@@ -4,13 +4,14 @@ use std::{
     collections::VecDeque,
     fs::File,
     io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use bytes::{Buf, Bytes};
 use cenote_store::{Store, block_on, runtime};
 use tokio::task::JoinHandle;
 
-const DISK_BUFFER: usize = 256 << 10;
+const DISK_BUFFER: u64 = 256 << 10;
 /// A request after a seek is small. Requests grow, and overlap, while reading goes straight on.
 const FIRST_BLOCK: u64 = 256 << 10;
 const LARGEST_BLOCK: u64 = 8 << 20;
@@ -23,16 +24,19 @@ trait Stream: BufRead + Seek + Send + Sync {}
 impl<T: BufRead + Seek + Send + Sync> Stream for T {}
 
 impl Reader {
-    pub(crate) fn of_file(file: File) -> Self {
-        Self(Box::new(BufReader::with_capacity(DISK_BUFFER, file)))
+    /// Reads `size` bytes from `start` on. Other readers may share the file.
+    pub(crate) fn of_file(file: Arc<Mutex<File>>, start: u64, size: u64) -> Self {
+        let window = Window { file, start, size, position: 0 };
+        Self(Box::new(BufReader::with_capacity(size.min(DISK_BUFFER) as usize, window)))
     }
 
-    pub(crate) fn of_object(store: Store, path: String, size: u64) -> Self {
+    pub(crate) fn of_object(store: Store, path: String, start: u64, size: u64) -> Self {
         let (block, ahead) = (Bytes::new(), VecDeque::new());
         let block_size = FIRST_BLOCK;
         Self(Box::new(Object {
             store,
             path,
+            start,
             size,
             position: 0,
             block,
@@ -61,7 +65,12 @@ impl BufRead for Reader {
 
 impl Seek for Reader {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.0.seek(to)
+        let SeekFrom::Start(target) = to else { return self.0.seek(to) };
+        // Only a relative seek keeps the buffer, and a ZIP's directory takes a seek for each file.
+        match target.checked_signed_diff(self.0.stream_position()?) {
+            Some(offset) => self.0.seek_relative(offset).map(|()| target),
+            None => self.0.seek(to),
+        }
     }
 
     fn stream_position(&mut self) -> io::Result<u64> {
@@ -69,9 +78,49 @@ impl Seek for Reader {
     }
 }
 
+/// The position that a seek leads to.
+fn target(to: SeekFrom, position: u64, size: u64) -> io::Result<u64> {
+    let target = match to {
+        SeekFrom::Start(target) => Some(target),
+        SeekFrom::End(offset) => size.checked_add_signed(offset),
+        SeekFrom::Current(offset) => position.checked_add_signed(offset),
+    };
+    target.ok_or_else(|| io::Error::new(io::ErrorKind::InvalidInput, "a seek before the start"))
+}
+
+/// A range of a file on a disk.
+struct Window {
+    file: Arc<Mutex<File>>,
+    start: u64,
+    size: u64,
+    position: u64,
+}
+
+impl Read for Window {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.position >= self.size {
+            return Ok(0);
+        }
+        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        file.seek(SeekFrom::Start(self.start + self.position))?;
+        let count = (&*file).take(self.size - self.position).read(buffer)?;
+        self.position += count as u64;
+        Ok(count)
+    }
+}
+
+impl Seek for Window {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.position = target(to, self.position, self.size)?;
+        Ok(self.position)
+    }
+}
+
+/// A range of an object in a bucket.
 struct Object {
     store: Store,
     path: String,
+    start: u64,
     size: u64,
     position: u64,
     /// The bytes from `position` on that have arrived.
@@ -98,6 +147,7 @@ impl BufRead for Object {
                 let range = self.asked..self.size.min(self.asked + self.block_size);
                 (self.asked, self.block_size) = (range.end, LARGEST_BLOCK.min(2 * self.block_size));
                 let (store, path) = (self.store.clone(), self.path.clone());
+                let range = self.start + range.start..self.start + range.end;
                 let request = async move { store.get_range(&path, range).await };
                 self.ahead.push_back(runtime().spawn(request));
             }
@@ -126,14 +176,7 @@ impl Read for Object {
 
 impl Seek for Object {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let position = match to {
-            SeekFrom::Start(position) => Some(position),
-            SeekFrom::End(offset) => self.size.checked_add_signed(offset),
-            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
-        };
-        let before_start =
-            || io::Error::new(io::ErrorKind::InvalidInput, "a seek before the start");
-        let position = position.ok_or_else(before_start)?;
+        let position = target(to, self.position, self.size)?;
         match position.checked_sub(self.position) {
             Some(gap) if gap <= self.block.len() as u64 => self.consume(gap as usize),
             _ => self.restart(position),

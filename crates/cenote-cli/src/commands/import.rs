@@ -4,6 +4,7 @@ mod urls;
 
 use std::{fs, path::PathBuf, time::Instant};
 
+use bytesize::ByteSize;
 use cenote::{
     Error, Result,
     interop::{self, Format, ImportOptions, ImportReport, OnError},
@@ -18,12 +19,12 @@ use crate::{
 
 #[derive(Args)]
 pub(crate) struct Import {
-    /// A folder, a file or a pattern such as 'shard-{000..012}.tar', on a disk or in a bucket
+    /// A folder, an archive, a file or a pattern such as 'shard-{000..012}.tar', on a disk or in a bucket
     source: String,
     #[command(flatten)]
     target: Writing,
-    /// folder, coco, yolo, voc, webdataset, tfrecord, parquet, csv, jsonl, npy or deeplake
-    /// [default: detected]
+    /// folder, coco, yolo, voc, webdataset, tfrecord, parquet, csv, jsonl, npy, deeplake, arrow or
+    /// idx [default: detected]
     #[arg(long, value_name = "F")]
     format: Option<Format>,
     /// At a bad file or row: fail, and commit nothing, or skip it, and list it
@@ -80,12 +81,18 @@ struct Table {
     /// The line of a CSV file that names the columns, or 0 for none [default: detected]
     #[arg(long, value_name = "LINE")]
     header: Option<u64>,
+    /// Whether a CSV file's quotes enclose cells, or are part of their text [default: detected]
+    #[arg(long, value_name = "standard|none")]
+    quoting: Option<String>,
     /// The encoding of text files with no byte order mark, such as windows-1252 [default: utf-8]
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
     /// Refuse a source with more columns than this [default: 4096]
     #[arg(long, value_name = "N")]
     max_columns: Option<usize>,
+    /// Refuse archives that unpack to more [default: 100 times their size, and at least 256MiB]
+    #[arg(long, value_name = "SIZE")]
+    max_unpacked: Option<ByteSize>,
 }
 
 fn column_type(text: &str) -> Result<(String, String), &'static str> {
@@ -130,11 +137,23 @@ impl Import {
         options = self.limit.into_iter().fold(options, ImportOptions::limit);
         options = self.on.iter().fold(options, ImportOptions::on);
         options = self.allow.iter().fold(options, ImportOptions::allow);
-        let Table { types, delimiter, decimal, header, encoding, max_columns } = &self.table;
+        let Table {
+            types,
+            delimiter,
+            decimal,
+            header,
+            quoting,
+            encoding,
+            max_columns,
+            max_unpacked,
+        } = &self.table;
         options = types.iter().fold(options, |all, (column, name)| all.column_type(column, name));
         options = delimiter.iter().copied().fold(options, ImportOptions::delimiter);
         options = decimal.iter().copied().fold(options, ImportOptions::decimal);
         options = header.iter().copied().fold(options, ImportOptions::header);
+        options = quoting.iter().fold(options, ImportOptions::quoting);
+        options =
+            max_unpacked.iter().map(ByteSize::as_u64).fold(options, ImportOptions::max_unpacked);
         options = encoding.iter().fold(options, ImportOptions::encoding);
         options = max_columns.iter().copied().fold(options, ImportOptions::max_columns);
         self.target.message.iter().fold(self.urls.added_to(options), ImportOptions::message)

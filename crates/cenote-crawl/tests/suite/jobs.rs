@@ -183,3 +183,27 @@ fn a_file_that_cannot_be_read_ends_every_share() {
         assert_refused(&unborn(), &scratch.path("t"), from_urls().share(index, 2), &["b.csv"]);
     }
 }
+
+#[test]
+fn failures_are_tried_again_and_only_those_that_fail_again_stay_listed() {
+    let (scratch, server, dataset) = (Scratch::new(), Server::start(), unborn());
+    let source = patchy(&scratch, &server, |n| if n % 5 == 1 { "flaky" } else { "ok" });
+    let once = from_urls().retries(0);
+    let first = add(&dataset, &source, once.clone());
+    assert_eq!(first.rows_added, 72);
+    assert_warns(&first.warnings, "--retry-failed");
+
+    let (retry, head) = (once.retry_failed(true), dataset.commit());
+    server.with(|state| state.is_down = true);
+    assert_eq!(add(&dataset, &source, retry.clone().dry_run(true)).urls.unwrap().failed, 48);
+    assert_eq!(dataset.commit(), head);
+    assert_eq!(add(&dataset, &source, retry.clone().give_up_after(5)).urls.unwrap().failed, 48);
+    assert_eq!(failures_of(&dataset).snapshot().len(), 48);
+
+    server.with(|state| state.is_down = false);
+    assert_eq!(add(&dataset, &source, retry.clone().limit(50)).rows_added, 10);
+    assert_eq!(add(&dataset, &source, retry.clone()).rows_added, 14);
+    assert_eq!(add(&dataset, &source, retry).rows_added, 0);
+    assert_exact(&dataset, ROWS);
+    assert_eq!(server.count("ok/2"), 1);
+}

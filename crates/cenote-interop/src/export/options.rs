@@ -1,6 +1,8 @@
 //! What a caller can ask of an export, and what it is told.
 
-use crate::{Format, Progress, progress::Observer};
+use cenote_format::Setting;
+
+use crate::{Format, Progress, progress::Observer, warnings::Spelling};
 
 /// The settings of an [`export`](crate::export).
 #[derive(Clone, Debug)]
@@ -9,13 +11,20 @@ pub struct ExportOptions {
     pub(crate) format: Format,
     pub(crate) overwrite: bool,
     pub(crate) exact: bool,
+    pub(crate) spelling: Spelling,
     pub(crate) observer: Observer,
 }
 
 impl ExportOptions {
     /// Writes `format` to a target that does not exist, or is an empty folder.
     pub fn new(format: Format) -> Self {
-        Self { format, overwrite: false, exact: false, observer: Observer::default() }
+        Self {
+            format,
+            overwrite: false,
+            exact: false,
+            spelling: Spelling::default(),
+            observer: Observer::default(),
+        }
     }
 
     /// Lets the target exist. Files of the same names are replaced, and others stay.
@@ -26,6 +35,12 @@ impl ExportOptions {
     /// Writes text to CSV as it is, even where a spreadsheet would run it as a formula.
     pub fn exact(self, exact: bool) -> Self {
         Self { exact, ..self }
+    }
+
+    /// Sets how the report names an option, for an interface other than the command.
+    #[doc(hidden)]
+    pub fn spelling(self, spell: fn(&Setting) -> String) -> Self {
+        Self { spelling: Spelling(spell), ..self }
     }
 
     /// Calls `callback` after each batch of rows. It should return quickly.

@@ -18,6 +18,9 @@ pub(crate) fn choose(input: &Input) -> Result<(&'static Support, Option<String>)
     if let Some(format) = input.options.format.or_else(|| format_of(input)) {
         return Ok((support(format)?, None));
     }
+    if let Some(format) = super::arrow::files::format_of_saved(input) {
+        return Ok((support(format)?, None));
+    }
     let has_layout = |support: &&Support| matches!(support.sign, Sign::Layout(is) if is(input));
     match FORMATS.iter().filter(has_layout).collect::<Vec<_>>()[..] {
         [] => by_files(input),

@@ -1,10 +1,12 @@
 //! The formats, one module each, and the table of them.
 
+mod archives;
 mod arrow;
 mod coco;
 mod deeplake;
 mod detect;
 mod folder;
+mod idx;
 mod npy;
 mod objects;
 mod parquet;
@@ -18,6 +20,7 @@ mod yolo;
 use cenote_format::{Error, Result};
 
 pub use self::arrow::BatchSource;
+pub(crate) use archives::unpack;
 pub(crate) use detect::choose;
 
 use crate::{
@@ -119,6 +122,18 @@ const FORMATS: &[Support] = &[
         format: Format::DeepLake,
         sign: Sign::Layout(deeplake::has_layout),
         import: deeplake::import,
+        export: None,
+    },
+    Support {
+        format: Format::Arrow,
+        sign: Sign::Files(arrow::files::is_arrow),
+        import: arrow::files::import,
+        export: None,
+    },
+    Support {
+        format: Format::Idx,
+        sign: Sign::Files(idx::is_idx),
+        import: idx::import,
         export: None,
     },
 ];

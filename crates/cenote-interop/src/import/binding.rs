@@ -8,7 +8,8 @@ use cenote_format::{
     layout::{CellBuffer, RowTable},
 };
 
-use super::{batch::inspect, destination::Destination};
+use super::{batch::inspect, destination::Destination, rounding::Precision};
+use crate::Format;
 
 /// How the cells of one declared column become cells of the dataset's.
 pub struct Binding {
@@ -20,13 +21,20 @@ pub struct Binding {
 enum Conversion {
     None,
     /// To the dataset's dtype, where each number fits.
-    Cast(DType),
+    Cast(Cast),
     /// To the dataset's class numbers.
     Classes(ClassNumbers),
     /// From bytes to the media file that they are.
     Inspect(Kind),
     /// From a class to its name.
     Name,
+}
+
+#[derive(Clone, Copy)]
+struct Cast {
+    dtype: DType,
+    /// Without it numbers may be rounded, since the source was declared to have this dtype.
+    precision: Option<Precision>,
 }
 
 struct ClassNumbers {
@@ -42,11 +50,11 @@ impl Binding {
     }
 
     /// Finds the dataset's column of this name, or adds one.
-    pub fn new(declared: Column, destination: &mut Destination) -> Result<Self> {
+    pub fn new(declared: Column, format: Format, destination: &mut Destination) -> Result<Self> {
         let name = declared.name();
         let Some(existing) = destination.schema().get(name).cloned() else {
             destination.add_column(declared.clone())?;
-            return Self::new(declared, destination);
+            return Self::new(declared, format, destination);
         };
         if !fits(&declared, &existing) {
             return Err(Error::invalid(format!(
@@ -72,7 +80,10 @@ impl Binding {
             }
             (Kind::Label, ..) => Conversion::Name,
             (Kind::Bytes, kind, _) if kind.content() == Content::Media => Conversion::Inspect(kind),
-            (_, kind, Some(dtype)) if kind.content() == Content::Array => Conversion::Cast(dtype),
+            (_, kind, Some(dtype)) if kind.content() == Content::Array => {
+                let precision = (declared.dtype() != Some(dtype)).then(|| Precision::of(format));
+                Conversion::Cast(Cast { dtype, precision })
+            }
             _ => Conversion::None,
         };
         Ok(Self { declared, conversion })
@@ -91,7 +102,7 @@ impl Binding {
         let converted = match (&mut self.conversion, cells.as_buffer()) {
             (Conversion::None, _) => return Ok(cells),
             (_, Some(buffer)) if buffer.is_all_null() => return Ok(cells),
-            (Conversion::Cast(dtype), Some(buffer)) => buffer.cast(*dtype).ok(),
+            (Conversion::Cast(cast), Some(buffer)) => cast.convert_buffer(buffer).ok(),
             (Conversion::Classes(numbers), Some(buffer)) => {
                 numbers.convert_buffer(buffer, &self.declared, destination)
             }
@@ -112,7 +123,7 @@ impl Binding {
         match (&mut self.conversion, value) {
             (Conversion::None, value) | (_, value @ Value::Null) => Ok(value),
             (Conversion::Inspect(kind), mut value) => inspect(*kind, &mut value).map(|()| value),
-            (Conversion::Cast(dtype), value) => cast(value, *dtype),
+            (Conversion::Cast(cast), value) => cast.convert(value, column.name()),
             (Conversion::Classes(numbers), value) => numbers.convert(value, column, destination),
             (Conversion::Name, Value::Text(name)) => Ok(Value::Text(name)),
             (Conversion::Name, value) => {
@@ -193,15 +204,31 @@ fn check_mask_classes(declared: &Column, existing: &Column) -> Result<()> {
     }
 }
 
-fn cast(value: Value, dtype: DType) -> Result<Value> {
-    match value {
-        Value::Tensor(tensor) if tensor.dtype() != dtype => tensor.cast(dtype).map(Value::Tensor),
-        Value::Sequence(items) => items
-            .into_iter()
-            .map(|item| cast(item, dtype))
-            .collect::<Result<_>>()
-            .map(Value::Sequence),
-        value => Ok(value),
+impl Cast {
+    fn convert_buffer(self, cells: &CellBuffer) -> Result<CellBuffer> {
+        let cast = cells.cast(self.dtype)?;
+        if let Some((precision, dtype)) = self.precision.zip(cells.dtype()) {
+            let count = [cells.data().len() / dtype.size()];
+            let given = Tensor::new(dtype, count, cells.data().clone())?;
+            precision.check(&given, &Tensor::new(self.dtype, count, cast.data().clone())?, "")?;
+        }
+        Ok(cast)
+    }
+
+    fn convert(self, value: Value, column: &str) -> Result<Value> {
+        match value {
+            Value::Tensor(given) => {
+                let cast = given.cast(self.dtype)?;
+                self.precision
+                    .map_or(Ok(()), |precision| precision.check(&given, &cast, column))?;
+                Ok(cast.into())
+            }
+            Value::Sequence(items) => {
+                let item = |item| self.convert(item, column);
+                items.into_iter().map(item).collect::<Result<_>>().map(Value::Sequence)
+            }
+            value => Ok(value),
+        }
     }
 }
 

@@ -30,6 +30,7 @@ pub(crate) struct Driver {
     tally: Tally,
     warnings: Warnings,
     progress: Progress,
+    first_skipped: Option<Error>,
     report: ImportReport,
 }
 
@@ -69,6 +70,7 @@ impl Driver {
             tally,
             warnings,
             progress,
+            first_skipped: None,
             report,
         })
     }
@@ -76,6 +78,12 @@ impl Driver {
     /// Takes events until the importer is done, the limit is reached or something fails.
     pub(crate) async fn run(&mut self, events: Receiver<Event>) -> Result<()> {
         self.take_events(events).await?;
+        let skipped = self.report.rows_skipped;
+        if let Some(first) = self.first_skipped.take().filter(|_| skipped == self.progress.rows) {
+            return Err(first.within(format_args!(
+                "every row or file was skipped, {skipped} in all, so nothing was imported; the first"
+            )));
+        }
         self.destination.settle(true).await
     }
 
@@ -124,7 +132,7 @@ impl Driver {
             self.warnings.add("the column _id was left out, since the dataset gives its own ids");
             Binding::unwritten(column)
         } else {
-            Binding::new(column, &mut self.destination)?
+            Binding::new(column, self.report.format, &mut self.destination)?
         };
         self.tally.declare(&binding);
         self.bindings.push(binding);
@@ -179,9 +187,10 @@ impl Driver {
         self.progress.rows += 1;
         self.report.rows_skipped += 1;
         if self.report.skipped.len() < MAX_SKIPPED {
-            let skipped = Skipped { place: place.to_string(), cause: error.to_string() };
-            self.report.skipped.push(skipped);
+            let cause = error.message_with(self.options.spelling.0);
+            self.report.skipped.push(Skipped { place: place.to_string(), cause });
         }
+        self.first_skipped.get_or_insert_with(|| place.locate(error));
         Ok(())
     }
 
@@ -256,7 +265,7 @@ impl Driver {
         self.destination.roll_back().await;
     }
 
-    /// Commits, unless there were rows and none of them was written.
+    /// Commits, or stages the rows.
     pub(crate) async fn finish(mut self) -> Result<ImportReport> {
         let mut report = self.report;
         report.bytes = self.progress.bytes;
@@ -266,10 +275,7 @@ impl Driver {
             let text = format!("rows of the dataset that the source has no key for: {count}");
             self.warnings.add(&text);
         }
-        if report.rows_skipped > 0 && report.rows_skipped == self.progress.rows {
-            self.warnings.add("every row was skipped, so nothing was committed");
-            self.destination.roll_back().await;
-        } else if self.options.stage {
+        if self.options.stage {
             report.staged = self.destination.stage().await?;
         } else {
             report.commit = self.destination.commit().await?;

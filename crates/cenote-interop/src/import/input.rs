@@ -59,6 +59,16 @@ impl Input {
         self.include.as_ref().is_none_or(|globs| globs.is_match(path))
     }
 
+    /// Lets every path in, once `--include` has chosen the archives that those are in.
+    pub(crate) fn include_all(&mut self) {
+        self.include = None;
+    }
+
+    /// An option as a warning should name it.
+    pub(crate) fn spell(&self, setting: &Setting) -> String {
+        (self.options.spelling.0)(setting)
+    }
+
     /// The included files of [`documents`](Self::documents) that `is_own` accepts, sorted.
     ///
     /// Files that the user named need not be accepted. It is an error if there are none;

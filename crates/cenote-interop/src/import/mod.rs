@@ -32,6 +32,7 @@ mod input;
 mod keys;
 mod options;
 mod report;
+mod rounding;
 mod row;
 mod sink;
 mod table_options;

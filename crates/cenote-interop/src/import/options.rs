@@ -7,7 +7,7 @@ use cenote_format::{Error, Result, Setting};
 use cenote_store::secrets::bare_location;
 
 use super::{table_options::TableOptions, url_options::UrlOptions};
-use crate::{Format, Progress, progress::Observer};
+use crate::{Format, Progress, progress::Observer, warnings::Spelling};
 
 /// The settings of an [`import`](crate::import).
 ///
@@ -33,6 +33,7 @@ pub struct ImportOptions {
     pub(crate) message: Option<String>,
     pub(crate) alias: Option<String>,
     pub(crate) observer: Observer,
+    pub(crate) spelling: Spelling,
     pub(crate) table: TableOptions,
     pub(crate) urls: UrlOptions,
 }
@@ -104,6 +105,12 @@ impl ImportOptions {
     #[doc(hidden)]
     pub fn alias(self, url: impl Into<String>) -> Self {
         Self { alias: Some(url.into()), ..self }
+    }
+
+    /// Sets how the report names an option, for an interface other than the command.
+    #[doc(hidden)]
+    pub fn spelling(self, spell: fn(&Setting) -> String) -> Self {
+        Self { spelling: Spelling(spell), ..self }
     }
 
     /// Sets the commit's message.

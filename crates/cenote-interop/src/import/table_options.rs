@@ -26,14 +26,26 @@ pub(crate) struct TableOptions {
     pub(crate) delimiter: Option<char>,
     pub(crate) decimal: Option<char>,
     pub(crate) header: Option<u64>,
+    pub(crate) quoting: Option<String>,
     pub(crate) encoding: Option<String>,
     pub(crate) max_columns: usize,
+    pub(crate) max_unpacked: Option<u64>,
 }
 
 impl Default for TableOptions {
     fn default() -> Self {
-        let Options { delimiter, decimal, header, encoding, max_columns, .. } = Options::default();
-        Self { types: Vec::new(), delimiter, decimal, header, encoding, max_columns }
+        let Options { delimiter, decimal, header, quoting, encoding, max_columns, .. } =
+            Options::default();
+        Self {
+            types: Vec::new(),
+            delimiter,
+            decimal,
+            header,
+            quoting,
+            encoding,
+            max_columns,
+            max_unpacked: None,
+        }
     }
 }
 
@@ -44,6 +56,7 @@ impl TableOptions {
         options.delimiter = self.delimiter;
         options.decimal = self.decimal;
         options.header = self.header;
+        options.quoting.clone_from(&self.quoting);
         options.encoding.clone_from(&self.encoding);
         options.max_columns = self.max_columns;
         options
@@ -59,6 +72,7 @@ impl TableOptions {
             ("delimiter", self.delimiter.is_some() && !is_csv),
             ("decimal", self.decimal.is_some() && !is_csv),
             ("header", self.header.is_some() && !is_csv),
+            ("quoting", self.quoting.is_some() && !is_csv),
         ];
         match unused.iter().find(|(_, is_unused)| *is_unused) {
             Some((name, _)) => Err(Error::invalid(format!("the format {format} takes no "))
@@ -115,6 +129,19 @@ impl ImportOptions {
     /// Sets the line of a CSV file that names the columns, from 1, or with 0 says that none does.
     pub fn header(mut self, line: u64) -> Self {
         self.table.header = Some(line);
+        self
+    }
+
+    /// Says whether a CSV file's quotes enclose cells, `standard`, or are part of their text, `none`.
+    pub fn quoting(mut self, quoting: impl Into<String>) -> Self {
+        self.table.quoting = Some(quoting.into());
+        self
+    }
+
+    /// Sets how many bytes archives may unpack to. At first that is 100 times their size, or 256 MiB
+    /// if that is more.
+    pub fn max_unpacked(mut self, bytes: u64) -> Self {
+        self.table.max_unpacked = Some(bytes);
         self
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use cenote_format::{Content, Error, Kind, Result, Schema, Setting};
 
 use super::options::{ImportOptions, refuse_together};
-use crate::{Progress, progress::Observer};
+use crate::{Progress, progress::Observer, warnings::Spelling};
 
 const MAX_CONNECTIONS: usize = 16_384;
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
@@ -24,6 +24,7 @@ pub struct UrlOptions {
     pub host_connections: usize,
     pub timeout: Duration,
     pub retries: u32,
+    pub retry_failed: bool,
     pub max_size: u64,
     pub max_pixels: u64,
     pub checkpoint: Duration,
@@ -43,6 +44,8 @@ pub struct JobOptions {
     pub message: Option<String>,
     pub header: Option<u64>,
     pub delimiter: Option<char>,
+    pub quoting: Option<String>,
+    pub spelling: Spelling,
     observer: Observer,
 }
 
@@ -62,6 +65,8 @@ impl JobOptions {
             message: all.message.take(),
             header: all.table.header,
             delimiter: all.table.delimiter,
+            quoting: all.table.quoting.clone(),
+            spelling: all.spelling,
             observer: all.observer.clone(),
         };
         Ok((job, all))
@@ -96,6 +101,7 @@ impl Default for UrlOptions {
             host_connections: 8,
             timeout: Duration::from_secs(30),
             retries: 2,
+            retry_failed: false,
             max_size: 32 << 20,
             max_pixels: 100_000_000,
             checkpoint: Duration::from_secs(60),
@@ -236,6 +242,12 @@ impl ImportOptions {
     /// Sets how often a row is tried again after a failure that may pass, twice at first.
     pub fn retries(mut self, retries: u32) -> Self {
         self.urls.retries = retries;
+        self
+    }
+
+    /// Tries the rows again that earlier runs of the job listed as failures.
+    pub fn retry_failed(mut self, retry: bool) -> Self {
+        self.urls.retry_failed = retry;
         self
     }
 

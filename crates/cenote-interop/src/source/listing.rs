@@ -115,8 +115,12 @@ impl Listing {
     }
 
     pub(crate) fn get(&self, path: &str) -> Option<Entry> {
-        let at = self.files.binary_search_by(|file| self.bytes(file).cmp(path.bytes())).ok()?;
-        Some(Entry { path: path.to_owned(), size: self.files[at].size })
+        Some(Entry { path: path.to_owned(), size: self.files[self.position(path)?].size })
+    }
+
+    /// How many files come before one.
+    pub(super) fn position(&self, path: &str) -> Option<usize> {
+        self.files.binary_search_by(|file| self.bytes(file).cmp(path.bytes())).ok()
     }
 
     fn entries(&self, range: Range<usize>) -> impl Iterator<Item = Entry> + '_ {

@@ -1,4 +1,4 @@
-//! The files of an import, on a disk or in a bucket, behind one blocking interface.
+//! The files of an import, on a disk, in a bucket or in archives, behind one blocking interface.
 //!
 //! A path is text with `/`, from the source's root. If the source was given as a file, the root is
 //! the file's folder: that file alone is listed, and its neighbours can be read. A path that comes
@@ -8,6 +8,7 @@
 //!
 //! Errors of reads do not name the file: the caller does, with its line or row.
 
+pub(crate) mod archive;
 mod listing;
 mod open;
 mod walk;
@@ -45,6 +46,8 @@ struct Inner {
     listing: Listing,
     odd_names: walk::OddNames,
     bounds: Bounds,
+    /// With it, the listed files are in archives, and there are no others.
+    unpacked: Option<archive::Unpacked>,
 }
 
 /// What a source takes in beyond its root, and leaves out within it.
@@ -60,9 +63,10 @@ pub(crate) struct Bounds {
     pub(crate) encoding: Encoding,
 }
 
-enum Address {
+enum Address<'a> {
     Disk(PathBuf),
     Object(Store, String),
+    Member(archive::Content<'a>),
 }
 
 impl Source {
@@ -89,6 +93,7 @@ impl Source {
     /// Whether a listed path stands for a name that is not UTF-8.
     pub(crate) fn is_escaped(&self, path: &str) -> bool {
         self.0.odd_names.contains_key(path)
+            || self.0.unpacked.as_ref().is_some_and(|unpacked| unpacked.is_escaped(path))
     }
 
     /// The length of a file, listed or not. A listed one costs no request.
@@ -99,6 +104,7 @@ impl Source {
         Ok(match self.address(path)? {
             Address::Disk(path) => path.metadata()?.len(),
             Address::Object(store, path) => block_on(store.size(&path))?,
+            Address::Member(member) => member.size(),
         })
     }
 
@@ -110,6 +116,7 @@ impl Source {
                 file.read_range(0..file.size())?
             }
             Address::Object(store, path) => block_on(store.get(&path))?,
+            Address::Member(member) => member.read_range(path, 0..member.size())?,
         })
     }
 
@@ -124,6 +131,8 @@ impl Source {
                 Error::invalid("a link cannot name a file whose path is not UTF-8; rename it")
             })?,
             Address::Object(store, path) => paths::join(store.location(), &path),
+            // The driver refuses media that are no links.
+            Address::Member(_) => return Ok(media.into()),
         };
         Ok(Link::new(location, media).into())
     }
@@ -135,12 +144,16 @@ impl Source {
             Address::Object(store, object) => {
                 Ok(File::in_store(path, store, object, self.size(path)?))
             }
+            Address::Member(member) => member.file(path),
         }
     }
 
     /// Exactly these bytes of a file.
     pub(crate) fn read_range(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
-        self.file(path)?.read_range(range)
+        match self.address(path)? {
+            Address::Member(member) => member.read_range(path, range),
+            _ => self.file(path)?.read_range(range),
+        }
     }
 
     /// The encoding of its text files.
@@ -163,10 +176,15 @@ impl Source {
         self.file(path)?.reader()
     }
 
-    fn address(&self, path: &str) -> Result<Address> {
-        let Inner { root, file, odd_names, .. } = &*self.0;
+    fn address(&self, path: &str) -> Result<Address<'_>> {
+        let Inner { root, file, odd_names, unpacked, .. } = &*self.0;
         if !paths::stays_inside(path) {
             return self.address_outside(path);
+        }
+        if let Some(unpacked) = unpacked {
+            let position = self.files().position(path);
+            let position = position.ok_or_else(|| Error::not_found("it is not in the archive"))?;
+            return Ok(Address::Member(unpacked.get(position)));
         }
         Ok(match (odd_names.get(path), root.local_path(), file) {
             (Some(real), ..) => Address::Disk(real.clone()),
@@ -178,9 +196,11 @@ impl Source {
         })
     }
 
-    fn address_outside(&self, path: &str) -> Result<Address> {
-        let Inner { root, bounds, .. } = &*self.0;
-        let mut places = std::iter::once(root).chain(&bounds.allowed);
+    fn address_outside(&self, path: &str) -> Result<Address<'_>> {
+        let Inner { root, bounds, unpacked, .. } = &*self.0;
+        // The root only holds an archive, which stands in it as a folder would.
+        let path = unpacked.as_ref().and(path.strip_prefix("../")).unwrap_or(path);
+        let mut places = unpacked.is_none().then_some(root).into_iter().chain(&bounds.allowed);
         let found = match root.local_path() {
             Some(folder) if !path.contains("://") => {
                 let path = folder.join(path);
@@ -205,9 +225,9 @@ impl Source {
             }
         };
         found.ok_or_else(|| {
+            let source = if unpacked.is_some() { "the archive" } else { root.location() };
             Error::invalid(format!(
-                "the path leads outside {}; to read it, name its folder with ",
-                root.location()
+                "the path leads outside {source}; to read it, name its folder with "
             ))
             .and_setting(Setting::new("allow"))
         })

@@ -135,14 +135,30 @@ impl Source {
             None => (list_bucket(&root, dataset)?, OddNames::new()),
         };
         let bounds = bounds.clone();
-        Ok(Self(Arc::new(Inner { root, file: None, is_folder: true, listing, odd_names, bounds })))
+        Ok(Self(Arc::new(Inner {
+            root,
+            file: None,
+            is_folder: true,
+            listing,
+            odd_names,
+            bounds,
+            unpacked: None,
+        })))
     }
 
     fn of_files(root: Store, file: Option<Store>, files: &[Object], bounds: &Bounds) -> Self {
         let mut listing = Listing::default();
         files.iter().for_each(|file| listing.push(&file.path, file.size));
         let (odd_names, bounds) = (OddNames::new(), bounds.clone());
-        Self(Arc::new(Inner { root, file, is_folder: false, listing, odd_names, bounds }))
+        Self(Arc::new(Inner {
+            root,
+            file,
+            is_folder: false,
+            listing,
+            odd_names,
+            bounds,
+            unpacked: None,
+        }))
     }
 }
 

@@ -127,15 +127,21 @@ fn children(folder: &Path) -> io::Result<Vec<Child>> {
     Ok(children)
 }
 
-/// A name with each `%`, and each byte that is not UTF-8, as `%XX`. No sibling has the result.
-fn escape(name: &OsStr, folder: &Path) -> String {
+/// A name with each `%`, and each byte that is not UTF-8, as `%XX`.
+pub(super) fn percent_escaped(name: &[u8]) -> String {
     let mut text = String::new();
-    for chunk in name.as_encoded_bytes().utf8_chunks() {
+    for chunk in name.utf8_chunks() {
         text.push_str(&chunk.valid().replace('%', "%25"));
         for byte in chunk.invalid() {
             let _ = write!(text, "%{byte:02X}");
         }
     }
+    text
+}
+
+/// An escaped name that no sibling has.
+fn escape(name: &OsStr, folder: &Path) -> String {
+    let mut text = percent_escaped(name.as_encoded_bytes());
     while folder.join(&text).symlink_metadata().is_ok() {
         text.insert(0, '%');
     }

@@ -3,21 +3,23 @@
 use std::io::Write;
 
 use base64::{engine::general_purpose::STANDARD, write::EncoderWriter};
-use cenote_format::{Column, Content, Context, Error, Kind, Result};
+use cenote_format::{Column, Content, Context, Error, Kind, Result, Setting};
+use cenote_tables::engine::may_have_type;
 
 use super::{
     json::{self, Labels},
     text::Field,
 };
-use crate::warnings::Warnings;
+use crate::warnings::{Spelling, Warnings};
 
-const ESCAPED: &str = "text that a spreadsheet would run as a formula has a ' before it; \
-                       --exact writes it as it is";
+const ESCAPED: &str = "text that a spreadsheet would run as a formula has a ' before it";
 
 pub(super) struct Lines {
     exact: bool,
     /// Many readers skip a blank row, so a row of NULLs has `""` in this column.
     anchor: Option<usize>,
+    /// With no such column, that row is only commas, which an import skips beside bare numbers.
+    quotes_numbers: bool,
 }
 
 impl Lines {
@@ -28,10 +30,11 @@ impl Lines {
         exact: bool,
         warnings: &mut Warnings,
     ) -> Result<Self> {
-        let lines = Self { exact, anchor: anchor(columns) };
+        let anchor = anchor(columns);
+        let lines = Self { exact, anchor, quotes_numbers: anchor.is_none() && columns.len() > 1 };
         for (at, column) in columns.iter().enumerate() {
             out.write_all(if at == 0 { b"" } else { b"," })?;
-            if lines.write_text(out, column.name())? {
+            if lines.write_text(out, column.name(), false)? {
                 warn_of_formula(column, warnings);
             }
         }
@@ -63,7 +66,8 @@ impl Lines {
                 }
                 _ => {
                     let text = text(column, field, scratch).in_column(column.name())?;
-                    escaped.extend(self.write_text(out, text)?.then_some(at));
+                    let is_quoted = self.quotes_numbers && may_have_type(text);
+                    escaped.extend(self.write_text(out, text, is_quoted)?.then_some(at));
                 }
             }
         }
@@ -71,12 +75,12 @@ impl Lines {
     }
 
     /// It says whether the text was escaped as a formula.
-    fn write_text(&self, out: &mut impl Write, text: &str) -> Result<bool> {
+    fn write_text(&self, out: &mut impl Write, text: &str, is_quoted: bool) -> Result<bool> {
         let is_escaped = !self.exact && is_formula(text);
         let escape: &[u8] = if is_escaped { b"'" } else { b"" };
         // Behind the escape, a space at the start is safe from readers that trim.
         let exposed = if is_escaped { text.trim_start_matches(' ') } else { text };
-        if !text.is_empty() && !needs_quotes(exposed) {
+        if !is_quoted && !text.is_empty() && !needs_quotes(exposed) {
             out.write_all(escape)?;
             out.write_all(text.as_bytes())?;
             return Ok(is_escaped);
@@ -94,6 +98,12 @@ impl Lines {
 
 pub(super) fn warn_of_formula(column: &Column, warnings: &mut Warnings) {
     warnings.add_at(ESCAPED, format_args!("column {:?}", column.name()));
+}
+
+/// A warning, with the option that settles it if it is about formulas.
+pub(super) fn with_advice(warning: &str, Spelling(spell): Spelling) -> String {
+    let Some(place) = warning.strip_prefix(ESCAPED) else { return warning.to_owned() };
+    format!("{ESCAPED}; {} writes it as it is{place}", spell(&Setting::new("exact")))
 }
 
 /// The first column in which no reader takes `""` for empty text, since its values are no text.

@@ -19,7 +19,10 @@ pub(crate) use self::{
     csv::unescape_formula,
     parquet::{HIDDEN_AXES, hides_axes, may_hide_axes},
 };
-use crate::{Format, warnings::Warnings};
+use crate::{
+    Format,
+    warnings::{Spelling, Warnings},
+};
 
 type Out<'a> = BufWriter<Box<dyn Write + Send + 'a>>;
 
@@ -137,12 +140,16 @@ impl<'a> TableWriter<'a> {
 
     /// Ends the table and flushes it. It returns what had to be changed, one line each.
     pub fn finish(self) -> Result<Vec<String>> {
+        self.finish_with(Spelling::default())
+    }
+
+    pub(crate) fn finish_with(self, spelling: Spelling) -> Result<Vec<String>> {
         let mut out = match self.encoder {
             Encoder::Text(_, out) => out,
             Encoder::Parquet(parquet) => parquet.finish()?,
         };
         out.flush()?;
-        Ok(self.warnings.lines())
+        Ok(self.warnings.lines().iter().map(|line| csv::with_advice(line, spelling)).collect())
     }
 }
 

@@ -53,6 +53,7 @@ class Download(TypedDict, total=False):
     connections: int
     host_connections: int
     retries: int
+    retry_failed: bool
     max_size: int
     max_pixels: int
     give_up_after: int
@@ -80,8 +81,10 @@ def import_(
     delimiter: str | None = None,
     decimal: str | None = None,
     header: int | None = None,
+    quoting: Literal["standard", "none"] | None = None,
     encoding: str | None = None,
     max_columns: int | None = None,
+    max_unpacked: int | None = None,
     message: str | None = None,
     branch: str | None = None,
     progress: Progress | None = None,
@@ -122,8 +125,10 @@ def import_(
         "delimiter": delimiter,
         "decimal": decimal,
         "header": header,
+        "quoting": quoting,
         "encoding": encoding,
         "max_columns": max_columns,
+        "max_unpacked": max_unpacked,
         "message": message,
         "urls": urls,
         "download": _download(download),

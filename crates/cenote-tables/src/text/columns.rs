@@ -7,6 +7,7 @@ use cenote_format::{
 use memchr::memchr2_iter;
 
 use super::{
+    dates::{Order, to_iso},
     grid::{Cell, Grid, RowWarnings},
     number::{Mark, Plain, is_missing, normalise},
     parse::{Parser, Warn, boolean},
@@ -24,6 +25,8 @@ pub(super) struct Conversion {
     pub(super) parser: Parser,
     /// The decimal mark of CSV, or `None` for JSON.
     pub(super) mark: Option<Mark>,
+    /// The order of its dates, if they are to be spelt as ISO 8601 does.
+    pub(super) dates: Option<Order>,
 }
 
 impl Conversion {
@@ -32,6 +35,7 @@ impl Conversion {
         let (a, b) = (&self.parser.column, &other.parser.column);
         (a.kind(), a.dtype(), a.nesting(), a.shape())
             == (b.kind(), b.dtype(), b.nesting(), b.shape())
+            && self.dates == other.dates
             && (self.mark == other.mark || a.kind() != Kind::Tensor)
     }
 
@@ -43,6 +47,7 @@ impl Conversion {
         // The quick paths take a cell that is as programs write it, and leave all others.
         match (column.kind(), column.dtype()) {
             _ if column.nesting() > 0 => Ok(self.values(cells, grid)),
+            (Kind::Text, _) if self.dates.is_some() => self.pack(cells, grid, None, |_, _| false),
             (Kind::Text, _) if is_csv => self.pack(cells, grid, None, copy),
             (Kind::Label, _) if is_name && is_csv => self.pack(cells, grid, None, |text, data| {
                 text.trim().len() == text.len() && !text.is_empty() && copy(text, data)
@@ -160,6 +165,10 @@ impl Conversion {
     fn value(&self, cell: &Cell, grid: &mut Grid) -> Value {
         let row = &mut RowWarnings { row: cell.row as usize, all: &mut grid.warnings };
         let value = match self.mark {
+            _ if let Some(iso) = self.dates.and_then(|order| to_iso(cell.text.trim(), order)) => {
+                row.warn("dates were read as if they were written like 2024-01-31".into());
+                self.parser.text(&iso, row)
+            }
             Some(mark) => csv_value(&self.parser, cell, mark, row),
             None => self.parser.json(&cell.text, row),
         };

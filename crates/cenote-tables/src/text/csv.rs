@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use cenote_format::{Error, Result};
+use cenote_format::{Error, Result, Setting};
 use csv_core::{ReadFieldResult, ReaderBuilder};
 use memchr::{memchr, memchr3, memrchr2};
 
@@ -17,6 +17,8 @@ pub(super) struct Syntax {
     pub(super) delimiter: u8,
     /// Whether spaces follow each delimiter, and belong to no cell.
     pub(super) is_padded: bool,
+    /// Whether a quote at the start of a cell encloses it. Otherwise it is text like any other.
+    pub(super) has_quotes: bool,
 }
 
 impl Syntax {
@@ -30,7 +32,7 @@ impl Syntax {
         let mut end = None;
         let mut at = 0;
         loop {
-            let quote = next_quote(at);
+            let quote = if self.has_quotes { next_quote(at) } else { None };
             let bare = &text[at..quote.unwrap_or(text.len())];
             end = memrchr2(b'\n', b'\r', bare).map(|last| at + last + 1).or(end);
             let Some(quote) = quote else { return end };
@@ -113,7 +115,7 @@ impl<'a> Records<'a> {
             if self.syntax.is_padded {
                 self.text = self.text.trim_start_matches(' ');
             }
-            let length = if self.text.starts_with('"') {
+            let length = if self.text.starts_with('"') && self.syntax.has_quotes {
                 self.quoted(record)
             } else {
                 let end = memchr3(self.syntax.delimiter, b'\n', b'\r', self.text.as_bytes());
@@ -147,7 +149,7 @@ impl<'a> Records<'a> {
             return end + 2;
         }
         let Some((mut content, length)) = self.unquote() else {
-            record.fault = Some(Error::invalid("a quote is never closed"));
+            record.fault = Some(stray_quote("a quote is never closed"));
             record.fields.push((inner.into(), true));
             return self.text.len();
         };
@@ -165,7 +167,7 @@ impl<'a> Records<'a> {
         let (enclosed, after) = written[1..].split_once('"').unwrap_or_default();
         if after.starts_with('"') || enclosed.bytes().any(|byte| self.syntax.ends_cell(byte)) {
             let cause = "text follows a closing quote; a quote within quotes is written twice";
-            record.fault = Some(Error::invalid(cause));
+            record.fault = Some(stray_quote(cause));
         }
         record.fields.push((written.into(), false));
         length
@@ -192,4 +194,9 @@ impl<'a> Records<'a> {
             }
         }
     }
+}
+
+fn stray_quote(cause: &str) -> Error {
+    Error::invalid(format!("{cause}; if the file's quotes are all text, give "))
+        .and_setting(Setting::new("quoting").set_to("none"))
 }

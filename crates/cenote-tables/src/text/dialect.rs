@@ -39,7 +39,12 @@ pub(super) struct Dialect {
 }
 
 impl Dialect {
-    pub(super) fn of(text: impl Read, path: &str, options: &Options) -> Result<Self> {
+    pub(super) fn of(
+        text: impl Read,
+        path: &str,
+        options: &Options,
+        has_quotes: bool,
+    ) -> Result<Self> {
         let sample = sample(text)?;
         let announced = match sample.as_bytes().strip_prefix(b"sep=").unwrap_or_default() {
             [delimiter, b'\r' | b'\n', ..] if !b"\"\r\n".contains(delimiter) => Some(*delimiter),
@@ -53,9 +58,9 @@ impl Dialect {
         let read = |syntax| records(&sample, syntax, first_line);
         let delimiter = match given.transpose()?.or(announced) {
             Some(delimiter) => delimiter,
-            None => detect(path, read)?,
+            None => detect(path, has_quotes, read)?,
         };
-        let mut syntax = Syntax { delimiter, is_padded: false };
+        let mut syntax = Syntax { delimiter, is_padded: false, has_quotes };
 
         let mut rows = read(syntax)?;
         let titles = if options.header.is_some() { 0 } else { count_titles(&rows) };
@@ -165,10 +170,14 @@ fn usual_length(records: &[Record]) -> (usize, usize) {
 }
 
 /// The delimiter that gives the most records one number of cells, above one.
-fn detect<'a>(path: &str, read: impl Fn(Syntax) -> Result<Vec<Record<'a>>>) -> Result<u8> {
+fn detect<'a>(
+    path: &str,
+    has_quotes: bool,
+    read: impl Fn(Syntax) -> Result<Vec<Record<'a>>>,
+) -> Result<u8> {
     let mut scores = Vec::new();
     for delimiter in DELIMITERS.into_iter().rev() {
-        let records = read(Syntax { delimiter, is_padded: true })?;
+        let records = read(Syntax { delimiter, is_padded: true, has_quotes })?;
         let (length, count) = usual_length(&records);
         // Rows may lack their last cells, but a header that is split says much.
         let header = records.first().map_or(1, Record::len);
@@ -233,7 +242,7 @@ fn check_header(header: &Record, rows: &[Record]) -> Result<()> {
 }
 
 /// Whether a cell is a number or a file's name.
-fn is_data(cell: &str) -> bool {
+pub(super) fn is_data(cell: &str) -> bool {
     let cell = cell.trim();
     kind_of_name(cell).is_some()
         || [Mark::Point, Mark::Comma].into_iter().any(|mark| normalise(cell, mark).is_some())
@@ -257,7 +266,53 @@ fn looks_like_data(header: &Record, rows: &[Record]) -> bool {
         && numbers.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1]));
     let has_names = header.cells().any(|cell| !is_data(cell));
 
-    header.cells().any(is_data)
+    (header.cells().any(is_data) || is_like_rows(header, rows))
         && !(counts_up && (numbers[0] == 0 || (has_names && numbers[0] >= 1900)))
         && !stands_out(header, rows)
+}
+
+/// Whether a record of words reads as the rows below it do, and nowhere as their names.
+fn is_like_rows(record: &Record, rows: &[Record]) -> bool {
+    let has_digit = |cell: &str| cell.contains(|c: char| c.is_ascii_digit());
+    let has_phrase = record.cells().any(|cell| cell.split_whitespace().count() >= 4);
+    // Files that were joined repeat their header.
+    let rows: Vec<_> = rows.iter().filter(|row| !row.cells().eq(record.cells())).collect();
+    let mut is_alike = false;
+    for (index, cell) in record.cells().map(str::trim).enumerate() {
+        let below = rows.iter().map(|row| row.cell(index).trim());
+        let below: Vec<_> = below.filter(|other| !other.is_empty()).collect();
+        let most = |test: &dyn Fn(&str) -> bool| {
+            2 * below.iter().filter(|other| test(other)).count() > below.len()
+        };
+        let is_coded = below.first().is_some_and(|first| {
+            has_digit(first) && below.iter().all(|other| is_same_code(first, other))
+        });
+        if is_coded && below.len() > 1 && !has_digit(cell) {
+            return false;
+        }
+        let repeats = below.iter().filter(|other| **other == cell).count();
+        is_alike |= (has_digit(cell) && most(&|other| is_same_code(cell, other)))
+            || (cell.contains("://") && most(&|other| other.contains("://")))
+            || (is_sentence(cell) && most(&is_sentence))
+            || (record.len() > 1 && (repeats > 1 || (repeats == 1 && has_phrase)));
+    }
+    is_alike
+}
+
+/// Whether two ids or dates differ only in their numbers, or are hashes of one length.
+fn is_same_code(a: &str, b: &str) -> bool {
+    let letters = |text: &str| {
+        let mut bytes: Vec<_> =
+            text.bytes().map(|byte| if byte.is_ascii_digit() { b'0' } else { byte }).collect();
+        bytes.dedup_by(|a, b| *a == b'0' && *b == b'0');
+        bytes
+    };
+    let is_hash = |text: &str| text.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+    letters(a) == letters(b) || (a.len() == b.len() && a.len() >= 8 && is_hash(a) && is_hash(b))
+}
+
+/// A form's questions name columns, and its answers end otherwise.
+fn is_sentence(cell: &str) -> bool {
+    let words = cell.split_whitespace().count();
+    (words >= 2 && cell.ends_with(['.', '!', '。'])) || (words >= 8 && !cell.ends_with(['?', ':']))
 }

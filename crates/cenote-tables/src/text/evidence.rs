@@ -3,6 +3,7 @@
 use cenote_format::{Column, DType, Error, Kind, Result, Setting};
 
 use super::{
+    dates::{Dates, Order},
     guess::{Finding, Guess, Numbers, Place, Strings},
     number::{Mark, Plain, is_float_word, is_missing, normalise},
     parse::{self, Time},
@@ -43,12 +44,29 @@ pub(super) struct Evidence {
     booleans: u64,
     times: u64,
     clocks: u64,
+    /// Those that are not spelt as ISO 8601 does.
+    dates: Dates,
     json_values: u64,
     has_missing: bool,
+    /// Whether a number, a time or a list has no quotes.
+    pub(super) has_bare_values: bool,
     point: Reading,
     comma: Reading,
     json: Guess,
     strings: Strings,
+}
+
+/// Whether a cell of CSV looks like a number, a boolean, a time or JSON.
+#[inline]
+pub fn may_have_type(cell: &str) -> bool {
+    let cell = cell.trim_ascii_start();
+    match cell.as_bytes().first() {
+        Some(b'[' | b'{') => true,
+        Some(b'0'..=b'9' | b'+' | b'-' | b'.' | b',') => {
+            cell.bytes().all(|byte| !byte.is_ascii_alphabetic() || b"eETZUC".contains(&byte))
+        }
+        _ => cell.len() <= 6 && parse::boolean(cell.trim_ascii_end()).is_some(),
+    }
 }
 
 fn note(example: &mut Example, text: &str, place: Place) {
@@ -142,6 +160,8 @@ impl Evidence {
             self.json_values += 1;
             self.json.add(json, place);
             return;
+        } else if self.times + self.dates.count + 1 == self.count {
+            self.dates.add(text, place);
         }
         self.strings.add(text, place);
     }
@@ -154,8 +174,10 @@ impl Evidence {
         self.booleans += later.booleans;
         self.times += later.times;
         self.clocks += later.clocks;
+        self.dates.merge(later.dates);
         self.json_values += later.json_values;
         self.has_missing |= later.has_missing;
+        self.has_bare_values |= later.has_bare_values;
         self.point.merge(later.point);
         self.comma.merge(later.comma);
         self.json.merge(later.json);
@@ -165,6 +187,17 @@ impl Evidence {
     /// Whether each cell is a number under one mark or the other.
     pub(super) fn is_numbers(&self) -> bool {
         self.numbers > 0 && self.numbers + self.words == self.count
+    }
+
+    /// If all cells are dates, and some must be spelt anew: their order, or why they show none.
+    pub(super) fn date_order(&self) -> Option<Result<Order, String>> {
+        let are_dates = self.dates.count > 0 && self.dates.count + self.times == self.count;
+        are_dates.then(|| self.dates.order())
+    }
+
+    /// Takes its dates for text like any other.
+    pub(super) fn forget_dates(&mut self) {
+        self.dates = Dates::default();
     }
 
     /// Whether some cell is a number only with a point, and only with a comma.
@@ -210,6 +243,13 @@ impl Evidence {
         let (column, remark) = match (&reading.misfit, reading.numbers.dtype()) {
             _ if all(self.booleans) => (Column::scalar(name, DType::Bool), None),
             _ if all(self.times) && self.clocks > 0 => (Column::new(name, Kind::Timestamp), None),
+            _ if let Some(order) = self.date_order() => match order {
+                Ok(_) if self.dates.has_clock || self.clocks > 0 => {
+                    (Column::new(name, Kind::Timestamp), None)
+                }
+                Ok(_) => (Column::text(name), None),
+                Err(why) => text(why),
+            },
             _ if all(self.json_values) => {
                 let (column, remark) = self.json.column(name);
                 return Finding { column, remark, strings: self.json.strings.clone() };

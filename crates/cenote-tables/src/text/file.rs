@@ -8,11 +8,13 @@ use super::{
     blocks::{Block, Blocks},
     csv::{Record, Records},
     dialect::Dialect,
+    evidence::may_have_type,
     grid::{Cell, Doubt, Grid},
-    json,
+    json, quotes,
 };
 use crate::{
     File, Format, Options,
+    options::wrong_value,
     stream::{Encoding, open_text},
 };
 
@@ -21,6 +23,8 @@ const BLOCK_BYTES: usize = 512 << 10;
 /// A wide table's blocks have this much for each column, since each column of a block has a cost.
 const COLUMN_BYTES: usize = 1 << 10;
 const MAX_BLOCK_BYTES: usize = 4 << 20;
+/// So many lines past a limit may show what the quotes before it are.
+const EXTRA_LINES: u64 = 10_000;
 /// Enough to see the first line of JSON.
 const PEEK_BYTES: u64 = 4096;
 
@@ -53,17 +57,17 @@ impl TextFile {
         options: &Options,
         is_exported: bool,
         unescape: Option<Unescape>,
+        limit: Option<u64>,
     ) -> Result<Self> {
         let encoding = Encoding::named(options.encoding.as_deref())?;
-        let text = open_text(&file, encoding)?;
         let layout = if format == Format::Csv {
-            let dialect = Dialect::of(text, file.name(), options)?;
+            let dialect = dialect(&file, encoding, options, limit)?;
             let plain = |name: &String| unescape.map_or(&**name, |undo| undo(name)).to_owned();
             let names = dialect.names().iter().map(plain).collect();
             Layout::Csv(Box::new(Csv { dialect, names, is_exported, unescape }))
         } else {
             let mut start = Vec::new();
-            text.take(PEEK_BYTES).read_to_end(&mut start)?;
+            open_text(&file, encoding)?.take(PEEK_BYTES).read_to_end(&mut start)?;
             Layout::Json { layout: json::Layout::of(&start), max_columns: options.max_columns }
         };
         Ok(Self { file, encoding, layout })
@@ -107,6 +111,34 @@ impl TextFile {
     }
 }
 
+/// The dialect of a file, of which so many rows are wanted.
+fn dialect(
+    file: &File,
+    encoding: Encoding,
+    options: &Options,
+    limit: Option<u64>,
+) -> Result<Dialect> {
+    let find =
+        |has_quotes| Dialect::of(open_text(file, encoding)?, file.name(), options, has_quotes);
+    match options.quoting.as_deref() {
+        Some("standard") => return find(true),
+        Some("none") => return find(false),
+        Some(_) => return Err(wrong_value("quoting", "standard or none")),
+        None => {}
+    }
+    let dialect = find(true)?;
+    // Text is full of commas and semicolons, so all who write those as delimiters quote.
+    if !matches!(dialect.syntax.delimiter, b'\t' | b'|') {
+        return Ok(dialect);
+    }
+    let lines = limit.map_or(u64::MAX, |rows| rows.saturating_add(EXTRA_LINES));
+    if quotes::are_text(open_text(file, encoding)?, &dialect, lines)? {
+        find(false)
+    } else {
+        Ok(dialect)
+    }
+}
+
 impl Csv {
     fn grid<'a>(&self, block: &'a Block, rows: Range<usize>, kept: &[Doubt]) -> Result<Grid<'a>> {
         let mut records = Records::new(block.text()?, block.line, self.dialect.syntax);
@@ -114,6 +146,7 @@ impl Csv {
         // Room for cells of a usual length saves most of the growing.
         let room = (block.bytes.len() / (8 * self.names.len().max(1))).min(rows.len());
         grid.columns.resize_with(self.names.len(), || Vec::with_capacity(room));
+        grid.has_bare_values = vec![false; self.names.len()];
         let mut record = Record::default();
         let mut seen = 0;
         while seen < rows.end && records.next(&mut record)? {
@@ -192,13 +225,15 @@ impl Csv {
         if let Some(fault) = record.fault.take() {
             return grid.faults.push((row, fault));
         }
-        for ((mut text, is_quoted), cells) in record.fields.drain(..).zip(&mut grid.columns) {
+        let columns = grid.columns.iter_mut().zip(&mut grid.has_bare_values);
+        for ((mut text, is_quoted), (cells, has_bare)) in record.fields.drain(..).zip(columns) {
             if let Some(plain) = self.unescape.map(|undo| undo(&text))
                 && plain.len() != text.len()
             {
                 text = plain.to_owned().into();
             }
             let is_text = is_quoted && self.dialect.quotes_mean_text;
+            *has_bare = *has_bare || (!is_text && may_have_type(&text));
             if is_text || !text.is_empty() {
                 cells.push(Cell { row: row as u32, text });
             }

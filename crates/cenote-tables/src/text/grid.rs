@@ -34,6 +34,8 @@ pub(super) struct Grid<'a> {
     pub(super) remarks: Vec<(u64, &'static str)>,
     /// CSV: the lines that may or may not be rows.
     pub(super) doubts: Vec<(u64, Doubt)>,
+    /// CSV: for each name, whether a number, a time or a list is there without quotes.
+    pub(super) has_bare_values: Vec<bool>,
     /// CSV: the line of the last row, if that looks like a total.
     pub(super) total: Option<u64>,
     /// JSON: how many more arrays of rows it opens than it closes.

@@ -10,8 +10,9 @@
 pub(crate) mod blocks;
 mod columns;
 mod csv;
+mod dates;
 mod dialect;
-mod evidence;
+pub(crate) mod evidence;
 mod file;
 mod grid;
 pub(crate) mod guess;
@@ -19,4 +20,5 @@ pub(crate) mod json;
 mod number;
 pub(crate) mod parse;
 pub(crate) mod parts;
+mod quotes;
 pub(crate) mod survey;

@@ -12,6 +12,7 @@ use cenote_format::{Cells, Error, Result};
 use super::{
     blocks::Block,
     columns::Conversion,
+    dates::Order,
     file::TextFile,
     grid::{Doubt, Grid},
     guess::Finding,
@@ -33,6 +34,7 @@ pub struct Surveyed {
     /// What each column has shown.
     pub findings: Vec<Finding>,
     pub(super) marks: Vec<Option<Mark>>,
+    pub(super) dates: Vec<Option<Order>>,
     /// The column of each name in the files, unless it was left out.
     pub(super) indexes: Arc<HashMap<String, usize>>,
     pub(super) files: Vec<SurveyedFile>,
@@ -194,10 +196,9 @@ impl Surveyed {
         parsers: &[Option<Parser>],
     ) -> Result<impl Iterator<Item = Result<Part>> + Send + use<>> {
         let SurveyedFile { text, blocks: extents, parsed } = &self.files[file];
-        let conversions = parsers
-            .iter()
-            .zip(&self.marks)
-            .map(|(parser, &mark)| parser.clone().map(|parser| Conversion { parser, mark }));
+        let conversions = parsers.iter().zip(self.marks.iter().zip(&self.dates)).map(
+            |(parser, (&mark, &dates))| Some(Conversion { parser: parser.clone()?, mark, dates }),
+        );
         let reading = Arc::new(Reading {
             text: text.clone(),
             indexes: self.indexes.clone(),

@@ -40,6 +40,8 @@ pub struct Hints {
     pub unescape: Option<fn(&str) -> &str>,
     /// The columns whose different values are wanted.
     pub labels: HashSet<String>,
+    /// The columns whose dates are to stay as they are written.
+    pub verbatim: HashSet<String>,
     /// How many rows are wanted, if not all.
     pub limit: Option<u64>,
     /// How many bytes of parsed rows may be held, so that their text need not be read again.
@@ -93,6 +95,7 @@ impl Scanner {
         let mut columns = Vec::new();
         for (name, cells) in std::mem::take(&mut grid.names).into_iter().zip(&grid.columns) {
             let mut evidence = Evidence::new(self.hints.labels.contains(&name));
+            evidence.has_bare_values = grid.has_bare_values.get(columns.len()) == Some(&true);
             for cell in cells {
                 let place = Place { file: text.file.name(), line: grid.lines[cell.row as usize] };
                 match self.format {
@@ -142,23 +145,27 @@ impl Scanner {
             let is_hopeless = column.nesting() > 0
                 || column_name(name, 0) != *name
                 || strings.kind_of_files().is_some()
+                || evidence.date_order().is_some()
                 || self.hints.labels.contains(name);
             let parser = Parser { column, by_name: true };
             let mark = (self.format == Format::Csv).then_some(mark);
-            (!is_hopeless).then_some(Conversion { parser, mark })
+            (!is_hopeless).then_some(Conversion { parser, mark, dates: None })
         };
         columns.iter().map(guess).collect()
     }
 }
 
 /// The sorts of doubtful line that an export of such columns could have written as rows.
-fn rows_among_doubts(findings: &[Finding]) -> Vec<Doubt> {
+fn rows_among_doubts(findings: &[Finding], columns: &[Seen]) -> Vec<Doubt> {
     let mut kept = Vec::new();
-    // With a column of numbers or lists, an export writes `""` there in a row of NULLs.
-    let takes_quotes = |found: &Finding| {
-        found.column.nesting() > 0 || found.column.kind().content() == Content::Array
+    // With a column of numbers or lists, an export writes `""` there in a row of NULLs. With
+    // none, it quotes the text that looks like them.
+    let takes_quotes = |(found, seen): (&Finding, &Seen)| {
+        let is_typed =
+            found.column.nesting() > 0 || found.column.kind().content() == Content::Array;
+        is_typed && seen.evidence.has_bare_values
     };
-    if !findings.iter().any(takes_quotes) {
+    if !findings.iter().zip(columns).any(takes_quotes) {
         kept.push(Doubt::OnlyCommas);
     }
     let is_words = |found: &Finding| {
@@ -228,7 +235,8 @@ impl Survey {
     ) -> Result<()> {
         let scanner = self.scanner.clone();
         let Scanner { format, options, hints, .. } = &*scanner;
-        let text = TextFile::open(file, *format, options, hints.is_exported, hints.unescape)?;
+        let text =
+            TextFile::open(file, *format, options, hints.is_exported, hints.unescape, hints.limit)?;
         let text = Arc::new(text);
         let at_line = |line| Place { file: text.file.name(), line }.to_string();
         self.add_header(&text, warn)?;
@@ -314,15 +322,21 @@ impl Survey {
         let names: Vec<_> =
             self.columns.iter().zip(0..).map(|(seen, at)| column_name(&seen.name, at)).collect();
         let names = distinct(names.iter().map(String::as_str));
+        let hints = &self.scanner.hints;
         let mut findings = Vec::new();
-        for ((seen, name), mark) in self.columns.iter().zip(&names).zip(&marks) {
+        let mut dates = Vec::new();
+        for ((seen, name), mark) in self.columns.iter_mut().zip(&names).zip(&marks) {
+            if hints.is_exported || hints.verbatim.contains(name) {
+                seen.evidence.forget_dates();
+            }
+            dates.push(seen.evidence.date_order().and_then(Result::ok));
             findings.push(seen.evidence.finding(name, mark.unwrap_or(Mark::Point)));
         }
 
-        let kept = rows_among_doubts(&findings);
+        let kept = rows_among_doubts(&findings, &self.columns);
         self.settle_doubts(&kept, warn);
         let indexes = Arc::new(self.columns.into_iter().map(|seen| seen.name).zip(0..).collect());
-        Ok(Surveyed { findings, marks, indexes, files: self.files, kept })
+        Ok(Surveyed { findings, marks, dates, indexes, files: self.files, kept })
     }
 
     fn settle_doubts(&mut self, kept: &[Doubt], warn: &mut Remark) {

@@ -60,10 +60,10 @@ fn options(wanted: &Wanted, format: Format) -> Result<Options> {
     if wanted.args.iter().any(|(name, _)| name.is_none()) {
         return Err(Error::invalid("a file has no versions, so it takes no AT"));
     }
-    let names = ["encoding", "max_columns", "delimiter", "decimal", "header"];
+    let names = ["encoding", "max_columns", "delimiter", "decimal", "header", "quoting"];
     let given = arguments(wanted, names)?;
     let taken = match format {
-        Format::Csv => 5,
+        Format::Csv => 6,
         Format::JsonLines => 2,
         _ => 0,
     };
@@ -86,6 +86,7 @@ fn options(wanted: &Wanted, format: Format) -> Result<Options> {
     options.delimiter = character(2)?;
     options.decimal = character(3)?;
     options.header = number(4)?;
+    options.quoting = text(given[5], names[5])?.map(str::to_owned);
     Ok(options)
 }
 

@@ -52,6 +52,9 @@ pub(super) struct Urls {
     /// More tries after a time-out, a broken connection, a 429 or a 5xx [default: 2]
     #[arg(long, value_name = "N")]
     retries: Option<u32>,
+    /// Try the rows again that earlier runs listed as failures
+    #[arg(long)]
+    retry_failed: bool,
     /// The largest download [default: 32MiB]
     #[arg(long, value_name = "SIZE")]
     max_size: Option<ByteSize>,
@@ -107,7 +110,7 @@ impl Urls {
         options = self.allow_address.iter().fold(options, ImportOptions::allow_address);
         options = self.proxy.iter().fold(options, ImportOptions::proxy);
         options = self.user_agent.iter().fold(options, ImportOptions::user_agent);
-        options.allow_private(self.allow_private)
+        options.allow_private(self.allow_private).retry_failed(self.retry_failed)
     }
 }
 

@@ -1,5 +1,7 @@
-//! Record batches, from a Parquet file or from the caller.
+//! Record batches, from a Parquet file, an Arrow file or the caller.
 
+pub(super) mod files;
+mod ipc;
 mod stream;
 
 use std::{
@@ -8,6 +10,7 @@ use std::{
 };
 
 use arrow::array::RecordBatch;
+use bytes::Bytes;
 use cenote_arrow::{MappedColumn, Mapping};
 use cenote_format::{Column, Context, Kind, Result, Value};
 
@@ -45,7 +48,15 @@ impl Nestings {
         array: &arrow::array::ArrayRef,
     ) -> Result<()> {
         for start in (0..array.len()).step_by(JOB_ROWS) {
-            column.nest_to_fit(&array.slice(start, JOB_ROWS.min(array.len() - start)))?;
+            let array = array.slice(start, JOB_ROWS.min(array.len() - start));
+            column.nest_to_fit(&array)?;
+            // A tensor cannot hold the NULL that stands for no class.
+            if column.may_be_tensors()
+                && has_class_lists(column)
+                && column.read(&array)?.cells.into_values()?.iter().any(has_no_class)
+            {
+                column.nest(usize::MAX);
+            }
         }
         let nesting = self.0.entry(column.name().to_owned()).or_default();
         *nesting = column.nesting().max(*nesting);
@@ -67,6 +78,21 @@ impl Nestings {
     }
 }
 
+/// Whether a column has lists of Hugging Face's class numbers.
+pub(super) fn has_class_lists(column: &MappedColumn) -> bool {
+    let has_lists = column.may_be_tensors() || column.nesting() > 0;
+    has_lists && !column.is_described() && column.column().kind() == Kind::Label
+}
+
+/// Whether a value has the number that Hugging Face writes where there is no class.
+fn has_no_class(value: &Value) -> bool {
+    match value {
+        Value::Tensor(numbers) => numbers.numbers().any(|number| number.as_int() == Some(-1)),
+        Value::Sequence(items) => items.iter().any(has_no_class),
+        _ => false,
+    }
+}
+
 /// Where a table is, and what that says of its rows.
 pub(super) struct Origin {
     pub(super) place: Place,
@@ -75,6 +101,15 @@ pub(super) struct Origin {
     pub(super) split: Option<&'static str>,
     /// Columns of text that all its rows have alike.
     pub(super) constants: Vec<(String, Option<String>)>,
+}
+
+impl Origin {
+    fn resolve(&self, path: &str) -> String {
+        if paths::is_absolute(&self.folder) && !paths::is_absolute(path) {
+            return paths::join(&self.folder, path);
+        }
+        paths::resolve(&self.folder, path)
+    }
 }
 
 /// One table's columns, declared.
@@ -109,13 +144,26 @@ impl Table {
 
         let mut taken: HashSet<_> = mapping.columns.iter().map(|c| c.name().to_owned()).collect();
         let sample = first.slice(0, first.num_rows().min(SAMPLED_ROWS));
-        let mut declared = Vec::new();
-        for mut column in mapping.columns {
-            nestings.apply(input, &mut column, sink);
+        let mut mapped = mapping.columns;
+        let mut images = Vec::new();
+        for column in &mut mapped {
+            nestings.apply(input, column, sink);
             if column.has_unknown_bytes() {
-                let values = column.read(sample.column(column.field()))?.cells.into_values()?;
-                let found = values.iter().find_map(first_kind).flatten();
+                let found = first_file(column, &sample)?.and_then(|file| kind_of_bytes(&file));
                 column.set_kind(columns.kind_of_files(column.name(), found, sink));
+            }
+            let has_images = column.column().kind() == Kind::Image && !column.is_described();
+            images.push(if has_images {
+                first_image(input, column, &sample, &origin)?
+            } else {
+                None
+            });
+        }
+        let mut declared = Vec::new();
+        for (mut column, image) in mapped.into_iter().zip(&images) {
+            if let Some(file) = image {
+                let row = images.iter().flatten();
+                column.set_kind(columns.kind_of_images(column.name(), "", file, row, sink));
             }
             let slot = columns.declare(column.column(), sink)?;
             let mut path = None;
@@ -195,6 +243,10 @@ impl Table {
                 })?;
                 batch.set(*path_slot, paths);
             }
+            if !column.may_be_tensors() && has_class_lists(column) {
+                let class = |value, _| Ok(if has_no_class(&value) { Value::Null } else { value });
+                read = read.map_items(None, class)?;
+            }
             read.failures.into_iter().for_each(|(row, error)| batch.fail(row, error));
             read.rounded.into_iter().for_each(|row| batch.warn(row, FINE_TIME));
             batch.set(*slot, read.cells);
@@ -206,12 +258,7 @@ impl Table {
     }
 
     fn load(&self, kind: Kind, path: &str) -> Result<Value> {
-        let path = match self.origin.folder.as_str() {
-            folder if paths::is_absolute(folder) && !paths::is_absolute(path) => {
-                paths::join(folder, path)
-            }
-            folder => paths::resolve(folder, path),
-        };
+        let path = self.origin.resolve(path);
         let file = match kind {
             Kind::Bytes => self.media.read(&path).map(Value::Bytes),
             kind => self.media.read_media(kind, &path),
@@ -220,11 +267,33 @@ impl Table {
     }
 }
 
-/// What the first bytes in a value look like, if it has any.
-fn first_kind(value: &Value) -> Option<Option<Kind>> {
-    match value {
-        Value::Bytes(bytes) => Some(kind_of_bytes(bytes)),
-        Value::Sequence(items) => items.iter().find_map(first_kind),
-        _ => None,
+/// The first of some values that is neither NULL nor a sequence.
+fn first_item(values: Vec<Value>) -> Option<Value> {
+    values.into_iter().find_map(|value| match value {
+        Value::Null => None,
+        Value::Sequence(items) => first_item(items),
+        item => Some(item),
+    })
+}
+
+fn first_file(column: &MappedColumn, rows: &RecordBatch) -> Result<Option<Bytes>> {
+    match first_item(column.read(rows.column(column.field()))?.cells.into_values()?) {
+        Some(Value::Bytes(file)) => Ok(Some(file)),
+        _ => Ok(None),
     }
+}
+
+/// The first file that a column has, or else names.
+fn first_image(
+    input: &Input,
+    column: &MappedColumn,
+    rows: &RecordBatch,
+    origin: &Origin,
+) -> Result<Option<Bytes>> {
+    if let Some(file) = first_file(column, rows)? {
+        return Ok(Some(file));
+    }
+    let paths = column.read(rows.column(column.field()))?.paths.unwrap_or_default();
+    let path = first_item(paths.into_values()?);
+    Ok(path.and_then(|path| input.source.read(&origin.resolve(path.as_str()?)).ok()))
 }

@@ -65,7 +65,7 @@ impl BatchSource {
 
     pub(crate) fn import(mut self, input: &Input, sink: &mut Sink) -> Result<()> {
         let mut columns = Columns::new(input)?;
-        let mut mapping = self.mapping()?;
+        let mut mapping = mapping_of(&self.schema)?;
         columns.check_count(mapping.columns.len())?;
         self.rows.map(|rows| sink.expect(rows)).transpose()?;
 
@@ -84,11 +84,7 @@ impl BatchSource {
             self.batches.find(|batch| !batch.as_ref().is_ok_and(|batch| batch.num_rows() == 0));
         let first = first.unwrap_or_else(|| Ok(RecordBatch::new_empty(self.schema.clone())));
         let first = checked(first, &self.schema)?;
-        for column in
-            mapping.columns.iter_mut().filter(|column| takes_classes(input, column.name()))
-        {
-            column.take_classes_from(first.column(column.field()))?;
-        }
+        take_classes(input, &mut mapping, &first)?;
         let folder = std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned();
         let origin = Origin { place: Place::new(""), folder, split: None, constants: Vec::new() };
         let table =
@@ -106,7 +102,7 @@ impl BatchSource {
 
     /// A hash of its values, however they are cut into batches.
     pub(crate) fn digest(&mut self) -> Result<blake3::Hash> {
-        let mut columns = self.mapping()?.columns;
+        let mut columns = mapping_of(&self.schema)?.columns;
         columns.iter_mut().for_each(|column| column.nest(usize::MAX));
         let mut hashers = vec![blake3::Hasher::new(); columns.len()];
         self.look_ahead(u64::MAX, |batch| {
@@ -124,13 +120,6 @@ impl BatchSource {
             all.update(column.name().as_bytes()).update(hasher.finalize().as_bytes());
         }
         Ok(all.finalize())
-    }
-
-    fn mapping(&self) -> Result<Mapping> {
-        let mut mapping = Mapping::new(&self.schema)?;
-        // pandas adds the index of a frame that was filtered or sorted.
-        mapping.columns.retain(|column| !column.name().starts_with("__index_level_"));
-        Ok(mapping)
     }
 
     /// Shows `visit` the batches that have the first so many rows, and leaves them all to be read.
@@ -183,6 +172,25 @@ impl fmt::Debug for BatchSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("BatchSource").field("name", &self.name).finish_non_exhaustive()
     }
+}
+
+pub(super) fn mapping_of(schema: &SchemaRef) -> Result<Mapping> {
+    let mut mapping = Mapping::new(schema)?;
+    // pandas adds the index of a frame that was filtered or sorted.
+    mapping.columns.retain(|column| !column.name().starts_with("__index_level_"));
+    Ok(mapping)
+}
+
+/// Makes labels of the dictionaries of text in a table's first batch.
+pub(super) fn take_classes(
+    input: &Input,
+    mapping: &mut Mapping,
+    first: &RecordBatch,
+) -> Result<()> {
+    for column in mapping.columns.iter_mut().filter(|column| takes_classes(input, column.name())) {
+        column.take_classes_from(first.column(column.field()))?;
+    }
+    Ok(())
 }
 
 /// Whether a column that is a dictionary of text is one of labels.

@@ -9,7 +9,7 @@ use cenote_tables::engine::Parquet;
 use percent_encoding::percent_decode_str;
 
 use super::{
-    arrow::{Nestings, Origin, Table},
+    arrow::{Nestings, Origin, Table, has_class_lists},
     tables::{self, Columns, split_of_file},
 };
 use crate::{
@@ -52,7 +52,11 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
 /// Reads the lists of numbers that the footer does not show to be tensors.
 fn survey(input: &Input, file: &Parquet, mapping: &Mapping, nestings: &mut Nestings) -> Result<()> {
     let mut columns = Nestings::undecided(input, mapping);
-    columns.retain(|column| column.may_be_ragged() || file.may_have_nulls(column.leaf_index()));
+    columns.retain(|column| {
+        column.may_be_ragged()
+            || has_class_lists(column)
+            || file.may_have_nulls(column.leaf_index())
+    });
     let mut fields: Vec<_> = columns.iter().map(MappedColumn::field).collect();
     fields.dedup();
     if fields.is_empty() {

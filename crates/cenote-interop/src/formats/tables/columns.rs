@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use cenote_arrow::distinct;
-use cenote_format::{Classes, Column, Content, DType, Kind, Result, suggest};
+use cenote_format::{Classes, Column, Content, DType, Kind, Result, Setting, suggest};
 
 use cenote_tables::engine::{check_columns, nested};
 
@@ -35,6 +35,17 @@ impl<'a> Columns<'a> {
         self.types.keys().filter(|name| self.keeps_names(name)).map(|name| (*name).to_owned())
     }
 
+    /// The columns whose text is a name: given as text, the key, or the dataset's classes.
+    pub(super) fn verbatim(&self) -> impl Iterator<Item = String> {
+        let given = self.types.keys().copied().filter(|name| self.is_given_text(name));
+        let labels =
+            self.input.schema.columns().iter().filter(|column| column.kind() == Kind::Label);
+        given
+            .chain(labels.map(Column::name))
+            .chain(self.input.options.key.as_deref())
+            .map(str::to_owned)
+    }
+
     /// Whether `--type` makes a column of strings one of text or of classes.
     pub(crate) fn is_given_text(&self, name: &str) -> bool {
         matches!(self.given(name), Some(Type::Kind(Kind::Text | Kind::Json | Kind::Label)))
@@ -57,9 +68,11 @@ impl<'a> Columns<'a> {
         match (self.given(name), known, found) {
             (None, Some(kind), _) => kind,
             (None, None, Some(kind)) => {
+                let as_bytes =
+                    self.input.spell(&Setting::new("type").set_to(format!("{name}=bytes")));
                 sink.warn(&format!(
-                    "the bytes in column {name:?} were read as {kind}; --type {name}=bytes keeps \
-                     them as they are"
+                    "the bytes in column {name:?} were read as {kind}; {as_bytes} keeps them as \
+                     they are"
                 ));
                 kind
             }
@@ -73,15 +86,6 @@ impl<'a> Columns<'a> {
             Some(given) => retype(&column, given)?,
             None => column,
         };
-        if let (Some(own), Some(earlier)) =
-            (column.dtype(), self.earlier(column.name()).and_then(Column::dtype))
-            && earlier.is_float()
-            && own != earlier
-            && own.size() >= earlier.size()
-        {
-            let name = column.name();
-            sink.warn(&format!("column {name:?} is {earlier}, so its {own} numbers were rounded"));
-        }
         self.declare_as_it_is(column, sink)
     }
 
@@ -126,7 +130,7 @@ impl<'a> Columns<'a> {
         Err(Type::error(&format!("the source has no column {name:?}{nearest}")))
     }
 
-    fn earlier(&self, name: &str) -> Option<&Column> {
+    pub(super) fn earlier(&self, name: &str) -> Option<&Column> {
         self.input.schema.get(name).or(self.declared.get(name).map(|(column, _)| column))
     }
 }

@@ -210,6 +210,6 @@ fn write(
         written += cells.iter().map(Cells::size).sum::<u64>() as usize;
         writer.write_cells(cells)?;
     }
-    writer.finish()?.iter().for_each(|warning| output.warn(warning));
+    writer.finish_with(options.spelling)?.iter().for_each(|warning| output.warn(warning));
     file.finish()
 }

@@ -2,7 +2,10 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use cenote_format::{Cells, Column, Content, Context, DType, ErrorKind, Kind, Result, Value};
+use bytes::Bytes;
+use cenote_format::{
+    Cells, Column, Content, Context, DType, ErrorKind, Kind, Result, Setting, Value,
+};
 use cenote_media::npy;
 
 use cenote_tables::engine::{Finding, Parser, Part, Rows, base64, data_url, nested, shown};
@@ -76,6 +79,15 @@ impl Columns<'_> {
             own if own.kind() == Kind::Label && found.dtype().is_some_and(DType::is_integer) => {
                 parser(found, true)
             }
+            // Numbers are read in full, so that the driver sees which of them it would round.
+            own if own.kind().content() == Content::Array
+                && own.dtype().is_some_and(DType::is_float) =>
+            {
+                let whole = found
+                    .dtype()
+                    .filter(|dtype| dtype.is_integer() && found.kind() == Kind::Tensor);
+                parser(&own.clone().with_dtype(whole.unwrap_or(DType::F64)), true)
+            }
             own => parser(own, true),
         }
     }
@@ -98,10 +110,34 @@ impl Columns<'_> {
         let first = examples.iter().flatten().next()?;
         sink.warn(&format!(
             "column {name:?} stays text, since its files, such as {}, were not found; to look in \
-             another folder, import that with the table as --annotations",
-            shown(first)
+             another folder, import that with the table as {}",
+            shown(first),
+            self.input.spell(&Setting::new("annotations"))
         ));
         None
+    }
+
+    /// The first image that a column names, with its path.
+    fn first_image(&self, finding: &Finding) -> Option<(String, Bytes)> {
+        finding.strings.kind_of_files().filter(|kind| *kind == Kind::Image)?;
+        let (table, path) = finding.strings.examples.first()?.as_ref()?;
+        let file = self.input.source.read(&paths::resolve(folder_of(self.input, table), path));
+        Some((path.clone(), file.ok()?))
+    }
+
+    /// The same column of files, as one of masks if its images are such.
+    fn or_masks(
+        &self,
+        column: Column,
+        finding: &Finding,
+        all: &[Finding],
+        sink: &mut Sink,
+    ) -> Column {
+        let Some((path, file)) = self.first_image(finding) else { return column };
+        let row: Vec<_> = all.iter().filter_map(|other| self.first_image(other)).collect();
+        let row = row.iter().map(|(_, file)| file);
+        let kind = self.kind_of_images(column.name(), &path, &file, row, sink);
+        nested(Column::new(column.name(), kind), column.nesting())
     }
 }
 
@@ -157,6 +193,7 @@ impl Fields {
                 (None, None) => {
                     finding.remark.iter().for_each(|remark| sink.warn(remark));
                     let files = (!is_path).then(|| columns.of_files(finding, sink)).flatten();
+                    let files = files.map(|files| columns.or_masks(files, finding, findings, sink));
                     (files.unwrap_or_else(|| finding.column.clone()), true, None)
                 }
             };

@@ -4,6 +4,7 @@ mod columns;
 pub(super) mod description;
 pub(super) mod export;
 pub(super) mod fields;
+mod masks;
 pub(super) mod text;
 
 pub(super) use cenote_arrow::column_name;

@@ -74,6 +74,7 @@ fn start_survey(
         is_exported,
         unescape: description.escaped.then_some(unescape_formula),
         labels: columns.labels().collect(),
+        verbatim: columns.verbatim().collect(),
         limit: Some(super::rows_to_survey(input)).filter(|rows| *rows < u64::MAX),
         memory: KEPT_BYTES,
     };

@@ -2,6 +2,7 @@
 
 mod export;
 mod shard;
+mod sniff;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -15,8 +16,8 @@ use cenote_media::kind_of_name;
 use cenote_media::npy;
 use cenote_tables::engine::{Encoding as TextEncoding, Parser, checked, quote_floats};
 
-pub(super) use self::export::export;
 use self::shard::Member;
+pub(super) use self::{export::export, sniff::are_shards};
 use super::tables::{
     self, CELL_BYTES, Columns, column_name, description::Description, fields, split_of_file,
 };
@@ -34,7 +35,7 @@ const DESCRIPTION: &str = "__cenote__";
 const MAX_KEYS: usize = 1 << 20;
 
 pub(super) fn is_tar(path: &str) -> bool {
-    tables::has_extension(path, &["tar", "tgz"])
+    tables::has_extension(path, &["tar", "tgz", "tzst"])
 }
 
 pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
@@ -157,8 +158,8 @@ impl Importer<'_> {
             }
         };
         let mut cells: Vec<(Arc<Field>, Bytes)> = Vec::new();
-        for (suffix, bytes) in members {
-            let field = match self.field(shard, &suffix, &bytes, sink)? {
+        for (suffix, bytes) in &members {
+            let field = match self.field(shard, suffix, bytes, &members, sink)? {
                 Ok(field) => field,
                 Err(error) => return sink.reject(place, error.within(suffix)),
             };
@@ -166,7 +167,7 @@ impl Importer<'_> {
                 return sink
                     .reject(place, Error::invalid(format!("it has two members {suffix:?}")));
             }
-            cells.push((field, bytes));
+            cells.push((field, bytes.clone()));
         }
         self.rows += 1;
         let size = cells.iter().map(|(_, bytes)| bytes.len() as u64 + CELL_BYTES).sum();
@@ -189,6 +190,7 @@ impl Importer<'_> {
         shard: &mut Shard,
         suffix: &str,
         bytes: &Bytes,
+        sample: &[(String, Bytes)],
         sink: &mut Sink,
     ) -> Result<Result<Arc<Field>>> {
         if let Some(field) = shard.fields.get(suffix) {
@@ -219,7 +221,14 @@ impl Importer<'_> {
                     Column::scalar(name, DType::I64)
                 }
             }
-            _ => Column::new(name, kind_of_name(&format!("a.{suffix}")).unwrap_or(Kind::Bytes)),
+            _ => {
+                let mut kind = kind_of_name(&format!("a.{suffix}")).unwrap_or(Kind::Bytes);
+                if kind == Kind::Image {
+                    let row = sample.iter().map(|(_, bytes)| bytes);
+                    kind = self.columns.kind_of_images(&name, "", bytes, row, sink);
+                }
+                Column::new(name, kind)
+            }
         };
         let slot = self.columns.declare(column.clone(), sink)?;
         let by_name = self.columns.keeps_names(column.name());

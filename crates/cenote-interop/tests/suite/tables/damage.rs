@@ -3,7 +3,9 @@
 use cenote_interop::{Format, import};
 use cenote_store::block_on;
 
-use super::{deeplake::fixtures, import_file, npy::npy, tfrecord, webdataset::tar};
+use super::{
+    archives::zip, deeplake::fixtures, idx::idx, import_file, npy::npy, tfrecord, webdataset::tar,
+};
 use crate::scratch::{Scratch, exported, options, unborn};
 
 /// Rounds for each file. `CENOTE_TEST_ROUNDS` asks for a longer search.
@@ -59,7 +61,20 @@ fn no_damaged_file_panics() {
     scratch.write("a.jsonl", lines).write("a.npy", array).write("a.tfrecord", tfrecord::sample());
     scratch
         .write("a.tar", tar(&[("a.cls", b"1"), ("a.npy", &npy("'<i2'", true, "1, 1", &[0, 0]))]));
+    scratch.write("a.zip", zip(&[("a.jsonl", lines.as_bytes())]));
+    scratch.write("b.tar", tar(&[("a/b.jsonl", lines.as_bytes())]));
+    scratch.write("a-idx3-ubyte", idx(8, &[2, 2, 2], &[0; 8]));
+    scratch.write("a.tsv", "a\tb\n1\t\"x\n2\ty\"\n3\t31/01/2024\n");
+    scratch
+        .write("a.arrow", super::arrow_files::stream())
+        .write("a.feather", super::arrow_files::file());
     for (name, format) in [
+        ("a.zip", Format::Jsonl),
+        ("b.tar", Format::Jsonl),
+        ("a-idx3-ubyte", Format::Idx),
+        ("a.tsv", Format::Csv),
+        ("a.arrow", Format::Arrow),
+        ("a.feather", Format::Arrow),
         ("a.csv", Format::Csv),
         ("a.jsonl", Format::Jsonl),
         ("a.parquet", Format::Parquet),

@@ -104,8 +104,8 @@ fn what_cannot_be_read_right_is_named() {
     };
     refused("linked", &["\"photos\"", "links"]);
     refused("collage", &["\"images\"", "one png image"]);
-    let (_, report) = imported(&scratch.path("linked"), options().on_error(OnError::Skip));
-    assert_eq!(report.rows_skipped, 1);
+    let skip = options().on_error(OnError::Skip);
+    assert_refused(&unborn(), &scratch.path("linked"), skip, &["skipped, 1 in all", "links"]);
 
     fs::remove_file(scratch.path("history/version_control_info.json")).unwrap();
     refused("history", &["head is unknown"]);

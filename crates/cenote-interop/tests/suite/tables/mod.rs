@@ -1,9 +1,15 @@
 //! The formats of tables and archives.
 
+mod archives;
+mod arrow_files;
 mod csv;
 mod damage;
 mod deeplake;
+mod dialects;
+mod idx;
 mod jsonl;
+mod losses;
+mod masks;
 mod npy;
 mod parquet;
 mod round_trip;

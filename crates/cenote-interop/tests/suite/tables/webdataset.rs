@@ -93,10 +93,11 @@ fn damage_is_named() {
         (&tar(&[("a.txt", b"1"), ("a.TXT", b"2")]), &["key a", "two members"]),
         (&tar(&[("a.cls", b"cat")]), &["key a", "--type cls=label"]),
         (&tar(&[("a.png", b"text")]), &["key a", "image"]),
-        (&tar(&[("a.npy", &bytes), ("b.npy", &floats)]), &["key b", "float16"]),
     ] {
         assert_file_refused("a.tar", archive, options(), words);
     }
+    let arrays = tar(&[("a.npy", &bytes), ("b.npy", &floats)]);
+    assert_file_refused("shard-0.tar", arrays, options(), &["key b", "float16"]);
     let mixed = tar(&[("a.png", b""), ("b.cls", b"cat"), ("c.txt", b""), ("b.txt", b"")]);
     let (dataset, report) =
         import_file("a.tar", mixed, options().on_error(OnError::Skip).column_type("cls", "label"));
