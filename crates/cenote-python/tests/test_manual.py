@@ -9,6 +9,7 @@ import io
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -91,6 +92,7 @@ def files_for(page, bucket):
                 cenote.import_(coco(), "my-dataset")
             case "formats-tables":
                 shards()
+                shutil.make_archive("photos", "zip", pictures("pictures"))
             case "import":
                 pictures("photos")
                 cenote.import_(coco(), "staged")

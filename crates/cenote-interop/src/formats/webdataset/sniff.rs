@@ -84,7 +84,8 @@ fn is_annotation(start: &[u8]) -> bool {
     let start = String::from_utf8_lossy(start);
     let words: Vec<_> = start.lines().next().unwrap_or_default().split_whitespace().collect();
     let is_yolo = words.len() >= 5 && words.iter().all(|word| text::number(word).is_some());
-    is_yolo || (start.contains("\"shapes\"") && start.contains("\"flags\""))
+    let has = |member: &str| start.contains(&format!("\"{member}\""));
+    is_yolo || (has("shapes") && (has("points") || has("imagePath")))
 }
 
 /// What the names of some members show.

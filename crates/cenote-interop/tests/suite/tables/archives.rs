@@ -154,6 +154,10 @@ fn a_shard_stays_one_and_a_tar_that_could_be_either_is_refused() {
     ] {
         assert_eq!(format("a.tar", members, options()), Format::WebDataset);
     }
+    let drawn = [("1.png", photo), ("1.json", br#"{"shapes": [], "imagePath": "1.png"}"#)];
+    let scratch = Scratch::new();
+    let (dataset, _) = imported(&scratch.write("a.tar", tar(&drawn)).path("a.tar"), options());
+    assert_eq!(json(&dataset, "path"), json!(["1.png"]));
     for members in [&flat[..], &classes] {
         assert_eq!(format("train-000.tar", members, options()), Format::WebDataset);
         assert_file_refused(
