@@ -40,6 +40,13 @@ def folder() -> Iterator[Folder]:
         "val/3.png": PNG,
     }
     yield {"a.png": PNG, "metadata.csv": "file_name,label\na.png,cat\n"}
+    yield {"train/images/a.png": PNG, "train/masks/a_mask.png": PNG, "train.txt": "a 1 2\n"}
+    yield {"ant/1.npy": array_file(np.eye(2)), "bee/2.npy": array_file(np.eye(3))}
+    shapes = [
+        {"label": "a", "shape_type": sort, "points": [[1, 1], [4, 2], [2, 5]][:count]}
+        for sort, count in (("rectangle", 2), ("circle", 2), ("polygon", 3), ("point", 1))
+    ]
+    yield {"a.png": PNG, "a.txt": "A cat", "a.json": compact({"shapes": shapes})}
 
 
 def coco() -> Iterator[Folder]:

@@ -108,8 +108,6 @@ impl Origin {
 pub struct Opened {
     input: Input,
     reader: Reader,
-    /// A warning that files of another format were passed over.
-    remark: Option<String>,
 }
 
 enum Reader {
@@ -125,24 +123,29 @@ impl Opened {
             if options.overwrite { Schema::default() } else { dataset.snapshot().schema().clone() };
         let opened = thread::run(move || match origin {
             Origin::Files(source) => {
-                let input = Input::open(&source, store, schema, options)?;
-                let (support, remark) = formats::choose(&input)?;
-                Ok(Self { input, reader: Reader::Files(support), remark })
+                let mut input = Input::open(&source, store, schema, options)?;
+                let support = formats::choose(&mut input)?;
+                Ok(Self { input, reader: Reader::Files(support) })
             }
             Origin::Batches(_) if options.annotations.is_some() || !options.include.is_empty() => {
                 let setting = if options.include.is_empty() { "annotations" } else { "include" };
                 Err(Error::invalid("a table in memory takes no ")
                     .and_setting(Setting::new(setting)))
             }
+            Origin::Batches(_) if !options.exclude.is_empty() => {
+                Err(Error::invalid("a table in memory takes no ")
+                    .and_setting(Setting::new("exclude")))
+            }
             Origin::Batches(batches) => {
                 // It has no files of its own, so all that it names must be in an allowed place.
                 let empty = tempfile::tempdir()?;
                 let input = Input::open(&empty.path().to_string_lossy(), store, schema, options)?;
-                Ok(Self { input, reader: Reader::Batches(batches), remark: None })
+                Ok(Self { input, reader: Reader::Batches(batches) })
             }
         });
         let opened = opened.await?;
         opened.input.options.table.check_used_by(opened.format())?;
+        opened.input.options.layout.check_used_by(opened.format())?;
         Ok(opened)
     }
 
@@ -175,9 +178,14 @@ impl Opened {
     /// Starts the importer and its workers. They end soon after the events are dropped.
     pub fn start(self) -> Result<(Receiver<Event>, Arc<Mutex<Notes>>)> {
         start(self.input, move |input, sink| {
-            self.remark.inspect(|remark| sink.warn(remark));
+            input.passed_over().for_each(|path| sink.ignore(path));
             match self.reader {
-                Reader::Files(support) => (support.import)(input, sink),
+                Reader::Files(support) => {
+                    formats::reading(input, support)
+                        .into_iter()
+                        .for_each(|text| sink.explain(text));
+                    (support.import)(input, sink)
+                }
                 Reader::Batches(batches) => batches.import(input, sink),
             }
         })

@@ -102,10 +102,14 @@ impl From<Failure> for PyErr {
 
 /// An option as a keyword argument.
 fn argument(setting: &Setting) -> String {
-    let name = if setting.name == "type" { "types" } else { &setting.name };
+    let name = match &*setting.name {
+        "type" => "types",
+        "column" => "columns",
+        name => name,
+    };
     let Some(value) = &setting.value else { return format!("{name}=") };
-    match value.rsplit_once('=').filter(|_| name == "types") {
-        Some((column, kind)) => format!("types={{{column:?}: {kind:?}}}"),
+    match value.rsplit_once('=').filter(|_| matches!(name, "types" | "columns")) {
+        Some((column, given)) => format!("{name}={{{column:?}: {given:?}}}"),
         None if value.parse::<u64>().is_ok() => format!("{name}={value}"),
         None => format!("{name}={value:?}"),
     }

@@ -16,6 +16,9 @@ pub(crate) struct Import {
     overwrite: bool,
     annotations: Option<String>,
     include: Vec<String>,
+    exclude: Vec<String>,
+    folders: Option<String>,
+    columns: Vec<(String, String)>,
     limit: Option<u64>,
     on: Option<String>,
     allow: Vec<String>,
@@ -40,6 +43,9 @@ impl Import {
         }
         all = self.annotations.into_iter().fold(all, ImportOptions::annotations);
         all = self.include.into_iter().fold(all, ImportOptions::include);
+        all = self.exclude.into_iter().fold(all, ImportOptions::exclude);
+        all = self.folders.into_iter().fold(all, ImportOptions::folders);
+        all = self.columns.into_iter().fold(all, |all, (name, glob)| all.column(name, glob));
         all = self.limit.into_iter().fold(all, ImportOptions::limit);
         all = self.on.into_iter().fold(all, ImportOptions::on);
         all = self.allow.into_iter().fold(all, ImportOptions::allow);

@@ -81,6 +81,8 @@ fn import_rows(
         "updated": done.rows_updated,
         "bytes": done.bytes,
         "columns": done.columns,
+        "reading": done.reading,
+        "sample": done.sample,
         "classes": done.classes,
         "splits": done.splits,
         "ignored": done.ignored,

@@ -86,3 +86,21 @@ def test_an_array_that_a_codec_refuses_is_a_fault_of_its_row(tmp_path, options):
     np.save(arrays / "image.npy", np.zeros((2, 4, 4, 2), np.uint8))
     with pytest.raises(cenote.InvalidInputError, match="(?is)jpeg.*--on-error skip"):
         cenote.import_(arrays, ds, **options)
+
+
+def test_a_layout_can_be_given_and_is_reported(tmp_path):
+    for path in ("a/cat/1", "a/dog/1", "b/cat/1", "b/dog/1", "b/dog/1_x", "old/1"):
+        (tmp_path / "in" / path).parent.mkdir(parents=True, exist_ok=True)
+        PIL.Image.new("L", (3, 2)).save(tmp_path / "in" / f"{path}.png")
+    with pytest.raises(cenote.InvalidInputError, match='folders="_/label"'):
+        cenote.import_(tmp_path / "in", tmp_path / "out", exclude="old")
+    report = cenote.import_(
+        tmp_path / "in",
+        tmp_path / "out",
+        exclude="old",
+        folders="site/label",
+        columns={"mask": "*_x.png"},
+    )
+    assert (report.added, report.columns) == (4, ["image", "mask", "path", "label", "site"])
+    assert (report.sample["image"], report.sample["label"]) == ("png 2×3×1", "cat")
+    assert "the folders at level 1 give site" in report.reading

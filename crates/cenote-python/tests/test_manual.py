@@ -5,6 +5,7 @@ The tests of `cenote-tql` run its SQL, those of `cenote-cli` the commands of ver
 """
 
 import contextlib
+import gzip
 import io
 import json
 import os
@@ -156,6 +157,51 @@ def test_the_commands_run(page, bucket, tmp_path, monkeypatch):
                     if line.startswith("cenote ui"):
                         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
                         assert b"<html" in direct.open(first.strip(), timeout=60).read()
+
+
+def layouts():
+    """Each row of the table that opens import.md: its files, its options and its columns."""
+    table = PAGES["import"].read_text().split("\n\n")[2].splitlines()[2:]
+    return [[re.findall("`(.*?)`", cell) for cell in row.split("|")[1:4]] for row in table]
+
+
+def content_of(path):
+    file = io.BytesIO()
+    if path.endswith(".png"):
+        Image.new("L", (320, 240)).save(file, "PNG")
+    elif path.endswith(".npy"):
+        np.save(file, np.eye(2))
+    elif path.endswith(".nii.gz"):
+        import nibabel
+
+        return gzip.compress(nibabel.Nifti1Image(np.ones((2, 2, 2)), np.eye(4)).to_bytes())
+    shape = {"label": "cat", "shape_type": "rectangle", "points": [[1, 2], [30, 40]]}
+    box = "<bndbox><xmin>1</xmin><ymin>2</ymin><xmax>30</xmax><ymax>40</ymax></bndbox>"
+    endings = {
+        ".jpg": jpeg(),
+        "labels/train/1.txt": "0 0.5 0.5 0.2 0.2",
+        ".txt": "A cat",
+        "instances_val.json": Path(coco(), "annotations/instances_val2017.json").read_text(),
+        ".json": json.dumps({"shapes": [shape]}),
+        ".jsonl": json.dumps({"file_name": "1.jpg", "text": "A cat"}),
+        ".csv": "id,breed\n1,pug\n",
+        ".xml": f"<annotation><object><name>cat</name>{box}</object></annotation>",
+    }
+    return file.getvalue() or next(body for end, body in endings.items() if path.endswith(end))
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "columns"), layouts(), ids=lambda cell: " ".join(cell)
+)
+def test_each_layout_gives_its_columns(files, options, columns, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for path in files:
+        write(f"in/{path}", content_of(path))
+    command = [sys.executable, "-m", "cenote", "import", "in", "out", "--dry-run", "--json"]
+    report = json.loads(subprocess.check_output(command + " ".join(options).split()))
+    found = [name for name in report["columns"] if report["format"] != "coco" or name in columns]
+    assert sorted(found) == sorted(columns)
+    assert report["reading"] and report["sample"].keys() & set(columns)
 
 
 def run(page, **names):

@@ -41,6 +41,9 @@ pub(crate) struct Import {
     /// Take only files whose path in SOURCE matches; may be repeated
     #[arg(long, value_name = "GLOB")]
     include: Vec<String>,
+    /// Leave out files whose path in SOURCE matches; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
     /// Stop after this many rows
     #[arg(long, value_name = "N")]
     limit: Option<u64>,
@@ -60,9 +63,27 @@ pub(crate) struct Import {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    layout: Layout,
+    #[command(flatten)]
     table: Table,
     #[command(flatten)]
     urls: urls::Urls,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Folders")]
+struct Layout {
+    /// The column of each level of folders, or _ for none, as in split/_/label [default: detected]
+    #[arg(long, value_name = "LEVELS")]
+    folders: Option<String>,
+    /// Make a column of the files that match, such as 'mask=*_m.png'; may be repeated
+    #[arg(long = "column", value_name = "NAME=GLOB", value_parser = column_glob)]
+    columns: Vec<(String, String)>,
+}
+
+fn column_glob(text: &str) -> Result<(String, String), &'static str> {
+    let (name, glob) = text.split_once('=').ok_or("write NAME=GLOB, such as 'mask=*_m.png'")?;
+    Ok((name.to_owned(), glob.to_owned()))
 }
 
 #[derive(Args)]
@@ -127,6 +148,10 @@ impl Import {
         options = self.format.into_iter().fold(options, ImportOptions::format);
         options = self.annotations.iter().fold(options, ImportOptions::annotations);
         options = self.include.iter().fold(options, ImportOptions::include);
+        options = self.exclude.iter().fold(options, ImportOptions::exclude);
+        options = self.layout.folders.iter().fold(options, ImportOptions::folders);
+        options =
+            self.layout.columns.iter().fold(options, |all, (name, glob)| all.column(name, glob));
         options = self.limit.into_iter().fold(options, ImportOptions::limit);
         options = self.on.iter().fold(options, ImportOptions::on);
         options = self.allow.iter().fold(options, ImportOptions::allow);
@@ -158,7 +183,14 @@ impl Import {
             "{verb} {rows} ({bytes}, {}) in {seconds:.1} s: {outcome}",
             report.format
         ))?;
+        for (at, line) in report.reading.iter().enumerate() {
+            say(format_args!("  {:7}  {line}", if at == 0 { "reading" } else { "" }))?;
+        }
         say(format_args!("  columns  {}", first_few(report.columns.iter())))?;
+        if !report.sample.is_empty() {
+            let cells = report.sample.iter().map(|(name, cell)| format!("{name}: {cell}"));
+            say(format_args!("  sample   {}", first_few(cells)))?;
+        }
         for (title, counts) in [("classes", &report.classes), ("splits ", &report.splits)] {
             if !counts.is_empty() {
                 let counts = counts.iter().map(|(name, rows)| format!("{name} ({rows})"));
@@ -192,6 +224,8 @@ fn print_json(report: &ImportReport) -> Result<()> {
         "updated": report.rows_updated,
         "bytes": report.bytes,
         "columns": report.columns,
+        "reading": report.reading,
+        "sample": report.sample.iter().cloned().collect::<serde_json::Value>(),
         "classes": counts(&report.classes),
         "splits": counts(&report.splits),
         "ignored": report.ignored,

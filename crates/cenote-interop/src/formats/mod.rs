@@ -5,11 +5,12 @@ mod coco;
 mod deeplake;
 mod detect;
 mod folder;
+mod leftovers;
 mod npy;
 mod objects;
-#[allow(dead_code)]
 mod pairing;
 mod parquet;
+mod peek;
 mod splits;
 mod tables;
 mod tfrecord;
@@ -20,7 +21,7 @@ mod yolo;
 use cenote_format::{Error, Result};
 
 pub use self::arrow::BatchSource;
-pub(crate) use detect::choose;
+pub(crate) use detect::{choose, reading};
 
 use crate::{
     Format,

@@ -25,3 +25,10 @@ pub(super) fn split_of_name(name: &str) -> Option<&'static str> {
 pub(super) fn split_of_folder(folder: &str) -> Option<&'static str> {
     folder.split('/').find_map(split_of_name)
 }
+
+/// The split that is a word of a file's name, as in `train_labels.csv` and `trainLabels.csv`.
+pub(super) fn split_in_name(name: &str) -> Option<&'static str> {
+    let mut words = name.split(|c: char| !c.is_alphanumeric());
+    let start = || name.split(char::is_uppercase).next().and_then(split_of_name);
+    words.find_map(split_of_name).or_else(start)
+}

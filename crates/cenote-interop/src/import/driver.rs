@@ -241,6 +241,9 @@ impl Driver {
             self.destination.append(admitted).await?;
             self.report.rows_added += rows.len() as u64;
         }
+        if self.report.sample.is_empty() {
+            self.report.sample = super::sample::describe(&columns, self.destination.schema())?;
+        }
         self.progress.rows += rows.len() as u64;
         for (name, cells) in &columns {
             self.progress.bytes += cells.size();
@@ -260,6 +263,9 @@ impl Driver {
     pub(crate) async fn finish(mut self) -> Result<ImportReport> {
         let mut report = self.report;
         report.bytes = self.progress.bytes;
+        report
+            .sample
+            .sort_by_cached_key(|(name, _)| report.columns.iter().position(|known| known == name));
         report.classes = self.tally.classes(self.destination.schema());
         report.splits = self.tally.splits();
         if let Some(count) = self.keys.map(|keys| keys.unmatched()).filter(|count| *count > 0) {

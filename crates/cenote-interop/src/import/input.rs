@@ -1,5 +1,7 @@
 //! What an importer is given.
 
+use std::{collections::BTreeSet, sync::Arc};
+
 use cenote_format::{Error, Result, Schema, Setting};
 use cenote_store::Store;
 use cenote_tables::engine::Encoding;
@@ -20,6 +22,9 @@ pub(crate) struct Input {
     pub(crate) schema: Schema,
     pub(crate) options: ImportOptions,
     include: Option<GlobSet>,
+    exclude: GlobSet,
+    /// Files that detection found to be no data.
+    passed_over: Arc<BTreeSet<String>>,
     size_limit: u64,
 }
 
@@ -30,7 +35,10 @@ impl Input {
         schema: Schema,
         options: ImportOptions,
     ) -> Result<Self> {
-        let include = (!options.include.is_empty()).then(|| globs(&options.include)).transpose()?;
+        let include = (!options.include.is_empty())
+            .then(|| globs("include", &options.include))
+            .transpose()?;
+        let exclude = globs("exclude", &options.exclude)?;
         let allowed = options.allowed.iter().map(|place| Store::open(place));
         let bounds = Bounds {
             allowed: allowed.collect::<Result<_, _>>()?,
@@ -41,7 +49,16 @@ impl Input {
         let annotations = options.annotations.as_ref().map(|place| Source::open(place, &bounds));
         let annotations = annotations.transpose()?;
         let (source, size_limit) = (Source::open(source, &bounds)?, cenote_media::size_limit()?);
-        Ok(Self { source, annotations, schema, options, include, size_limit })
+        Ok(Self {
+            source,
+            annotations,
+            schema,
+            options,
+            include,
+            exclude,
+            passed_over: Arc::default(),
+            size_limit,
+        })
     }
 
     /// Where the files that describe the rows are: `annotations` if given, or else the source.
@@ -54,9 +71,25 @@ impl Input {
         self.source.is_remote() || self.documents().is_remote()
     }
 
-    /// Whether `--include` lets this path of the source in.
+    /// Whether `--include` and `--exclude` let this path of the source in.
     pub(crate) fn includes(&self, path: &str) -> bool {
         self.include.as_ref().is_none_or(|globs| globs.is_match(path))
+            && !self.exclude.is_match(path)
+            && !self.passed_over.contains(path)
+    }
+
+    /// The kind of media that a file of the source is.
+    pub(crate) fn kind_of(&self, path: &str) -> Option<cenote_format::Kind> {
+        cenote_media::kind_of_name(path)
+    }
+
+    /// Leaves out a file that is no data. The report counts it.
+    pub(crate) fn pass_over(&mut self, path: String) {
+        Arc::make_mut(&mut self.passed_over).insert(path);
+    }
+
+    pub(crate) fn passed_over(&self) -> impl Iterator<Item = &str> {
+        self.passed_over.iter().map(String::as_str)
     }
 
     /// The included files of [`documents`](Self::documents) that `is_own` accepts, sorted.
@@ -97,9 +130,10 @@ impl Input {
     }
 }
 
-fn globs(patterns: &[String]) -> Result<GlobSet> {
+/// The patterns of an option, which errors name.
+pub(crate) fn globs(option: &str, patterns: &[String]) -> Result<GlobSet> {
     let refuse = |error: globset::Error| {
-        Error::invalid("").and_setting(Setting::new("include")).and_text(format!(": {error}"))
+        Error::invalid("").and_setting(Setting::new(option)).and_text(format!(": {error}"))
     };
     let mut set = GlobSetBuilder::new();
     for pattern in patterns {

@@ -30,9 +30,11 @@ mod destination;
 mod driver;
 mod input;
 mod keys;
+mod layout_options;
 mod options;
 mod report;
 mod row;
+mod sample;
 mod sink;
 mod table_options;
 mod tally;
@@ -51,7 +53,7 @@ pub use self::{
 };
 pub(crate) use self::{
     driver::Driver,
-    input::Input,
+    input::{Input, globs},
     sink::{Sink, start},
     table_options::Type,
 };

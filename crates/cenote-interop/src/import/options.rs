@@ -6,7 +6,7 @@ pub use cenote_format::OnError;
 use cenote_format::{Error, Result, Setting};
 use cenote_store::secrets::bare_location;
 
-use super::{table_options::TableOptions, url_options::UrlOptions};
+use super::{layout_options::LayoutOptions, table_options::TableOptions, url_options::UrlOptions};
 use crate::{Format, Progress, progress::Observer};
 
 /// The settings of an [`import`](crate::import).
@@ -24,6 +24,7 @@ pub struct ImportOptions {
     pub(crate) dry_run: bool,
     pub(crate) annotations: Option<String>,
     pub(crate) include: Vec<String>,
+    pub(crate) exclude: Vec<String>,
     pub(crate) limit: Option<u64>,
     pub(crate) key: Option<String>,
     pub(crate) overwrite: bool,
@@ -34,6 +35,7 @@ pub struct ImportOptions {
     pub(crate) alias: Option<String>,
     pub(crate) observer: Observer,
     pub(crate) table: TableOptions,
+    pub(crate) layout: LayoutOptions,
     pub(crate) urls: UrlOptions,
 }
 
@@ -66,6 +68,12 @@ impl ImportOptions {
     /// Takes only files whose path in the source matches this glob, or another that is included.
     pub fn include(mut self, glob: impl Into<String>) -> Self {
         self.include.push(glob.into());
+        self
+    }
+
+    /// Leaves out the files whose path in the source matches this glob, even if they are included.
+    pub fn exclude(mut self, glob: impl Into<String>) -> Self {
+        self.exclude.push(glob.into());
         self
     }
 
@@ -147,6 +155,7 @@ impl fmt::Debug for ImportOptions {
             .field("annotations", &self.annotations.as_deref().map(bare_location))
             .field("allowed", &allowed)
             .field("table", &self.table)
+            .field("layout", &self.layout)
             .field("urls", &self.urls)
             .finish_non_exhaustive()
     }

@@ -22,6 +22,10 @@ pub struct ImportReport {
     pub bytes: u64,
     /// The columns that the source has.
     pub columns: Vec<String>,
+    /// How the source's files were read, one line for each sort of them.
+    pub reading: Vec<String>,
+    /// The first row: each of its columns, with the cell in a few words.
+    pub sample: Vec<(String, String)>,
     /// The source's classes in the order of their numbers, each with how often it occurs.
     pub classes: Vec<(String, u64)>,
     /// The values of the column `split`, sorted, each with its rows.
@@ -54,6 +58,8 @@ impl ImportReport {
             rows_updated: 0,
             bytes: 0,
             columns: Vec::new(),
+            reading: Vec::new(),
+            sample: Vec::new(),
             classes: Vec::new(),
             splits: Vec::new(),
             ignored: 0,

@@ -49,6 +49,7 @@ pub enum Event {
 /// What the importer noticed beside its rows.
 #[derive(Default)]
 pub struct Notes {
+    reading: Vec<String>,
     ignored: Ignored,
     warnings: Warnings,
 }
@@ -56,7 +57,8 @@ pub struct Notes {
 impl Notes {
     /// Moves them to a report, before its warnings.
     pub fn add_to(notes: &Mutex<Self>, report: &mut ImportReport) {
-        let Self { ignored, warnings } = std::mem::take(&mut *lock(notes));
+        let Self { reading, ignored, warnings } = std::mem::take(&mut *lock(notes));
+        report.reading = reading;
         (report.ignored, report.ignored_examples) = (ignored.count, ignored.examples);
         report.warnings.splice(..0, warnings.lines());
     }
@@ -176,6 +178,11 @@ impl Sink {
         lock(&self.notes).ignored.add(path);
     }
 
+    /// Adds a line to the report's account of how the source is read.
+    pub(crate) fn explain(&mut self, text: String) {
+        lock(&self.notes).reading.push(text);
+    }
+
     /// Warns about the import as a whole.
     pub(crate) fn warn(&mut self, text: &str) {
         lock(&self.notes).warnings.add(text);
@@ -245,7 +252,7 @@ pub(crate) fn start(
         thread::spawn(move || work(&tasks))?;
     }
     let ignored = input.source.files().junk.clone();
-    let notes = Arc::new(Mutex::new(Notes { ignored, warnings: Warnings::default() }));
+    let notes = Arc::new(Mutex::new(Notes { ignored, ..Notes::default() }));
     let mut sink = Sink {
         events,
         workers,

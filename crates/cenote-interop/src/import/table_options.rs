@@ -51,9 +51,9 @@ impl TableOptions {
 
     /// Refuses a setting that this format would not heed.
     pub(crate) fn check_used_by(&self, format: Format) -> Result<()> {
-        let is_csv = format == Format::Csv;
-        let is_table =
-            !matches!(format, Format::Folder | Format::Coco | Format::Yolo | Format::Voc);
+        // A folder may have tables.
+        let is_csv = matches!(format, Format::Csv | Format::Folder);
+        let is_table = !matches!(format, Format::Coco | Format::Yolo | Format::Voc);
         let unused = [
             ("type", !self.types.is_empty() && !is_table),
             ("delimiter", self.delimiter.is_some() && !is_csv),

@@ -224,20 +224,12 @@ fn real_folders_of_every_kind_come_back() {
 }
 
 #[test]
-fn layouts_that_may_mean_something_else_draw_a_warning() {
-    let layouts: [(&[&str], &str); 4] = [
-        (&["train/cat/1.png", "train/dog/1.png", "test/unknown/1.png"], "test/unknown"),
-        (&["train/images/1.png", "val/images/1.png"], "only folder was taken as a class"),
-        (&["a/cat/1.png", "a/dog/1.png", "b/cat/1.png", "b/dog/1.png"], "the same folders"),
-        (&["images/1.png", "masks/1.png"], "\"images\" was taken as a class"),
-    ];
-    for (paths, words) in layouts {
-        let scratch = Scratch::new();
-        scratch.images(paths).write("instances.json", "");
-        let (_, report) = imported(&scratch.path(""), options());
-        assert_warns(&report.warnings, words);
-        assert_warns(&report.warnings, "instances.json");
-    }
+fn a_lone_class_and_an_empty_annotation_file_draw_a_warning() {
+    let scratch = Scratch::new();
+    scratch.images(&["train/cat/1.png", "train/dog/1.png", "test/misc/1.png"]);
+    let (_, report) = imported(&scratch.write("instances.json", "").path(""), options());
+    assert_warns(&report.warnings, "test/misc");
+    assert_warns(&report.warnings, "instances.json");
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod batches;
 mod coco;
 mod driver;
 mod folder;
+mod layouts;
 mod scratch;
 mod tables;
 mod voc;

@@ -71,6 +71,9 @@ def import_(
     dry_run: bool = False,
     annotations: Location | None = None,
     include: str | Iterable[str] = (),
+    exclude: str | Iterable[str] = (),
+    folders: str | None = None,
+    columns: Mapping[str, str] | None = None,
     limit: int | None = None,
     on: str | None = None,
     overwrite: bool = False,
@@ -90,9 +93,11 @@ def import_(
 ) -> ImportReport:
     """Creates a dataset from files or a table, or appends to one, as one commit.
 
-    The options are those of `cenote import`, with `types={"label": "label"}` for `--type`. With
-    `on`, it adds no rows, and adds or updates columns of the rows that match on that column. With
-    `overwrite`, the source replaces the dataset's rows and columns, and earlier commits keep
+    The options are those of `cenote import`, with `types={"label": "label"}` for `--type` and
+    `columns={"mask": "*_m.png"}` for `--column`.
+
+    With `on`, it adds no rows, and adds or updates columns of the rows that match on that column.
+    With `overwrite`, the source replaces the dataset's rows and columns, and earlier commits keep
     theirs. With `stage`, it commits nothing, and the report has the rows for
     `Transaction.add_staged`.
 
@@ -114,6 +119,9 @@ def import_(
         "stage": stage,
         "annotations": annotations,
         "include": _many(include),
+        "exclude": _many(exclude),
+        "folders": folders,
+        "columns": list((columns or {}).items()),
         "limit": limit,
         "on": on,
         "overwrite": overwrite,
@@ -141,7 +149,7 @@ def import_(
             given = _streams(source, stack.enter_context(_interruptible()))
         done, staged = _cenote.import_rows(given, target, options, progress)
     warn_all(done["warnings"])
-    done |= {"classes": dict(done["classes"]), "splits": dict(done["splits"])}
+    done |= {name: dict(done[name]) for name in ("classes", "splits", "sample")}
     return ImportReport(**amended(done, commit=commit_of(done["commit"]), staged=staged))
 
 

@@ -107,6 +107,8 @@ class SavedView:
 class ImportReport:
     """What an import did. `skipped` has a "place" and a "cause" for the first 100,000 left out.
 
+    `reading` says in words how the files were read, and `sample` what the first row holds.
+
     After downloads, `urls` has the "job", its "rows_before", how many "failed", their "reasons",
     and the location of the dataset of "failures".
     """
@@ -116,6 +118,8 @@ class ImportReport:
     updated: int
     bytes: int
     columns: list[str]
+    reading: list[str]
+    sample: dict[str, str]
     classes: dict[str, int]
     splits: dict[str, int]
     ignored: int

@@ -34,7 +34,14 @@ struct DatasetMeta {
 }
 
 pub(super) fn has_layout(input: &Input) -> bool {
-    input.source.is_folder() && input.source.files().get(META).is_some()
+    let source = &input.source;
+    // Datumaro has a file of that name too. A damaged one is known by the files beside it.
+    let is_part =
+        |name: &str| name == "tensor_meta.json" || name.starts_with("version_control_info");
+    source.is_folder()
+        && source.files().get(META).is_some()
+        && (source.read_text(META).is_ok_and(|text| text.contains("\"tensors\""))
+            || source.files().iter().any(|file| is_part(crate::paths::file_name(&file.path))))
 }
 
 pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {

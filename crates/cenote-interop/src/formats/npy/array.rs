@@ -72,6 +72,16 @@ impl Array {
         Ok((arrays, true))
     }
 
+    /// Its bytes as an NPY file.
+    pub(super) fn file(&self, source: &Source) -> Result<Bytes> {
+        let elements = self.header.shape.iter().product::<usize>();
+        let mut file = vec![0; self.header.size as usize + elements * self.header.item_size];
+        let mut stream = open(source, &self.path, self.member)?;
+        stream.read_exact(&mut file).map_err(cut_short)?;
+        verify(&stream, self.member.map(|member| member.checksum))?;
+        Ok(file.into())
+    }
+
     /// The length of its first axis, unless it has none.
     pub(super) fn rows(&self) -> Option<usize> {
         self.header.shape.first().copied()

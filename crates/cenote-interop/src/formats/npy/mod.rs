@@ -2,6 +2,7 @@
 
 mod array;
 mod export;
+mod sample;
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -10,7 +11,7 @@ use cenote_format::{Cells, Column, Content, Context, Error, Result, Value};
 use cenote_media::npy::Field;
 
 use self::array::Array;
-pub(super) use self::export::export;
+pub(super) use self::{export::export, sample::arrays_of};
 use super::{
     splits::split_of_name,
     tables::{

@@ -13,7 +13,7 @@ use std::collections::{HashMap, HashSet, hash_map};
 
 use cenote_format::{Error, Result, Setting};
 
-pub(super) use self::index::Index;
+pub(super) use self::{index::Index, words::stem};
 use self::{
     index::{Fit, Sought},
     words::folders,
@@ -36,12 +36,13 @@ impl Pairs {
     ///
     /// Give all samples, and say with `is_included` which are wanted. Otherwise the companion of one
     /// that is left out could go to its namesake in another folder.
+    #[allow(dead_code)]
     pub(crate) fn new(
         samples: impl Iterator<Item = Entry>,
         companions: impl Iterator<Item = Entry>,
         is_included: impl Fn(&str) -> bool,
     ) -> Result<Self> {
-        let stem = |path: &str| words::stem(path).to_owned();
+        let stem = |path: &str| stem(path).to_owned();
         Self::by_stems((samples, stem), (companions, stem), is_included)
     }
 

@@ -17,7 +17,7 @@ const ROLES: &[&str] = &[
 ];
 
 /// A file's name without its extension, of which `.nii.gz` is one.
-pub(super) fn stem(path: &str) -> &str {
+pub(crate) fn stem(path: &str) -> &str {
     let stem = paths::stem(paths::file_name(path));
     if paths::has_extension(path, &["gz"]) { paths::stem(stem) } else { stem }
 }

@@ -26,12 +26,12 @@ impl<'a> Columns<'a> {
     }
 
     /// What `--type` says of a column.
-    pub(super) fn given(&self, name: &str) -> Option<Type> {
+    pub(crate) fn given(&self, name: &str) -> Option<Type> {
         self.types.get(name).copied()
     }
 
     /// The columns that `--type` makes labels.
-    pub(super) fn labels(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn labels(&self) -> impl Iterator<Item = String> {
         self.types.keys().filter(|name| self.keeps_names(name)).map(|name| (*name).to_owned())
     }
 
@@ -85,7 +85,7 @@ impl<'a> Columns<'a> {
         self.declare_as_it_is(column, sink)
     }
 
-    pub(super) fn declare_as_it_is(&mut self, column: Column, sink: &mut Sink) -> Result<Slot> {
+    pub(crate) fn declare_as_it_is(&mut self, column: Column, sink: &mut Sink) -> Result<Slot> {
         match self.declared.get(column.name()) {
             Some((earlier, slot)) if *earlier == column => Ok(*slot),
             Some(_) => sink.column(column),

@@ -62,7 +62,7 @@ impl Columns<'_> {
     }
 
     /// The column as `--type`, the description or the dataset has it, in that order.
-    fn known(&self, finding: &Finding, description: &Description) -> Option<Parser> {
+    pub(crate) fn known(&self, finding: &Finding, description: &Description) -> Option<Parser> {
         let (found, name) = (&finding.column, finding.column.name());
         let parser = |column: &Column, by_name| Some(Parser { column: column.clone(), by_name });
         if let Some(given) = self.given(name) {
