@@ -195,7 +195,10 @@ fn check_no_pairs(trails: &[Trail], files: &Files) -> Result<()> {
     let Some(first @ &(count, _, highest)) = sums.values().next() else { return Ok(()) };
     // Many datasets count the files of each class from 0 or 1, perhaps with gaps.
     let are_counted = highest <= 2 * count as u64;
-    if count < MIN_FILES || are_counted || sums.values().any(|sums| sums != first) {
+    // But it is hardly chance if the files of just one class are PNGs.
+    let is_one_png = count > 1 && files.census().with_extension("png") == count;
+    let is_chance = (count < MIN_FILES || are_counted) && !is_one_png;
+    if is_chance || sums.values().any(|sums| sums != first) {
         return Ok(());
     }
     let names: Vec<_> = classes.into_iter().collect();

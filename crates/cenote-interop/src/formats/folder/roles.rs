@@ -76,7 +76,7 @@ impl Folder {
         for part in short.map_or(name, |(rest, _)| rest).split(|c: char| !c.is_alphabetic()) {
             match split_of_name(part) {
                 Some(found) => split = split.or(Some(found)),
-                None if matches!(part, "part" | "set") => {}
+                None if matches!(part, "dir" | "part" | "set") => {}
                 None => word.push_str(&part.to_lowercase()),
             }
         }

@@ -72,7 +72,7 @@ impl Index {
             index.extensions.insert(paths::extension(&entry.path).to_ascii_lowercase());
             index.files.push(Keyed { key: key.into(), entry, split });
         }
-        index.files.sort_by(|a, b| a.key.cmp(&b.key));
+        index.files.sort_unstable_by(|a, b| (&a.key, &a.entry.path).cmp(&(&b.key, &b.entry.path)));
         index
     }
 

@@ -26,7 +26,7 @@ use crate::{paths, source::Entry};
 /// that mirror each other, as `images/train/cat` and `labels/train/cat` do.
 #[derive(Default)]
 pub(crate) struct Pairs {
-    by_sample: HashMap<String, (Entry, Fit)>,
+    by_sample: HashMap<Box<str>, (Entry, Fit)>,
     /// The companions that no sample has, sorted.
     pub(crate) orphans: Vec<Entry>,
 }
@@ -60,6 +60,7 @@ impl Pairs {
         // A folder that only one side has, such as `images` or `labels`, tells no samples apart.
         let shared: HashSet<_> = companions.iter().flat_map(|file| folders(&file.path)).collect();
         let index = Index::keyed(samples, &sample_stem, |folder| shared.contains(folder));
+        pairs.by_sample.reserve(companions.len());
         for file in companions {
             let stem = companion_stem(&file.path);
             let mut best = Vec::new();
@@ -93,7 +94,7 @@ impl Pairs {
     }
 
     fn add(&mut self, sample: &str, file: Entry, fit: Fit) -> Result<()> {
-        let mut held = match self.by_sample.entry(sample.to_owned()) {
+        let mut held = match self.by_sample.entry(sample.into()) {
             hash_map::Entry::Occupied(held) => held,
             hash_map::Entry::Vacant(free) => {
                 free.insert((file, fit));

@@ -28,6 +28,7 @@ fn masks_join_their_images() {
         ),
         ("original/1.png original/2.png", "mask/1.png mask/2.png"),
         ("train/a.png val/b.png", "trainannot/a.png valannot/b.png"),
+        ("img_dir/train/1.jpg img_dir/val/1.jpg", "ann_dir/train/1.png ann_dir/val/1.png"),
         ("a.jpg b.jpg", "a_mask.png b_mask.png"),
         ("a.jpg b.jpg", "a.png b.png"),
         ("a.jpg b.jpg", "a_m.png b_m.png"),
@@ -121,6 +122,7 @@ fn patterns_settle_what_names_do_not() {
     let expected = json!({"before": ["A/1.jpg"], "after": ["B/1.jpg"], "mask": ["label/1.png"]});
     assert_eq!(read(&scratch, options().column("before", "A").column("after", "B")), expected);
 
+    refuse(&folder("x/1.jpg x/2.jpg y/1.png y/2.png"), &["--folders label", "--column y=**/y"]);
     refuse(&folder("face/1.jpg mask/1.jpg"), &["--folders", "--column mask=mask"]);
 
     let scratch = folder("1.jpg");
