@@ -127,3 +127,21 @@ def test_from_reads_a_file_as_an_import_does(tmp_path):
             assert pa.table(ds.query(query))[column].to_pylist() == expected
     enclosed = ds.query(f"""SELECT text FROM "{tmp_path / "a.tsv"}" (quoting => 'standard')""")
     assert len(enclosed) == 1
+
+
+def test_a_layout_can_be_given_and_is_reported(tmp_path):
+    for path in ("a/cat/1", "a/dog/1", "b/cat/1", "b/dog/1", "b/dog/1_x", "old/1"):
+        (tmp_path / "in" / path).parent.mkdir(parents=True, exist_ok=True)
+        PIL.Image.new("L", (3, 2)).save(tmp_path / "in" / f"{path}.png")
+    with pytest.raises(cenote.InvalidInputError, match='folders="_/label"'):
+        cenote.import_(tmp_path / "in", tmp_path / "out", exclude="old")
+    report = cenote.import_(
+        tmp_path / "in",
+        tmp_path / "out",
+        exclude="old",
+        folders="site/label",
+        columns={"mask": "*_x.png"},
+    )
+    assert (report.added, report.columns) == (4, ["image", "mask", "path", "label", "site"])
+    assert (report.sample["image"], report.sample["label"]) == ("png 2×3×1", "cat")
+    assert "the folders at level 1 give site" in report.reading

@@ -31,7 +31,9 @@ use std::{
 };
 
 use cenote_dataset::{RowSource, engine::Scan};
-use cenote_format::{Cells, Column, DType, Error, Form, Result, RowId, Schema, Value, layout::Operation};
+use cenote_format::{
+    Cells, Column, DType, Error, Form, Result, RowId, Schema, Value, layout::Operation,
+};
 use cenote_store::block_on;
 use futures::StreamExt;
 

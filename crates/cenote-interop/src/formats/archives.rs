@@ -42,7 +42,7 @@ pub(crate) fn unpack(mut input: Input) -> Result<Input> {
         }
         let is_wanted = |path: &str| !names_archives || input.includes(path);
         let Some(chosen) = choose(&input.source, &input, is_wanted)? else { break };
-        input.source = chosen.unpack(&input.source, &input, is_wanted, &mut limit)?;
+        input.set_source(chosen.unpack(&input.source, &input, is_wanted, &mut limit)?);
         if names_archives {
             input.include_all();
         }
@@ -85,7 +85,7 @@ fn choose(
     for file in source.files().iter().filter(|file| is_wanted(&file.path)) {
         if is_archive(&file.path) {
             archives.push(file);
-        } else if is_data(&file.path) {
+        } else if is_data(&file.path) || input.kind_of(&file.path).is_some() {
             *other_bytes.get_or_insert(0) += file.size;
         } else if !source.is_folder() {
             check_is_readable(&file.path)?;

@@ -7,12 +7,12 @@ mod deeplake;
 mod detect;
 mod folder;
 mod idx;
+mod leftovers;
 mod npy;
 mod objects;
-#[allow(dead_code)]
 mod pairing;
 mod parquet;
-mod series;
+mod peek;
 mod splits;
 mod tables;
 mod tfrecord;
@@ -24,7 +24,7 @@ use cenote_format::{Error, Result};
 
 pub use self::arrow::BatchSource;
 pub(crate) use archives::unpack;
-pub(crate) use detect::choose;
+pub(crate) use detect::{choose, reading};
 
 use crate::{
     Format,
@@ -140,10 +140,10 @@ const FORMATS: &[Support] = &[
 ];
 
 /// What reads a folder whose DICOM series are to be stacked.
-pub(crate) const SERIES: &Support = &Support {
+const SERIES: &Support = &Support {
     format: Format::Folder,
     sign: Sign::Files(folder::is_media),
-    import: series::import,
+    import: folder::import_series,
     export: None,
 };
 

@@ -8,6 +8,7 @@ mod coco;
 mod dicom;
 mod driver;
 mod folder;
+mod layouts;
 mod scratch;
 mod tables;
 mod voc;

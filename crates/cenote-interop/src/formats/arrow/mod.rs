@@ -11,7 +11,7 @@ use std::{
 
 use arrow::array::RecordBatch;
 use bytes::Bytes;
-use cenote_arrow::{MappedColumn, Mapping};
+use cenote_arrow::{ColumnCells, MappedColumn, Mapping};
 use cenote_format::{Column, Context, Kind, Result, Value};
 
 pub use self::stream::BatchSource;
@@ -63,18 +63,20 @@ impl Nestings {
         Ok(())
     }
 
-    fn apply(&self, input: &Input, column: &mut MappedColumn, sink: &mut Sink) {
+    /// Nests a column as was found, and gives a warning if that makes it a sequence.
+    pub(super) fn apply(&self, input: &Input, column: &mut MappedColumn) -> Option<String> {
         let name = column.name().to_owned();
         if let Some(known) = input.schema.get(&name) {
             column.nest(known.nesting());
         } else if let Some(&found) = self.0.get(&name).filter(|_| column.may_be_tensors())
             && found > column.nesting()
         {
-            sink.warn(&format!(
+            column.nest(found);
+            return Some(format!(
                 "column {name:?} is a sequence, since a list is ragged or has a null"
             ));
-            column.nest(found);
         }
+        None
     }
 }
 
@@ -90,6 +92,28 @@ fn has_no_class(value: &Value) -> bool {
         Value::Tensor(numbers) => numbers.numbers().any(|number| number.as_int() == Some(-1)),
         Value::Sequence(items) => items.iter().any(has_no_class),
         _ => false,
+    }
+}
+
+/// A column's cells in a batch, with NULL where a list has no class.
+pub(super) fn read_column(column: &MappedColumn, batch: &RecordBatch) -> Result<ColumnCells> {
+    let read = column.read(batch.column(column.field()))?;
+    if column.may_be_tensors() || !has_class_lists(column) {
+        return Ok(read);
+    }
+    read.map_items(None, |value, _| Ok(if has_no_class(&value) { Value::Null } else { value }))
+}
+
+/// Reports the columns that a mapping changes or leaves out.
+pub(super) fn warn_of(mapping: &Mapping, sink: &mut Sink) {
+    for warning in &mapping.warnings {
+        match &warning.place {
+            Some(place) => sink.warn_at(&warning.text, place),
+            None => sink.warn(&warning.text),
+        }
+    }
+    for name in &mapping.null_columns {
+        sink.warn(&format!("column {name:?} was left out: it has only nulls"));
     }
 }
 
@@ -131,15 +155,7 @@ impl Table {
         columns: &mut Columns,
         sink: &mut Sink,
     ) -> Result<Arc<Self>> {
-        for warning in &mapping.warnings {
-            match &warning.place {
-                Some(place) => sink.warn_at(&warning.text, place),
-                None => sink.warn(&warning.text),
-            }
-        }
-        for name in &mapping.null_columns {
-            sink.warn(&format!("column {name:?} was left out: it has only nulls"));
-        }
+        warn_of(&mapping, sink);
         mapping.metadata.into_iter().try_for_each(|(key, value)| sink.metadata(&key, value))?;
 
         let mut taken: HashSet<_> = mapping.columns.iter().map(|c| c.name().to_owned()).collect();
@@ -147,7 +163,7 @@ impl Table {
         let mut mapped = mapping.columns;
         let mut images = Vec::new();
         for column in &mut mapped {
-            nestings.apply(input, column, sink);
+            nestings.apply(input, column).inspect(|text| sink.warn(text));
             if column.has_unknown_bytes() {
                 let found = first_file(column, &sample)?.and_then(|file| kind_of_bytes(&file));
                 column.set_kind(columns.kind_of_files(column.name(), found, sink));
@@ -232,7 +248,7 @@ impl Table {
     fn read(&self, arrays: &RecordBatch) -> Result<Batch> {
         let mut batch = Batch::new(arrays.num_rows());
         for (column, slot, path_slot) in &self.columns {
-            let mut read = column.read(arrays.column(column.field()))?;
+            let mut read = read_column(column, arrays)?;
             if let Some(paths) = read.paths.take() {
                 let kind = column.column().kind();
                 read = read.map_items(Some(&paths), |bytes, path| match (bytes, path) {
@@ -242,10 +258,6 @@ impl Table {
                     (bytes, _) => Ok(bytes),
                 })?;
                 batch.set(*path_slot, paths);
-            }
-            if !column.may_be_tensors() && has_class_lists(column) {
-                let class = |value, _| Ok(if has_no_class(&value) { Value::Null } else { value });
-                read = read.map_items(None, class)?;
             }
             read.failures.into_iter().for_each(|(row, error)| batch.fail(row, error));
             read.rounded.into_iter().for_each(|row| batch.warn(row, FINE_TIME));

@@ -13,7 +13,7 @@ use std::collections::{HashMap, HashSet, hash_map};
 
 use cenote_format::{Error, Result, Setting};
 
-pub(super) use self::index::Index;
+pub(super) use self::{index::Index, words::stem};
 use self::{
     index::{Fit, Sought},
     words::folders,
@@ -26,7 +26,7 @@ use crate::{paths, source::Entry};
 /// that mirror each other, as `images/train/cat` and `labels/train/cat` do.
 #[derive(Default)]
 pub(crate) struct Pairs {
-    by_sample: HashMap<String, (Entry, Fit)>,
+    by_sample: HashMap<Box<str>, (Entry, Fit)>,
     /// The companions that no sample has, sorted.
     pub(crate) orphans: Vec<Entry>,
 }
@@ -41,7 +41,7 @@ impl Pairs {
         companions: impl Iterator<Item = Entry>,
         is_included: impl Fn(&str) -> bool,
     ) -> Result<Self> {
-        let stem = |path: &str| words::stem(path).to_owned();
+        let stem = |path: &str| stem(path).to_owned();
         Self::by_stems((samples, stem), (companions, stem), is_included)
     }
 
@@ -59,6 +59,7 @@ impl Pairs {
         // A folder that only one side has, such as `images` or `labels`, tells no samples apart.
         let shared: HashSet<_> = companions.iter().flat_map(|file| folders(&file.path)).collect();
         let index = Index::keyed(samples, &sample_stem, |folder| shared.contains(folder));
+        pairs.by_sample.reserve(companions.len());
         for file in companions {
             let stem = companion_stem(&file.path);
             let mut best = Vec::new();
@@ -96,7 +97,7 @@ impl Pairs {
     }
 
     fn add(&mut self, sample: &str, file: Entry, fit: Fit) -> Result<()> {
-        let mut held = match self.by_sample.entry(sample.to_owned()) {
+        let mut held = match self.by_sample.entry(sample.into()) {
             hash_map::Entry::Occupied(held) => held,
             hash_map::Entry::Vacant(free) => {
                 free.insert((file, fit));

@@ -1,5 +1,6 @@
 //! Parquet, with Arrow's tensors and Hugging Face's media and classes.
 
+mod held;
 mod parallel;
 
 use arrow::array::RecordBatch;
@@ -8,6 +9,7 @@ use cenote_format::{Error, Result};
 use cenote_tables::engine::Parquet;
 use percent_encoding::percent_decode_str;
 
+pub(super) use self::held::{Held, has_no_files};
 use super::{
     arrow::{Nestings, Origin, Table, has_class_lists},
     tables::{self, Columns, split_of_file},

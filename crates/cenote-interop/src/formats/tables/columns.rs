@@ -26,12 +26,12 @@ impl<'a> Columns<'a> {
     }
 
     /// What `--type` says of a column.
-    pub(super) fn given(&self, name: &str) -> Option<Type> {
+    pub(crate) fn given(&self, name: &str) -> Option<Type> {
         self.types.get(name).copied()
     }
 
     /// The columns that `--type` makes labels.
-    pub(super) fn labels(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn labels(&self) -> impl Iterator<Item = String> {
         self.types.keys().filter(|name| self.keeps_names(name)).map(|name| (*name).to_owned())
     }
 
@@ -82,14 +82,18 @@ impl<'a> Columns<'a> {
 
     /// Declares a column that has a type in its file. `--type` may say what its values mean.
     pub(crate) fn declare(&mut self, column: Column, sink: &mut Sink) -> Result<Slot> {
-        let column = match self.given(column.name()) {
-            Some(given) => retype(&column, given)?,
-            None => column,
-        };
-        self.declare_as_it_is(column, sink)
+        self.declare_as_it_is(self.retyped(column)?, sink)
     }
 
-    pub(super) fn declare_as_it_is(&mut self, column: Column, sink: &mut Sink) -> Result<Slot> {
+    /// Such a column as `--type` would have it.
+    pub(crate) fn retyped(&self, column: Column) -> Result<Column> {
+        match self.given(column.name()) {
+            Some(given) => retype(&column, given),
+            None => Ok(column),
+        }
+    }
+
+    pub(crate) fn declare_as_it_is(&mut self, column: Column, sink: &mut Sink) -> Result<Slot> {
         match self.declared.get(column.name()) {
             Some((earlier, slot)) if *earlier == column => Ok(*slot),
             Some(_) => sink.column(column),

@@ -8,7 +8,7 @@ use std::{
 use cenote_format::{Column, Context, DType, Kind, Result, Tensor};
 use cenote_media::{Slice, Stack, series_of};
 
-use super::folder::Layout;
+use super::{PATH, levels::Levels};
 use crate::{
     import::{Input, Place, Row, Sink},
     paths,
@@ -27,18 +27,35 @@ struct Series {
     files: Vec<Entry>,
 }
 
-pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
+impl Series {
+    /// The folder whose levels give its class and its split.
+    fn folder(&self, input: &Input) -> &str {
+        // The user may name the level of the series' folder too.
+        let are_levels_given = input.options.layout.folders.is_some();
+        paths::parent(if are_levels_given { &self.files[0].path } else { &self.path })
+    }
+}
+
+pub(crate) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
     let all = group(&input.source, dicom_files(input, sink), sink)?;
     if all.is_empty() {
         return Err(input.none_found("DICOM files"));
     }
-    let layout = Layout::of_paths(all.iter().map(|series| series.path.as_str()), sink);
+    let folders = all.iter().map(|series| series.folder(input).to_owned()).collect();
+    let levels = Levels::of_folders(input, &folders);
+    sink.explain(format!(
+        "each DICOM series like {} is a row, in volume ({})",
+        all[0].path,
+        all.len()
+    ));
 
     let volume = sink.column(Column::new("volume", Kind::Volume))?;
-    let path = sink.column(Column::text("path"))?;
-    let label = Column::label("label", &layout.classes);
-    let label = (!layout.classes.is_empty()).then(|| sink.column(label)).transpose()?;
-    let split = layout.has_splits.then(|| sink.column(Column::text("split"))).transpose()?;
+    let path = sink.column(Column::text(PATH))?;
+    let mut named = Vec::new();
+    for name in levels.columns(false) {
+        named.push((name, sink.column(levels.column(name))?));
+        levels.explain(name).into_iter().for_each(|text| sink.explain(text));
+    }
     let uid = sink.column(Column::text("series"))?;
     let spacing = sink.column(Column::tensor("spacing", DType::F64).with_shape([Some(3)]))?;
     let affine = sink.column(Column::tensor("affine", DType::F64).with_shape([Some(4); 2]))?;
@@ -46,10 +63,10 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
 
     for series in all {
         let mut row = Row::new();
-        let (split_name, class) = layout.read(paths::parent(&series.path));
         row.set(path, series.path.as_str());
-        row.set(label, class);
-        row.set(split, split_name);
+        for &(name, slot) in &named {
+            row.set(slot, levels.value(name, series.folder(input)));
+        }
         row.set(uid, series.uid.as_deref());
         // The slices are held as they were stored, and again as floats of twice the size.
         let size = 3 * series.files.iter().map(|file| file.size).sum::<u64>();

@@ -1,0 +1,129 @@
+//! Finds the tables that name samples, and the column in which each does.
+
+use std::collections::HashSet;
+
+use cenote_format::{Content, Context, Error, Result, Setting};
+use cenote_tables::engine::Finding;
+
+use super::finder::Finder;
+use crate::{
+    formats::{
+        leftovers::{self, Leftover},
+        parquet::is_parquet,
+        peek::{self, Peek},
+        tables::{Columns, fields::folder_of},
+    },
+    import::{Input, Type},
+};
+
+/// The rows that show which column names the samples.
+const SAMPLED_ROWS: u64 = 1000;
+/// After so many tables that name no samples, the others are not opened.
+const MAX_MISSES: usize = 50;
+
+/// Tables of one format, which name samples in the same column. There is at least one.
+pub(super) struct Tables {
+    pub(super) key: String,
+    pub(super) paths: Vec<String>,
+}
+
+/// Takes the tables that name samples out of `rest`.
+pub(super) fn take_tables(
+    input: &Input,
+    finder: &Finder,
+    rest: &mut Vec<Leftover>,
+    columns: &Columns,
+) -> Result<Vec<Tables>> {
+    let mut found: Vec<Tables> = Vec::new();
+    let mut misses = 0;
+    let is_named = input.annotations.is_some() && !input.documents().is_folder();
+    for file in std::mem::take(rest) {
+        let path = &file.entry.path;
+        let is_tried = (is_named || (file.is_data && misses < MAX_MISSES))
+            && peek::may_describe_files(input, path);
+        let is_table = leftovers::is_table(path) || is_parquet(path);
+        let key = match is_tried.then(|| Peek::of(input, path, Some(SAMPLED_ROWS))) {
+            Some(Ok(peek)) => {
+                key_of(&peek, folder_of(input, path), finder, columns).within(|| path)?
+            }
+            Some(Err(error)) if is_table => return Err(error),
+            _ => None,
+        };
+        if let Some(key) = key {
+            let is_alike = |tables: &&mut Tables| {
+                tables.key == key && peek::text_format(&tables.paths[0]) == peek::text_format(path)
+            };
+            match found.iter_mut().find(is_alike) {
+                Some(tables) => tables.paths.push(file.entry.path),
+                None => found.push(Tables { key, paths: vec![file.entry.path] }),
+            }
+        } else if is_named && is_table {
+            let cause =
+                format!("{path}: no column has the names of the source's files; name it with ");
+            return Err(
+                Error::invalid(cause).and_setting(Setting::new("type").set_to("COLUMN=image"))
+            );
+        } else {
+            misses += usize::from(is_tried);
+            rest.push(file);
+        }
+    }
+    check_options_used(input, found.is_empty())?;
+    Ok(found)
+}
+
+/// Refuses the options for CSV, if there is no table.
+fn check_options_used(input: &Input, has_no_table: bool) -> Result<()> {
+    let table = &input.options.table;
+    let given = [
+        ("delimiter", table.delimiter.is_some()),
+        ("decimal", table.decimal.is_some()),
+        ("header", table.header.is_some()),
+        ("quoting", table.quoting.is_some()),
+    ];
+    match given.iter().find(|(_, is_given)| *is_given && has_no_table) {
+        Some((name, _)) => Err(Error::invalid("a folder with no table of its files takes no ")
+            .and_setting(Setting::new(*name))),
+        None => Ok(()),
+    }
+}
+
+/// Whether `--type` says that a column names media.
+pub(super) fn is_given_media(columns: &Columns, name: &str) -> bool {
+    matches!(columns.given(name), Some(Type::Kind(kind)) if kind.content() == Content::Media)
+}
+
+/// The column whose cells name samples, if one does.
+fn key_of(peek: &Peek, folder: &str, finder: &Finder, columns: &Columns) -> Result<Option<String>> {
+    let mut ranked = Vec::new();
+    for (at, Finding { column, .. }) in peek.findings.iter().enumerate() {
+        let name = column.name();
+        let cells = peek.texts(at)?;
+        let names: HashSet<_> = cells.iter().collect();
+        let hits = names.iter().filter(|name| finder.knows(folder, name)).count();
+        if is_given_media(columns, name) && hits > 0 {
+            return Ok(Some(name.to_owned()));
+        }
+        let lower = name.to_lowercase();
+        let is_named_so = ["id", "name", "file", "path", "image", "img", "key"]
+            .iter()
+            .any(|word| lower.contains(word));
+        // A column of classes or counts has some of the numbers that files have, too.
+        let is_number = column.dtype().is_some();
+        let is_plausible = !is_number || is_named_so || (at == 0 && hits == cells.len());
+        if is_plausible && hits > 0 && 2 * hits >= names.len().min(finder.sample_count()) {
+            ranked.push(((hits, !is_number, is_named_so && !lower.starts_with("unnamed")), name));
+        }
+    }
+    ranked.sort_by_key(|(rank, _)| std::cmp::Reverse(*rank));
+    match ranked[..] {
+        // Two columns of text agree on the files, but two of numbers need not.
+        [(rank @ (_, false, _), first), (other, second), ..] if rank == other => {
+            let cause =
+                format!("the files could be those of {first:?} or of {second:?}; choose with ");
+            Err(Error::invalid(cause)
+                .and_setting(Setting::new("type").set_to(format!("{first}=image"))))
+        }
+        _ => Ok(ranked.first().map(|(_, name)| (*name).to_owned())),
+    }
+}
