@@ -5,6 +5,7 @@ import io
 import json
 import struct
 import tarfile
+import zipfile
 from collections.abc import Iterator
 
 import numpy as np
@@ -40,6 +41,13 @@ def folder() -> Iterator[Folder]:
         "val/3.png": PNG,
     }
     yield {"a.png": PNG, "metadata.csv": "file_name,label\na.png,cat\n"}
+    yield {"train/images/a.png": PNG, "train/masks/a_mask.png": PNG, "train.txt": "a 1 2\n"}
+    yield {"ant/1.npy": array_file(np.eye(2)), "bee/2.npy": array_file(np.eye(3))}
+    shapes = [
+        {"label": "a", "shape_type": sort, "points": [[1, 1], [4, 2], [2, 5]][:count]}
+        for sort, count in (("rectangle", 2), ("circle", 2), ("polygon", 3), ("point", 1))
+    ]
+    yield {"a.png": PNG, "a.txt": "A cat", "a.json": compact({"shapes": shapes})}
 
 
 def coco() -> Iterator[Folder]:
@@ -47,6 +55,7 @@ def coco() -> Iterator[Folder]:
     box = {"category_id": 3, "bbox": [1, 2, 4, 3], "area": 12, "iscrowd": 0}
     for annotation in (
         box | {"segmentation": [[1, 2, 5, 2, 5.5, 5, 1, 5]]},
+        box | {"segmentation": [[1, 2], [5, 2], [5, 5]], "keypoints": [1, 2, 0.5]},
         box | {"segmentation": {"size": [6, 8], "counts": [1, 2, 45]}},
         {"category_id": 3, "segmentation": {"size": [6, 8], "counts": "12]1"}},
         box | {"keypoints": [1, 2, 2, 0, 0, 0], "num_keypoints": 1, "score": 0.5},
@@ -65,10 +74,13 @@ def yolo() -> Iterator[Folder]:
         ("names: [a, b]\nnc: 2", "1 0.5 0.5 0.2 0.2\r\n\n0 .1 .1 .1 .1 0.9"),
         ("names:\n  0: &a a\n  2: b", "2 0.1 0.1 0.9 0.1 0.5 0.9"),
         ("names: [a]\nkpt_shape: [2, 3]", "0 0.5 0.5 0.2 0.2 0.1 0.1 2 0 0 0"),
+        ("names: [a]\nkpt_shape: [1, 3]", "0 0.5 0.5 0.2 0.2 0.1 0.1 0.4 0.9 7"),
+        ("val: images\nextra_columns: [score, track_id]", "0 0.1 0.1 0.9 0.1 0.5 0.9 0.8 1"),
     ):
         config = f"path: .\ntrain: images\n{config}"
         yield {"images/a.png": PNG, "labels/a.txt": labels, "data.yaml": config}
     yield {"a.png": PNG, "a.txt": "1 0.5 0.5 1 1", "classes.txt": "a\nb", "train.txt": "./a.png"}
+    yield {"a.png": PNG, "a.txt": "1 0.5 0.5 1 1", "a.data": "valid = b.txt", "b.txt": "x/a.png"}
 
 
 def voc() -> Iterator[Folder]:
@@ -79,6 +91,11 @@ def voc() -> Iterator[Folder]:
         "Annotations/a.xml": "<annotation><size><width>8</width><height>6</height></size><object>"
         "<name>a &amp; b</name><difficult>1</difficult><bndbox><xmin>1</xmin><ymin>2</ymin>"
         "<xmax>5.5</xmax><ymax>4</ymax></bndbox></object></annotation>",
+    }
+    yield {
+        "JPEGImages/a.png": PNG,
+        "SegmentationClass/a.png": image("RGB", "PNG"),
+        "labelmap.txt": "# label:color_rgb:parts:actions\nbackground:0,0,0::\na:128,0,0::\nb:::",
     }
 
 
@@ -142,10 +159,54 @@ def parquet() -> Iterator[Folder]:
         yield {"a.parquet": file.getvalue()}
 
 
+def archive() -> Iterator[Folder]:
+    members = {"cat/a.png": image("L", "PNG"), "dog/é.png": image("L", "PNG")}
+    for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        file = io.BytesIO()
+        with zipfile.ZipFile(file, "w") as packed:
+            for name, body in members.items():
+                packed.writestr(zipfile.ZipInfo(name), body, method)
+        yield {"a.zip": file.getvalue()}
+    file = io.BytesIO()
+    with tarfile.open(fileobj=file, mode="w") as tar:
+        header, link = tarfile.TarInfo("cat/a.png"), tarfile.TarInfo("dog")
+        header.size = len(members["cat/a.png"])
+        tar.addfile(header, io.BytesIO(members["cat/a.png"]))
+        link.type, link.linkname = tarfile.SYMTYPE, "cat"
+        tar.addfile(link)
+        length = file.tell() + 1024
+    yield {"a.tar": file.getvalue()[:length]}
+
+
+def arrow() -> Iterator[Folder]:
+    table = pa.table({"x": [[1.5], None], "name": pa.array(["a", "b"]).dictionary_encode()})
+    for start, compression in ((pa.ipc.new_stream, None), (pa.ipc.new_file, "lz4")):
+        file = io.BytesIO()
+        options = pa.ipc.IpcWriteOptions(compression=compression)
+        with start(file, table.schema, options=options) as writer:
+            writer.write_table(table)
+        yield {"a.arrow": file.getvalue()}
+    yield {
+        "dataset_dict.json": compact({"splits": ["train"]}),
+        "train/a.arrow": file.getvalue(),
+        "train/dataset_info.json": compact({"features": {"x": {"_type": "Value"}}}),
+        "train/state.json": compact({"_data_files": [{"filename": "a.arrow"}]}),
+    }
+
+
+def idx() -> Iterator[Folder]:
+    yield {
+        "train-images-idx3-ubyte": struct.pack(">4I", 0x803, 2, 1, 2) + b"abcd",
+        "train-labels-idx1-ubyte": struct.pack(">2I", 0x801, 2) + bytes([0, 3]),
+    }
+    yield {"a-idx2-float": struct.pack(">3I2f", 0xD02, 1, 2, 0.5, 1)}
+
+
 def csv() -> Iterator[Folder]:
     yield {"a.png": PNG, "a.csv": 'id,image,label,x\n007,a.png,cat,1\n8,.\\a.png,"a\n""b",2.5\n'}
     yield {"a.csv": "\ufeffA title\r\n\r\nx;y;at\r\n1,5;true;2020-01-02T03:04:05Z\r\n2;;\r\n"}
     yield {"a.tsv": "x\ty\n[1, 2]\té\n".encode("utf-16")}
+    yield {"a.tsv": 'n\ts\tday\n1\t"a\t31/01/2024\n2\tb"\t5 Feb 2024 1:30 PM\n'}
 
 
 def jsonl() -> Iterator[Folder]:
@@ -215,4 +276,4 @@ def deeplake() -> Iterator[Folder]:
 TARGETS = {
     make.__name__: make
     for make in (folder, coco, yolo, voc, webdataset, tfrecord, parquet, csv, jsonl, npy, deeplake)
-}
+} | {make.__name__: make for make in (archive, arrow, idx)}

@@ -81,6 +81,8 @@ fn import_rows(
         "updated": done.rows_updated,
         "bytes": done.bytes,
         "columns": done.columns,
+        "reading": done.reading,
+        "sample": done.sample,
         "classes": done.classes,
         "splits": done.splits,
         "ignored": done.ignored,
@@ -105,6 +107,7 @@ fn export(
 ) -> Result<Json> {
     let progress = Progress::default();
     let options = ExportOptions::new(format.parse()?).overwrite(overwrite).exact(exact);
+    let options = options.spelling(crate::error::argument);
     let work = interop::export(rows.source(), target, options.progress(progress.observer()));
     Ok(report!(progress.wait(py, callback, work)?))
 }

@@ -4,6 +4,7 @@ mod urls;
 
 use std::{fs, path::PathBuf, time::Instant};
 
+use bytesize::ByteSize;
 use cenote::{
     Error, Result,
     interop::{self, Format, ImportOptions, ImportReport, OnError},
@@ -18,12 +19,12 @@ use crate::{
 
 #[derive(Args)]
 pub(crate) struct Import {
-    /// A folder, a file or a pattern such as 'shard-{000..012}.tar', on a disk or in a bucket
+    /// A folder, an archive, a file or a pattern such as 'shard-{000..012}.tar', on a disk or in a bucket
     source: String,
     #[command(flatten)]
     target: Writing,
-    /// folder, coco, yolo, voc, webdataset, tfrecord, parquet, csv, jsonl, npy or deeplake
-    /// [default: detected]
+    /// folder, coco, yolo, voc, webdataset, tfrecord, parquet, csv, jsonl, npy, deeplake, arrow or
+    /// idx [default: detected]
     #[arg(long, value_name = "F")]
     format: Option<Format>,
     /// At a bad file or row: fail, and commit nothing, or skip it, and list it
@@ -32,6 +33,9 @@ pub(crate) struct Import {
     /// Store links to the media files, and not their bytes
     #[arg(long)]
     link: bool,
+    /// Make one row of each DICOM series: a volume in real units, with its spacing
+    #[arg(long)]
+    stack_series: bool,
     /// Read and check everything, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -41,6 +45,9 @@ pub(crate) struct Import {
     /// Take only files whose path in SOURCE matches; may be repeated
     #[arg(long, value_name = "GLOB")]
     include: Vec<String>,
+    /// Leave out files whose path in SOURCE matches; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
     /// Stop after this many rows
     #[arg(long, value_name = "N")]
     limit: Option<u64>,
@@ -60,9 +67,27 @@ pub(crate) struct Import {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    layout: Layout,
+    #[command(flatten)]
     table: Table,
     #[command(flatten)]
     urls: urls::Urls,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Folders")]
+struct Layout {
+    /// The column of each level of folders, or _ for none, as in split/_/label [default: detected]
+    #[arg(long, value_name = "LEVELS")]
+    folders: Option<String>,
+    /// Make a column of the files that match, such as 'mask=*_m.png'; may be repeated
+    #[arg(long = "column", value_name = "NAME=GLOB", value_parser = column_glob)]
+    columns: Vec<(String, String)>,
+}
+
+fn column_glob(text: &str) -> Result<(String, String), &'static str> {
+    let (name, glob) = text.split_once('=').ok_or("write NAME=GLOB, such as 'mask=*_m.png'")?;
+    Ok((name.to_owned(), glob.to_owned()))
 }
 
 #[derive(Args)]
@@ -80,12 +105,18 @@ struct Table {
     /// The line of a CSV file that names the columns, or 0 for none [default: detected]
     #[arg(long, value_name = "LINE")]
     header: Option<u64>,
+    /// Whether a CSV file's quotes enclose cells, or are part of their text [default: detected]
+    #[arg(long, value_name = "standard|none")]
+    quoting: Option<String>,
     /// The encoding of text files with no byte order mark, such as windows-1252 [default: utf-8]
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
     /// Refuse a source with more columns than this [default: 4096]
     #[arg(long, value_name = "N")]
     max_columns: Option<usize>,
+    /// Refuse archives that unpack to more [default: 100 times their size, and at least 256MiB]
+    #[arg(long, value_name = "SIZE")]
+    max_unpacked: Option<ByteSize>,
 }
 
 fn column_type(text: &str) -> Result<(String, String), &'static str> {
@@ -124,17 +155,34 @@ impl Import {
         let mut options =
             ImportOptions::new().on_error(self.on_error).link(self.link).dry_run(self.dry_run);
         options = options.stage(self.stage.is_some()).overwrite(self.overwrite);
+        options = options.stack_series(self.stack_series);
         options = self.format.into_iter().fold(options, ImportOptions::format);
         options = self.annotations.iter().fold(options, ImportOptions::annotations);
         options = self.include.iter().fold(options, ImportOptions::include);
+        options = self.exclude.iter().fold(options, ImportOptions::exclude);
+        options = self.layout.folders.iter().fold(options, ImportOptions::folders);
+        options =
+            self.layout.columns.iter().fold(options, |all, (name, glob)| all.column(name, glob));
         options = self.limit.into_iter().fold(options, ImportOptions::limit);
         options = self.on.iter().fold(options, ImportOptions::on);
         options = self.allow.iter().fold(options, ImportOptions::allow);
-        let Table { types, delimiter, decimal, header, encoding, max_columns } = &self.table;
+        let Table {
+            types,
+            delimiter,
+            decimal,
+            header,
+            quoting,
+            encoding,
+            max_columns,
+            max_unpacked,
+        } = &self.table;
         options = types.iter().fold(options, |all, (column, name)| all.column_type(column, name));
         options = delimiter.iter().copied().fold(options, ImportOptions::delimiter);
         options = decimal.iter().copied().fold(options, ImportOptions::decimal);
         options = header.iter().copied().fold(options, ImportOptions::header);
+        options = quoting.iter().fold(options, ImportOptions::quoting);
+        options =
+            max_unpacked.iter().map(ByteSize::as_u64).fold(options, ImportOptions::max_unpacked);
         options = encoding.iter().fold(options, ImportOptions::encoding);
         options = max_columns.iter().copied().fold(options, ImportOptions::max_columns);
         self.target.message.iter().fold(self.urls.added_to(options), ImportOptions::message)
@@ -158,7 +206,14 @@ impl Import {
             "{verb} {rows} ({bytes}, {}) in {seconds:.1} s: {outcome}",
             report.format
         ))?;
+        for (at, line) in report.reading.iter().enumerate() {
+            say(format_args!("  {:7}  {line}", if at == 0 { "reading" } else { "" }))?;
+        }
         say(format_args!("  columns  {}", first_few(report.columns.iter())))?;
+        if !report.sample.is_empty() {
+            let cells = report.sample.iter().map(|(name, cell)| format!("{name}: {cell}"));
+            say(format_args!("  sample   {}", first_few(cells)))?;
+        }
         for (title, counts) in [("classes", &report.classes), ("splits ", &report.splits)] {
             if !counts.is_empty() {
                 let counts = counts.iter().map(|(name, rows)| format!("{name} ({rows})"));
@@ -192,6 +247,8 @@ fn print_json(report: &ImportReport) -> Result<()> {
         "updated": report.rows_updated,
         "bytes": report.bytes,
         "columns": report.columns,
+        "reading": report.reading,
+        "sample": report.sample.iter().cloned().collect::<serde_json::Value>(),
         "classes": counts(&report.classes),
         "splits": counts(&report.splits),
         "ignored": report.ignored,

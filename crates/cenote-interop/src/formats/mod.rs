@@ -1,13 +1,18 @@
 //! The formats, one module each, and the table of them.
 
+mod archives;
 mod arrow;
 mod coco;
 mod deeplake;
 mod detect;
 mod folder;
+mod idx;
+mod leftovers;
 mod npy;
 mod objects;
+mod pairing;
 mod parquet;
+mod peek;
 mod splits;
 mod tables;
 mod tfrecord;
@@ -18,7 +23,8 @@ mod yolo;
 use cenote_format::{Error, Result};
 
 pub use self::arrow::BatchSource;
-pub(crate) use detect::choose;
+pub(crate) use archives::unpack;
+pub(crate) use detect::{choose, reading};
 
 use crate::{
     Format,
@@ -119,7 +125,27 @@ const FORMATS: &[Support] = &[
         import: deeplake::import,
         export: None,
     },
+    Support {
+        format: Format::Arrow,
+        sign: Sign::Files(arrow::files::is_arrow),
+        import: arrow::files::import,
+        export: None,
+    },
+    Support {
+        format: Format::Idx,
+        sign: Sign::Files(idx::is_idx),
+        import: idx::import,
+        export: None,
+    },
 ];
+
+/// What reads a folder whose DICOM series are to be stacked.
+const SERIES: &Support = &Support {
+    format: Format::Folder,
+    sign: Sign::Files(folder::is_media),
+    import: folder::import_series,
+    export: None,
+};
 
 pub(crate) fn support(format: Format) -> Result<&'static Support> {
     let found = FORMATS.iter().find(|support| support.format == format);

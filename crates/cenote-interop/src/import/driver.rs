@@ -30,6 +30,7 @@ pub(crate) struct Driver {
     tally: Tally,
     warnings: Warnings,
     progress: Progress,
+    first_skipped: Option<Error>,
     report: ImportReport,
 }
 
@@ -69,6 +70,7 @@ impl Driver {
             tally,
             warnings,
             progress,
+            first_skipped: None,
             report,
         })
     }
@@ -76,6 +78,12 @@ impl Driver {
     /// Takes events until the importer is done, the limit is reached or something fails.
     pub(crate) async fn run(&mut self, events: Receiver<Event>) -> Result<()> {
         self.take_events(events).await?;
+        let skipped = self.report.rows_skipped;
+        if let Some(first) = self.first_skipped.take().filter(|_| skipped == self.progress.rows) {
+            return Err(first.within(format_args!(
+                "every row or file was skipped, {skipped} in all, so nothing was imported; the first"
+            )));
+        }
         self.destination.settle(true).await
     }
 
@@ -124,7 +132,7 @@ impl Driver {
             self.warnings.add("the column _id was left out, since the dataset gives its own ids");
             Binding::unwritten(column)
         } else {
-            Binding::new(column, &mut self.destination)?
+            Binding::new(column, self.report.format, &mut self.destination)?
         };
         self.tally.declare(&binding);
         self.bindings.push(binding);
@@ -179,9 +187,10 @@ impl Driver {
         self.progress.rows += 1;
         self.report.rows_skipped += 1;
         if self.report.skipped.len() < MAX_SKIPPED {
-            let skipped = Skipped { place: place.to_string(), cause: error.to_string() };
-            self.report.skipped.push(skipped);
+            let cause = error.message_with(self.options.spelling.0);
+            self.report.skipped.push(Skipped { place: place.to_string(), cause });
         }
+        self.first_skipped.get_or_insert_with(|| place.locate(error));
         Ok(())
     }
 
@@ -241,6 +250,9 @@ impl Driver {
             self.destination.append(admitted).await?;
             self.report.rows_added += rows.len() as u64;
         }
+        if self.report.sample.is_empty() {
+            self.report.sample = super::sample::describe(&columns, self.destination.schema())?;
+        }
         self.progress.rows += rows.len() as u64;
         for (name, cells) in &columns {
             self.progress.bytes += cells.size();
@@ -256,20 +268,20 @@ impl Driver {
         self.destination.roll_back().await;
     }
 
-    /// Commits, unless there were rows and none of them was written.
+    /// Commits, or stages the rows.
     pub(crate) async fn finish(mut self) -> Result<ImportReport> {
         let mut report = self.report;
         report.bytes = self.progress.bytes;
+        report
+            .sample
+            .sort_by_cached_key(|(name, _)| report.columns.iter().position(|known| known == name));
         report.classes = self.tally.classes(self.destination.schema());
         report.splits = self.tally.splits();
         if let Some(count) = self.keys.map(|keys| keys.unmatched()).filter(|count| *count > 0) {
             let text = format!("rows of the dataset that the source has no key for: {count}");
             self.warnings.add(&text);
         }
-        if report.rows_skipped > 0 && report.rows_skipped == self.progress.rows {
-            self.warnings.add("every row was skipped, so nothing was committed");
-            self.destination.roll_back().await;
-        } else if self.options.stage {
+        if self.options.stage {
             report.staged = self.destination.stage().await?;
         } else {
             report.commit = self.destination.commit().await?;

@@ -6,8 +6,8 @@ pub use cenote_format::OnError;
 use cenote_format::{Error, Result, Setting};
 use cenote_store::secrets::bare_location;
 
-use super::{table_options::TableOptions, url_options::UrlOptions};
-use crate::{Format, Progress, progress::Observer};
+use super::{layout_options::LayoutOptions, table_options::TableOptions, url_options::UrlOptions};
+use crate::{Format, Progress, progress::Observer, warnings::Spelling};
 
 /// The settings of an [`import`](crate::import).
 ///
@@ -24,16 +24,20 @@ pub struct ImportOptions {
     pub(crate) dry_run: bool,
     pub(crate) annotations: Option<String>,
     pub(crate) include: Vec<String>,
+    pub(crate) exclude: Vec<String>,
     pub(crate) limit: Option<u64>,
     pub(crate) key: Option<String>,
     pub(crate) overwrite: bool,
     pub(crate) link: bool,
+    pub(crate) stack_series: bool,
     pub(crate) stage: bool,
     pub(crate) allowed: Vec<String>,
     pub(crate) message: Option<String>,
     pub(crate) alias: Option<String>,
     pub(crate) observer: Observer,
+    pub(crate) spelling: Spelling,
     pub(crate) table: TableOptions,
+    pub(crate) layout: LayoutOptions,
     pub(crate) urls: UrlOptions,
 }
 
@@ -69,6 +73,12 @@ impl ImportOptions {
         self
     }
 
+    /// Leaves out the files whose path in the source matches this glob, even if they are included.
+    pub fn exclude(mut self, glob: impl Into<String>) -> Self {
+        self.exclude.push(glob.into());
+        self
+    }
+
     /// Stops after this many rows, not counting skipped ones.
     pub fn limit(self, rows: u64) -> Self {
         Self { limit: Some(rows), ..self }
@@ -89,6 +99,11 @@ impl ImportOptions {
         Self { link, ..self }
     }
 
+    /// Makes one row of each DICOM series: a volume in real units, with its spacing.
+    pub fn stack_series(self, stack_series: bool) -> Self {
+        Self { stack_series, ..self }
+    }
+
     /// Stores the rows and commits nothing. The report has them, for one committer to add.
     pub fn stage(self, stage: bool) -> Self {
         Self { stage, ..self }
@@ -104,6 +119,12 @@ impl ImportOptions {
     #[doc(hidden)]
     pub fn alias(self, url: impl Into<String>) -> Self {
         Self { alias: Some(url.into()), ..self }
+    }
+
+    /// Sets how the report names an option, for an interface other than the command.
+    #[doc(hidden)]
+    pub fn spelling(self, spell: fn(&Setting) -> String) -> Self {
+        Self { spelling: Spelling(spell), ..self }
     }
 
     /// Sets the commit's message.
@@ -122,6 +143,15 @@ impl ImportOptions {
             return Err(Error::unsupported(
                 "downloads need the import of `cenote` or `cenote-crawl`",
             ));
+        }
+        if self.stack_series {
+            let others = [
+                ("link", self.link),
+                ("annotations", self.annotations.is_some()),
+                ("column", !self.layout.columns.is_empty()),
+                ("format", self.format.is_some_and(|format| format != Format::Folder)),
+            ];
+            refuse_together("stack_series", &others)?;
         }
         if !self.overwrite {
             return Ok(());
@@ -147,6 +177,7 @@ impl fmt::Debug for ImportOptions {
             .field("annotations", &self.annotations.as_deref().map(bare_location))
             .field("allowed", &allowed)
             .field("table", &self.table)
+            .field("layout", &self.layout)
             .field("urls", &self.urls)
             .finish_non_exhaustive()
     }

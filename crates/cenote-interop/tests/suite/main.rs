@@ -2,10 +2,13 @@
 
 #![cfg(test)]
 
+mod annotations;
 mod batches;
 mod coco;
+mod dicom;
 mod driver;
 mod folder;
+mod layouts;
 mod scratch;
 mod tables;
 mod voc;

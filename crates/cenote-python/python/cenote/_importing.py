@@ -54,6 +54,7 @@ class Download(TypedDict, total=False):
     connections: int
     host_connections: int
     retries: int
+    retry_failed: bool
     max_size: int
     max_pixels: int
     give_up_after: int
@@ -69,9 +70,13 @@ def import_(
     format: str | None = None,
     on_error: Literal["fail", "skip"] = "fail",
     link: bool = False,
+    stack_series: bool = False,
     dry_run: bool = False,
     annotations: Location | None = None,
     include: str | Iterable[str] = (),
+    exclude: str | Iterable[str] = (),
+    folders: str | None = None,
+    columns: Mapping[str, str] | None = None,
     limit: int | None = None,
     on: str | None = None,
     overwrite: bool = False,
@@ -81,8 +86,10 @@ def import_(
     delimiter: str | None = None,
     decimal: str | None = None,
     header: int | None = None,
+    quoting: Literal["standard", "none"] | None = None,
     encoding: str | None = None,
     max_columns: int | None = None,
+    max_unpacked: int | None = None,
     message: str | None = None,
     branch: str | None = None,
     progress: Progress | None = None,
@@ -91,9 +98,11 @@ def import_(
 ) -> ImportReport:
     """Creates a dataset from files or a table, or appends to one, as one commit.
 
-    The options are those of `cenote import`, with `types={"label": "label"}` for `--type`. With
-    `on`, it adds no rows, and adds or updates columns of the rows that match on that column. With
-    `overwrite`, the source replaces the dataset's rows and columns, and earlier commits keep
+    The options are those of `cenote import`, with `types={"label": "label"}` for `--type` and
+    `columns={"mask": "*_m.png"}` for `--column`.
+
+    With `on`, it adds no rows, and adds or updates columns of the rows that match on that column.
+    With `overwrite`, the source replaces the dataset's rows and columns, and earlier commits keep
     theirs. With `stage`, it commits nothing, and the report has the rows for
     `Transaction.add_staged`.
 
@@ -111,10 +120,14 @@ def import_(
         "format": format,
         "on_error": on_error,
         "link": link,
+        "stack_series": stack_series,
         "dry_run": dry_run,
         "stage": stage,
         "annotations": annotations,
         "include": _many(include),
+        "exclude": _many(exclude),
+        "folders": folders,
+        "columns": list((columns or {}).items()),
         "limit": limit,
         "on": on,
         "overwrite": overwrite,
@@ -123,8 +136,10 @@ def import_(
         "delimiter": delimiter,
         "decimal": decimal,
         "header": header,
+        "quoting": quoting,
         "encoding": encoding,
         "max_columns": max_columns,
+        "max_unpacked": max_unpacked,
         "message": message,
         "urls": urls,
         "download": _download(download),
@@ -142,7 +157,7 @@ def import_(
             given = _streams(source, stack.enter_context(_interruptible()))
         done, staged = _cenote.import_rows(given, target, options, progress)
     warn_all(done["warnings"])
-    done |= {"classes": dict(done["classes"]), "splits": dict(done["splits"])}
+    done |= {name: dict(done[name]) for name in ("classes", "splits", "sample")}
     return ImportReport(**amended(done, commit=commit_of(done["commit"]), staged=staged))
 
 

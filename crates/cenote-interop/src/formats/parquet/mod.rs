@@ -1,5 +1,6 @@
 //! Parquet, with Arrow's tensors and Hugging Face's media and classes.
 
+mod held;
 mod parallel;
 
 use arrow::array::RecordBatch;
@@ -8,8 +9,9 @@ use cenote_format::{Error, Result};
 use cenote_tables::engine::Parquet;
 use percent_encoding::percent_decode_str;
 
+pub(super) use self::held::{Held, has_no_files};
 use super::{
-    arrow::{Nestings, Origin, Table},
+    arrow::{Nestings, Origin, Table, has_class_lists},
     tables::{self, Columns, split_of_file},
 };
 use crate::{
@@ -52,7 +54,11 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
 /// Reads the lists of numbers that the footer does not show to be tensors.
 fn survey(input: &Input, file: &Parquet, mapping: &Mapping, nestings: &mut Nestings) -> Result<()> {
     let mut columns = Nestings::undecided(input, mapping);
-    columns.retain(|column| column.may_be_ragged() || file.may_have_nulls(column.leaf_index()));
+    columns.retain(|column| {
+        column.may_be_ragged()
+            || has_class_lists(column)
+            || file.may_have_nulls(column.leaf_index())
+    });
     let mut fields: Vec<_> = columns.iter().map(MappedColumn::field).collect();
     fields.dedup();
     if fields.is_empty() {
