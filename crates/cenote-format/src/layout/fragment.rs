@@ -10,7 +10,7 @@ use foldhash::fast::RandomState;
 use serde::{Deserialize, Serialize};
 
 use super::{CHUNK_ROWS, ChunkRef, Span, Spans, Stamp, chunk_builder::MAX_INLINE};
-use crate::{ColumnId, IdSet, RowId};
+use crate::{Codec, ColumnId, IdSet, RowId};
 
 /// A fragment in a tree has at most this many chunks beyond one for each column.
 const MAX_EXTRA_CHUNKS: usize = 32;
@@ -80,6 +80,11 @@ impl Fragment {
         chunks.filter(move |chunk| {
             addresses.insert(Arc::as_ptr(chunk) as usize) && homes.insert(&chunk.home)
         })
+    }
+
+    /// The codecs in its chunks.
+    pub(super) fn codecs(&self) -> impl Iterator<Item = Codec> {
+        self.chunks().flat_map(|chunk| &chunk.stats.forms).flat_map(|forms| &forms.codecs).copied()
     }
 
     /// How many spans and runs of ids it has.

@@ -198,9 +198,7 @@ impl Entry {
         schema.columns().iter().filter_map(Column::codec).for_each(&mut require);
         for (_, node) in &manifest.nodes {
             let Node::Fragment(fragment) = &**node else { continue };
-            for forms in fragment.chunks().filter_map(|chunk| chunk.stats.forms.as_ref()) {
-                forms.codecs.iter().copied().for_each(&mut require);
-            }
+            fragment.codecs().for_each(&mut require);
         }
     }
 

@@ -107,6 +107,12 @@ impl Child {
                 Self::fresh(Node::Children(children.collect::<Result<_>>()?))
             }
             Node::Fragment(fragment) if fragment.pieces() < LEAST_PACKED => self.clone(),
+            // A commit finds the features that it needs among the nodes that are not packed.
+            Node::Fragment(fragment)
+                if fragment.codecs().any(|codec| codec.feature().is_some()) =>
+            {
+                self.clone()
+            }
             Node::Fragment(_) => {
                 let record = node.to_record()?;
                 let extent = Extent::of(&record, name, self.first);
