@@ -149,6 +149,7 @@ def parquet() -> Iterator[Folder]:
         pa.table({"n": [1, None], "text": ["a", "b"], "at": pa.array([1, 2], pa.timestamp("ms"))}),
         pa.table({"lists": [[[1.5], [2.0]], None], "pair": [{"a": True}, None]}),
         pa.table({"image": [picture], "label": [1]}, metadata=hugging_face),
+        pa.table({"file_name": ["a.png"], "x": [[1, None]]}),
     ):
         file = io.BytesIO()
         with pq.ParquetWriter(
@@ -157,6 +158,7 @@ def parquet() -> Iterator[Folder]:
             writer.write_table(table)
             writer.add_key_value_metadata(table.schema.metadata or {})
         yield {"a.parquet": file.getvalue()}
+    yield {"a.png": PNG, "metadata.parquet": file.getvalue()}
 
 
 def archive() -> Iterator[Folder]:

@@ -62,6 +62,10 @@ fn a_series_is_one_volume_in_real_units_in_the_order_of_its_positions() {
     ];
     assert_eq!(floats(json(&dataset, "affine")), json!(affines));
     assert_warns(&report.warnings, "val/well/c0.dcm");
+
+    let (dataset, _) =
+        imported(&scratch.path(""), options().stack_series(true).folders("_/_/case"));
+    assert_eq!(json(&dataset, "case"), json!(["p1", null, null, null]));
 }
 
 #[test]

@@ -12,7 +12,7 @@ import json, os, sys, numpy
 from PIL import Image, ImageOps
 from pycocotools import mask
 os.chdir(sys.argv[1])
-for folder in ['coco', 'voc/JPEGImages', 'voc/Annotations', 'voc/SegmentationClass']:
+for folder in ['coco', 'labelme', 'voc/JPEGImages', 'voc/Annotations', 'voc/SegmentationClass']:
     os.makedirs(folder)
 polygon = [3, 2, 14, 2, 14, 5, 8, 5, 8, 9, 3, 9]
 pixels = mask.decode(mask.frPyObjects([polygon], 20, 40))[:, :, 0]
@@ -29,7 +29,7 @@ for turn in range(5, 9):
         image = Image.fromarray(array)
         image.getexif()[274] = turn
         return numpy.asarray(ImageOps.exif_transpose(image))
-    for folder in ['coco', 'voc/JPEGImages']:
+    for folder in ['coco', 'labelme', 'voc/JPEGImages']:
         Image.fromarray(pixels * 255).save(f'{folder}/{turn}.jpg', exif=exif)
     size = {'height': 20, 'width': 40} if turn < 8 else {}
     document['images'].append({'id': turn, 'file_name': f'{turn}.jpg'} | size)
@@ -39,6 +39,8 @@ for turn in range(5, 9):
     open(f'voc/Annotations/{turn}.xml', 'w').write(
         '<annotation><size><width>40</width><height>20</height></size><object><name>a</name><bndbox>'
         '<xmin>4</xmin><ymin>3</ymin><xmax>14</xmax><ymax>9</ymax></bndbox></object></annotation>')
+    shape = {'label': 'a', 'shape_type': 'polygon', 'points': list(zip(polygon[::2], polygon[1::2]))}
+    json.dump({'shapes': [shape], 'imageHeight': 20, 'imageWidth': 40}, open(f'labelme/{turn}.json', 'w'))
     painted = pixels if turn % 2 else pixels[:, :, None] * numpy.uint8([128, 0, 0])
     Image.fromarray(painted).save(f'voc/SegmentationClass/{turn}.png')
     (y,), (x,) = upright(dot).nonzero()
@@ -64,13 +66,14 @@ fn rows_of(mask: &Tensor) -> Json {
 fn shapes_drawn_on_the_stored_image_are_turned_with_it() {
     let scratch = Scratch::new();
     let expected = python(WRITE, &[&scratch.path("")]);
-    let [(coco, from_coco), (voc, from_voc)] = ["coco", "voc"].map(|name| {
-        let (dataset, report) = imported(&scratch.path(name), options());
-        assert_eq!(report.warnings, [""; 0]);
-        let out = scratch.path(&format!("{name}-out"));
-        exported(&dataset, &out, Format::Coco);
-        (dataset, python(READ, &[&out]))
-    });
+    let [(coco, from_coco), (voc, from_voc), (_, from_labelme)] =
+        ["coco", "voc", "labelme"].map(|name| {
+            let (dataset, report) = imported(&scratch.path(name), options());
+            assert_eq!(report.warnings, [""; 0]);
+            let out = scratch.path(&format!("{name}-out"));
+            exported(&dataset, &out, Format::Coco);
+            (dataset, python(READ, &[&out]))
+        });
     assert_eq!(expected.as_array().unwrap().len(), 4);
     for (row, expected) in expected.as_array().unwrap().iter().enumerate() {
         let (bounds, mask) = (&expected["box"], &expected["mask"]);
@@ -78,14 +81,17 @@ fn shapes_drawn_on_the_stored_image_are_turned_with_it() {
         assert_eq!(json(&coco, "masks")[row], json!([mask, mask]));
         assert_eq!(json(&coco, "keypoints")[row][0], json!([expected["point"], [0, 0, 0]]));
         assert_eq!(from_coco[row], json!([[bounds, mask], [bounds, mask]]));
+        assert_eq!(from_labelme[row], json!([[bounds, mask]]));
         assert_eq!(from_voc[row], json!([[bounds, []]]));
         let file = values(&voc, "masks")[row].as_media().unwrap().clone();
         assert_eq!(rows_of(&cenote_media::decode(Kind::Mask, &file).unwrap()), *mask);
     }
     // An export writes polygons only if they give exactly the mask, so these were turned too.
-    let written: Json =
-        serde_json::from_str(&scratch.text("coco-out/annotations/instances.json")).unwrap();
-    assert!((0..4).all(|row| written["annotations"][2 * row]["segmentation"].is_array()));
+    for (name, step) in [("coco", 2), ("labelme", 1)] {
+        let written = scratch.text(&format!("{name}-out/annotations/instances.json"));
+        let written: Json = serde_json::from_str(&written).unwrap();
+        assert!((0..4).all(|row| written["annotations"][step * row]["segmentation"].is_array()));
+    }
     // It states the upright size, so nothing is turned twice.
     let (again, _) = imported(&scratch.path("coco-out"), options());
     assert_eq!(json(&again, "boxes"), json(&coco, "boxes"));

@@ -52,6 +52,41 @@ fn hugging_faces_metadata_is_read_in_each_split() {
     }
 }
 
+const WRITE_PARQUET: &str = "
+import json, sys, pyarrow, pyarrow.parquet
+pyarrow.parquet.write_table(pyarrow.table(json.loads(sys.argv[2])), sys.argv[1], row_group_size=1)
+print(0)";
+
+#[test]
+#[ignore = "needs CENOTE_TEST_PYTHON"]
+fn a_parquet_table_is_joined_as_one_of_text_is() {
+    let write = |scratch: &Scratch, path: &str, columns: serde_json::Value| {
+        python(WRITE_PARQUET, &[&scratch.path(path), &columns.to_string()]);
+    };
+    let scratch = folder("test/1.jpg train/1.jpg train/2.jpg");
+    let train = json!({"file_name": ["2.jpg", "1.jpg"], "n": [2, 1], "x": [[[1], [2, 3]], []]});
+    write(&scratch, "train/metadata.parquet", train);
+    write(&scratch, "test/metadata.parquet", json!({"file_name": ["1.jpg"], "n": [0]}));
+    let expected = json!({
+        "image": ["test/1.jpg", "train/1.jpg", "train/2.jpg"], "split": ["test", "train", "train"],
+        "file_name": ["1.jpg", "1.jpg", "2.jpg"], "n": [0, 1, 2], "x": [null, [], [[1], [2, 3]]],
+    });
+    assert_eq!(read(&scratch, options()), expected);
+
+    let scratch = folder("in/7.jpg in/8.jpg");
+    let import = || {
+        let options = options().annotations(scratch.path("x.parquet"));
+        options.column_type("id", "image").column_type("breed", "label")
+    };
+    write(&scratch, "x.parquet", json!({"id": [8, 7], "breed": ["pug", "collie"]}));
+    let (dataset, _) = imported(&scratch.path("in"), import());
+    assert_eq!(cells(&scratch, &dataset)["image"], json!(["in/7.jpg", "in/8.jpg"]));
+    assert_eq!(json(&dataset, "breed"), json!(["collie", "pug"]));
+    assert_eq!(classes(&dataset, "breed").len(), 2);
+    write(&scratch, "x.parquet", json!({"id": [8, 9], "breed": ["pug", "pug"]}));
+    assert_refused(&unborn(), &scratch.path("in"), import(), &["x.parquet, row 1", "\"9\""]);
+}
+
 #[test]
 fn tables_that_are_named_for_splits_tell_namesakes_apart() {
     let scratch =
