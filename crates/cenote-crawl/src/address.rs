@@ -133,8 +133,20 @@ mod tests {
         rule.url(url, None).err().map(|failure| failure.reason)
     }
 
+    fn allowing(networks: &[&str]) -> Result<Rule> {
+        let mut options = UrlOptions::default();
+        options.allowed = networks.iter().map(|network| (*network).to_owned()).collect();
+        Rule::new(&options)
+    }
+
+    fn open() -> Rule {
+        let mut options = UrlOptions::default();
+        options.allow_private = true;
+        Rule::new(&options).unwrap()
+    }
+
     fn strict() -> Rule {
-        Rule::new(false, &[]).unwrap()
+        allowing(&[]).unwrap()
     }
 
     #[test]
@@ -152,7 +164,7 @@ mod tests {
         for host in hosts.split_whitespace() {
             let url = format!("http://{host}/a.jpg");
             assert_eq!(verdict(&strict(), &url), Some(Reason::Address), "{url}");
-            assert_eq!(verdict(&Rule::new(true, &[]).unwrap(), &url), None, "{url}");
+            assert_eq!(verdict(&open(), &url), None, "{url}");
         }
     }
 
@@ -169,8 +181,7 @@ mod tests {
 
     #[test]
     fn only_http_and_https_are_followed() {
-        let (open, base) =
-            (Rule::new(true, &[]).unwrap(), "https://example.com/a/b".parse().unwrap());
+        let (open, base) = (open(), "https://example.com/a/b".parse().unwrap());
         for url in ["file:///etc/hosts", "ftp://example.com/a", "s3://b/k", "data:,x", "http://"] {
             assert_eq!(verdict(&open, url), Some(Reason::BadUrl), "{url}");
             assert!(open.url(url, Some(&base)).is_err(), "{url}");
@@ -184,13 +195,13 @@ mod tests {
 
     #[test]
     fn a_name_keeps_only_its_allowed_addresses() {
-        let rule = Rule::new(false, &["10.1.0.0/16".into(), "::1".into()]).unwrap();
+        let rule = allowing(&["10.1.0.0/16", "::1"]).unwrap();
         let list = |text: &str| -> Vec<SocketAddr> {
             text.split(' ').map(|own| SocketAddr::new(own.parse().unwrap(), 0)).collect()
         };
         let sifted = rule.sift(list("10.2.0.1 8.8.8.8 10.1.2.3 ::ffff:10.1.0.1 ::1 127.0.0.1"));
         assert_eq!(sifted.unwrap(), list("8.8.8.8 10.1.2.3 ::ffff:10.1.0.1 ::1"));
         assert_eq!(rule.sift(list("10.2.0.1 fe80::1")).unwrap_err().reason, Reason::Address);
-        assert!(Rule::new(false, &["localhost".into()]).is_err());
+        assert!(allowing(&["localhost"]).is_err());
     }
 }
