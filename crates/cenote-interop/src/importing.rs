@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use cenote_format::{Context, Error, Result, Schema, Setting};
+use cenote_format::{Context, Result, Schema};
 use cenote_store::Store;
 use cenote_version::Dataset;
 use tokio::sync::mpsc::Receiver;
@@ -10,7 +10,7 @@ use tokio::sync::mpsc::Receiver;
 use crate::{
     BatchSource, Format, ImportOptions, ImportReport,
     formats::{self, Support},
-    import::{Driver, Event, Input, Notes, start},
+    import::{Driver, Event, Input, Notes, refuse_unused, start},
     thread,
 };
 
@@ -192,8 +192,7 @@ fn check_takes_no_files(options: &ImportOptions) -> Result<()> {
         ("annotations", options.annotations.is_some()),
         ("stack_series", options.stack_series),
     ];
-    let Some((name, _)) = given.iter().find(|(_, is_given)| *is_given) else { return Ok(()) };
-    Err(Error::invalid("a table in memory takes no ").and_setting(Setting::new(*name)))
+    refuse_unused("a table in memory", &given)
 }
 
 fn digest_files(input: &Input, support: &Support) -> Result<blake3::Hash> {

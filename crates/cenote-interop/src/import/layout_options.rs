@@ -2,6 +2,7 @@
 
 use cenote_format::{Error, Result, Setting};
 
+use super::refuse_unused;
 use crate::{Format, ImportOptions};
 
 #[derive(Clone, Debug, Default)]
@@ -20,11 +21,8 @@ impl LayoutOptions {
     /// Refuses a setting that is malformed, or that this format would not heed.
     pub(crate) fn check_used_by(&self, format: Format) -> Result<()> {
         let given = [("folders", self.folders.is_some()), ("column", !self.columns.is_empty())];
-        if let Some((name, _)) =
-            given.iter().find(|(_, is_given)| *is_given && format != Format::Folder)
-        {
-            return Err(Error::invalid(format!("the format {format} takes no "))
-                .and_setting(Setting::new(*name)));
+        if format != Format::Folder {
+            refuse_unused(&format!("the format {format}"), &given)?;
         }
         let levels =
             self.levels().into_iter().filter(|name| *name != "_").map(|name| ("folders", name));

@@ -59,3 +59,4 @@ pub(crate) use self::{
     sink::{Sink, start},
     table_options::Type,
 };
+pub(crate) use options::refuse_unused;

@@ -167,6 +167,12 @@ pub(super) fn refuse_together(option: &str, others: &[(&str, bool)]) -> Result<(
     Err(error.and_text(" does not go with ").and_setting(Setting::new(*other)))
 }
 
+/// Refuses the first option that is given, to a source such as "a table in memory".
+pub(crate) fn refuse_unused(source: &str, options: &[(&str, bool)]) -> Result<()> {
+    let Some((name, _)) = options.iter().find(|(_, is_given)| *is_given) else { return Ok(()) };
+    Err(Error::invalid(format!("{source} takes no ")).and_setting(Setting::new(*name)))
+}
+
 // Its locations may hold secrets.
 impl fmt::Debug for ImportOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -3,6 +3,7 @@
 use cenote_format::{DType, Error, Kind, Result, Setting, suggest};
 use cenote_tables::Options;
 
+use super::refuse_unused;
 use crate::{Format, ImportOptions};
 
 const KINDS: [Kind; 12] = [
@@ -74,11 +75,7 @@ impl TableOptions {
             ("header", self.header.is_some() && !is_csv),
             ("quoting", self.quoting.is_some() && !is_csv),
         ];
-        match unused.iter().find(|(_, is_unused)| *is_unused) {
-            Some((name, _)) => Err(Error::invalid(format!("the format {format} takes no "))
-                .and_setting(Setting::new(*name))),
-            None => Ok(()),
-        }
+        refuse_unused(&format!("the format {format}"), &unused)
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{
         peek::{self, Peek},
         tables::{Columns, fields::folder_of},
     },
-    import::{Input, Type},
+    import::{Input, Type, refuse_unused},
 };
 
 /// The rows that show which column names the samples.
@@ -68,12 +68,13 @@ pub(super) fn take_tables(
             rest.push(file);
         }
     }
-    check_options_used(input, found.is_empty())?;
+    if found.is_empty() {
+        refuse_csv_options(input)?;
+    }
     Ok(found)
 }
 
-/// Refuses the options for CSV, if there is no table.
-fn check_options_used(input: &Input, has_no_table: bool) -> Result<()> {
+fn refuse_csv_options(input: &Input) -> Result<()> {
     let table = &input.options.table;
     let given = [
         ("delimiter", table.delimiter.is_some()),
@@ -81,11 +82,7 @@ fn check_options_used(input: &Input, has_no_table: bool) -> Result<()> {
         ("header", table.header.is_some()),
         ("quoting", table.quoting.is_some()),
     ];
-    match given.iter().find(|(_, is_given)| *is_given && has_no_table) {
-        Some((name, _)) => Err(Error::invalid("a folder with no table of its files takes no ")
-            .and_setting(Setting::new(*name))),
-        None => Ok(()),
-    }
+    refuse_unused("a folder with no table of its files", &given)
 }
 
 /// Whether `--type` says that a column names media.

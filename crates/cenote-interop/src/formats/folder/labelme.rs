@@ -9,7 +9,9 @@ use serde_json::{Map, Value as Json};
 
 use super::readers::Declarer;
 use crate::{
-    formats::objects::{Canvas, Mask, Masks, Size, check_box, floats, hull},
+    formats::objects::{
+        Canvas, Mask, Masks, Size, applies_exif, as_decoded, check_box, floats, hull,
+    },
     import::{Input, Row, Sink, Slot},
     source::{Entry, Source},
     thread::{self, lock},
@@ -224,7 +226,8 @@ impl Shapes {
         let Document { shapes, flags, image_height, image_width } = Document::parse(text)?;
         let stated = (image_height.zip(image_width))
             .map(|(height, width)| Size { height: height as usize, width: width as usize });
-        let canvas = Canvas::of(image, stated.filter(|size| size.area() > 0), row);
+        let image = as_decoded(image.clone(), applies_exif(input));
+        let canvas = Canvas::of(&image, stated.filter(|size| size.area() > 0), row);
         let mut masks = self
             .masks
             .map(|_| Masks::within_limit(input, shapes.len(), canvas.size))

@@ -58,22 +58,32 @@ impl ImageSlots {
         Ok(Self {
             image: sink.column(Column::image("image"))?,
             path: sink.column(Column::text("path"))?,
-            applies_exif: input.schema.get("image").is_none_or(Column::applies_exif),
+            applies_exif: applies_exif(input),
         })
     }
 
     /// Begins a row with its image, and gives that image's form as the dataset will decode it.
     pub(super) fn read(self, source: &Source, path: &str) -> Result<(Row, Form)> {
         let image = source.read_media(Kind::Image, path)?;
-        let mut form = image.form().ok_or_else(|| Error::invalid("it is no image"))?;
-        if !self.applies_exif && std::mem::take(&mut form.orientation) >= 5 {
-            form.shape.swap(0, 1);
-        }
+        let form = image.form().ok_or_else(|| Error::invalid("it is no image"))?;
         let mut row = Row::new();
         row.set(self.image, image);
         row.set(self.path, path);
-        Ok((row, form))
+        Ok((row, as_decoded(form, self.applies_exif)))
     }
+}
+
+/// Whether the dataset will decode the column `image` upright.
+pub(super) fn applies_exif(input: &Input) -> bool {
+    input.schema.get("image").is_none_or(Column::applies_exif)
+}
+
+/// An image's form as its column decodes it.
+pub(super) fn as_decoded(mut form: Form, applies_exif: bool) -> Form {
+    if !applies_exif && std::mem::take(&mut form.orientation) >= 5 {
+        form.shape.swap(0, 1);
+    }
+    form
 }
 
 /// Declares a column only if the source has anything for it.

@@ -96,13 +96,15 @@ fn shapes_drawn_on_the_stored_image_are_turned_with_it() {
     let (again, _) = imported(&scratch.path("coco-out"), options());
     assert_eq!(json(&again, "boxes"), json(&coco, "boxes"));
 
-    let as_stored = unborn();
-    cenote_store::block_on(async {
-        let mut edit = as_stored.transaction("Add a column").await?;
-        edit.add_column(cenote_format::Column::image("image").ignoring_exif())?;
-        edit.commit().await
-    })
-    .unwrap();
-    assert_eq!(add(&as_stored, &scratch.path("coco"), options()).warnings, [""; 0]);
-    assert_eq!(json(&as_stored, "boxes")[1][0], json!([3, 2, 11, 7]));
+    for (name, bounds) in [("coco", [3, 2, 11, 7]), ("labelme", [3, 2, 14, 9])] {
+        let as_stored = unborn();
+        cenote_store::block_on(async {
+            let mut edit = as_stored.transaction("Add a column").await?;
+            edit.add_column(cenote_format::Column::image("image").ignoring_exif())?;
+            edit.commit().await
+        })
+        .unwrap();
+        assert_eq!(add(&as_stored, &scratch.path(name), options()).warnings, [""; 0]);
+        assert_eq!(json(&as_stored, "boxes")[1][0], json!(bounds));
+    }
 }
