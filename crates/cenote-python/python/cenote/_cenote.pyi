@@ -195,9 +195,9 @@ def materialize(
 
 # The loader and parallel transforms
 
-@final
 def map_buffers(convert: Callable[[Any], Any], value: Any, kind: type | None = None) -> Any: ...
 
+@final
 class Buffer:
     @property
     def dtype(self) -> str: ...
