@@ -56,10 +56,10 @@ def imported(source: Any) -> cenote.Dataset:
 def imports(table: pa.Table, csv: Path, parquet: Path) -> Iterator[Job]:
     def duckdb_import() -> float:
         with duckdb.connect(scratch(".duckdb"), config={"threads": 2}) as database:
-            return database.execute(f"CREATE TABLE t AS FROM '{csv}'").fetchall()[0][0]
+            return int(database.execute(f"CREATE TABLE t AS FROM '{csv}'").fetchall()[0][0])
 
     def to_lance(source: pa.Table) -> float:
-        return lance.write_dataset(source, scratch()).count_rows()
+        return int(lance.write_dataset(source, scratch()).count_rows())
 
     yield Job("Import a CSV file", "DuckDB", lambda: len(imported(csv)), duckdb_import)
     yield Job(

@@ -33,7 +33,10 @@ def ragged(rows: int) -> pa.Table:
 
 def sparse(rows: int) -> pa.Table:
     table = draw_table(rows)
-    keep = lambda name: pa.compute.if_else(rng.random(rows) < 0.2, table[name], None)  # noqa: E731
+
+    def keep(name: str) -> pa.Array:
+        return pa.compute.if_else(rng.random(rows) < 0.2, table[name], None)
+
     return pa.table({"id": table["id"], **{name: keep(name) for name in ("grp", "score", "text")}})
 
 
