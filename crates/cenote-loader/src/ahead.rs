@@ -74,7 +74,7 @@ pub(crate) struct Ahead {
 
 impl Ahead {
     pub(crate) fn new(config: &Config) -> Self {
-        let span = config.order.block_span();
+        let span = config.deal.order.block_span();
         Self { steps: VecDeque::new(), bytes: 0, span, blocks: HashMap::new() }
     }
 

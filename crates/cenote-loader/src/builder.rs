@@ -1,7 +1,7 @@
 //! A loader's settings, and the checks of them.
 
 use std::{
-    fmt,
+    env, fmt,
     num::NonZero,
     sync::{Arc, OnceLock},
     thread::available_parallelism,
@@ -12,11 +12,12 @@ use cenote_format::{Context, Error, Result, Tensor, Value};
 use cenote_order::engine::Share;
 
 use crate::{
-    Allocator, Collate, Decode, Heap, Loader, LoaderState, OnError, Order, RowCache, Shuffle,
-    Transform,
+    Allocator, Collate, Decode, Heap, LastBatch, Loader, LoaderState, OnError, Order, RowCache,
+    Shuffle, Transform,
     budget::Memory,
     collate::Collation,
     column::{ColumnConfig, Request},
+    deal::Deal,
     follow,
     loader::Config,
     transform::Closure,
@@ -35,7 +36,8 @@ pub struct LoaderBuilder {
     seed: u64,
     rank: usize,
     world_size: usize,
-    drop_last: bool,
+    last_batch: LastBatch,
+    stride: (u64, u64),
     resumed: Option<LoaderState>,
     columns: Option<Vec<String>>,
     requests: Vec<(String, Request)>,
@@ -43,6 +45,7 @@ pub struct LoaderBuilder {
     strict: bool,
     fast_dct: bool,
     threads: Option<usize>,
+    local_processes: Option<usize>,
     memory: Option<u64>,
     cache: Option<RowCache>,
 }
@@ -56,7 +59,8 @@ impl LoaderBuilder {
             seed: 0,
             rank: 0,
             world_size: 1,
-            drop_last: false,
+            last_batch: LastBatch::Spread,
+            stride: (0, 1),
             resumed: None,
             columns: None,
             requests: Vec::new(),
@@ -64,6 +68,7 @@ impl LoaderBuilder {
             strict: false,
             fast_dct: false,
             threads: None,
+            local_processes: None,
             memory: None,
             cache: None,
         }
@@ -92,7 +97,19 @@ impl LoaderBuilder {
 
     /// Whether to drop the last global batch if it is short.
     pub fn drop_last(self, drop_last: bool) -> Self {
-        Self { drop_last, ..self }
+        self.last_batch(if drop_last { LastBatch::Drop } else { LastBatch::Spread })
+    }
+
+    /// Sets what becomes of the last global batch if it is short.
+    pub fn last_batch(self, last_batch: LastBatch) -> Self {
+        Self { last_batch, ..self }
+    }
+
+    /// Makes its epochs only every so many steps from a first one, for one of several worker
+    /// processes. Epochs and `ids` number those steps from 0.
+    #[doc(hidden)]
+    pub fn stride(self, first: u64, distance: NonZero<u64>) -> Self {
+        Self { stride: (first, distance.get()), ..self }
     }
 
     /// Goes on from a saved state: [`Loader::epoch`] starts that state's epoch at its step.
@@ -167,9 +184,15 @@ impl LoaderBuilder {
         Self { fast_dct, ..self }
     }
 
-    /// Threads that decode. The default is one for each core.
+    /// Threads that decode. The default is one for each of this process's share of the cores.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
+    }
+
+    /// How many processes share this machine's cores. The default is `LOCAL_WORLD_SIZE`, which
+    /// `torchrun` sets, or 1.
+    pub fn local_processes(self, processes: usize) -> Self {
+        Self { local_processes: Some(processes), ..self }
     }
 
     /// Bytes that it may hold in rows read ahead, in batches not yet taken, and in small rows that
@@ -194,9 +217,7 @@ impl LoaderBuilder {
 
     /// Makes a loader whose batches are in the caller's buffers.
     pub fn build_with<A: Allocator>(self, allocator: A) -> Result<Loader<A>> {
-        let threads = self
-            .threads
-            .unwrap_or_else(|| available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS));
+        let threads = self.threads.unwrap_or_else(|| self.share_of_cores());
         if !(1..=MAX_THREADS).contains(&threads) {
             return Err(Error::invalid(format!("a loader has 1 to {MAX_THREADS} threads")));
         }
@@ -205,8 +226,8 @@ impl LoaderBuilder {
         let lanes = order.block_span().map_or(0, |_| self.batch_size as u64);
         let config = Config {
             columns,
-            share,
-            order,
+            deal: self.deal(order, share)?,
+            stride: self.stride,
             resumed: self.resumed.as_ref().map(|state| (state.epoch(), state.step())),
             first_state: self.resumed.map_or_else(OnceLock::new, OnceLock::from),
             source: self.source,
@@ -216,6 +237,23 @@ impl LoaderBuilder {
             cache: self.cache.unwrap_or_default(),
         };
         Ok(Loader::new(config, allocator))
+    }
+
+    fn share_of_cores(&self) -> usize {
+        let launched = || env::var("LOCAL_WORLD_SIZE").ok()?.parse().ok();
+        let processes = self.local_processes.or_else(launched).unwrap_or(1).max(1);
+        available_parallelism().map_or(1, NonZero::get).div_ceil(processes).min(MAX_THREADS)
+    }
+
+    fn deal(&self, order: Order, share: Share) -> Result<Deal> {
+        let at_last_step = self.resumed.as_ref().filter(|state| state.step() + 1 == order.steps());
+        let resumed_hold = at_last_step.map(|state| (state.epoch(), state.held_rows()));
+        if self.last_batch == LastBatch::Pad && resumed_hold.is_some_and(|(_, rows)| rows > 0) {
+            return Err(Error::invalid(
+                "the state was saved just before a last batch that is spread, so it cannot be padded",
+            ));
+        }
+        Ok(Deal { order, share, last_batch: self.last_batch, resumed_hold })
     }
 
     fn request(&mut self, column: &str) -> &mut Request {
@@ -247,7 +285,7 @@ impl LoaderBuilder {
             return state.order(&*self.source).await;
         }
         let order = Order::new(&*self.source, slots, self.shuffle, self.seed).await?;
-        if self.drop_last { order.dropping_last() } else { Ok(order) }
+        if self.last_batch == LastBatch::Drop { order.dropping_last() } else { Ok(order) }
     }
 
     fn column_configs(&self) -> Result<Vec<ColumnConfig>> {

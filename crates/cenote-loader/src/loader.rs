@@ -7,19 +7,19 @@ use std::{
 
 use cenote_dataset::{IntoRowSource, RowSource};
 use cenote_format::{Column, Error, Kind, Result, RowId};
-use cenote_order::engine::Share;
 
 use crate::{
-    Allocator, Decode, Epoch, Heap, LoaderBuilder, LoaderState, OnError, Order, RowCache, Shuffle,
-    budget::Memory, collate::Collation, column::ColumnConfig,
+    Allocator, Decode, Epoch, Heap, LoaderBuilder, LoaderState, OnError, RowCache, Shuffle,
+    budget::Memory, collate::Collation, column::ColumnConfig, deal::Deal,
 };
 
 /// The checked settings that every epoch shares.
 pub(crate) struct Config {
     pub(crate) source: Arc<dyn RowSource>,
     pub(crate) columns: Vec<ColumnConfig>,
-    pub(crate) order: Order,
-    pub(crate) share: Share,
+    pub(crate) deal: Deal,
+    /// The first step that it takes of each epoch, and the distance to the next.
+    pub(crate) stride: (u64, u64),
     /// The epoch and the step of the state that it was built from.
     pub(crate) resumed: Option<(u64, u64)>,
     /// Kept for its hash of the rows, which costs a pass over their ids.
@@ -32,7 +32,7 @@ pub(crate) struct Config {
 
 impl Config {
     pub(crate) fn batch_size(&self) -> u64 {
-        self.order.slots() / self.share.world
+        self.deal.batch_size()
     }
 
     pub(crate) fn has_computed_columns(&self) -> bool {
@@ -48,31 +48,36 @@ impl Config {
 
     /// The positions in this rank's batch.
     pub(crate) fn positions(&self, epoch: u64, step: u64) -> Vec<u64> {
-        self.order.share(self.share, epoch, step)
+        let (first, distance) = self.stride;
+        self.deal.positions(epoch, first + step * distance)
     }
 
     /// What a row's random draws follow from.
     pub(crate) fn key(&self, epoch: u64, position: u64) -> [u64; 3] {
-        [self.order.seed(), epoch, position]
+        [self.deal.order.seed(), epoch, position]
     }
 
     pub(crate) fn state(&self, epoch: u64, step: u64) -> Result<LoaderState> {
-        if step > self.order.steps() {
+        if step > self.deal.order.steps() {
             return Err(self.no_such(step));
         }
         let state = match self.first_state.get() {
             Some(state) => state,
             None => {
-                let state = cenote_store::block_on(LoaderState::new(&*self.source, self.order))?;
+                let state =
+                    cenote_store::block_on(LoaderState::new(&*self.source, self.deal.order))?;
                 self.first_state.get_or_init(|| state)
             }
         };
-        let is_over = step == self.order.steps();
-        Ok(if is_over { state.at(epoch.wrapping_add(1), 0) } else { state.at(epoch, step) })
+        Ok(match self.deal.order.steps() - step {
+            0 => state.at(epoch.wrapping_add(1), 0, 0),
+            1 => state.at(epoch, step, self.deal.held_rows(epoch)),
+            _ => state.at(epoch, step, 0),
+        })
     }
 
     pub(crate) fn no_such(&self, step: u64) -> Error {
-        let steps = self.order.steps();
+        let steps = self.deal.order.steps();
         Error::invalid(format!("there is no step {step}: an epoch has {steps}, counted from 0"))
     }
 }
@@ -119,17 +124,24 @@ impl<A: Allocator> Loader<A> {
 
     /// Steps in an epoch, which is the same on every rank.
     pub fn steps(&self) -> u64 {
-        self.config.order.steps()
+        let (first, distance) = self.config.stride;
+        self.config.deal.order.steps().saturating_sub(first).div_ceil(distance)
+    }
+
+    /// With [`LastBatch::Pad`](crate::LastBatch::Pad), how many rows at the start of this rank's
+    /// batch are not padding. Rows that are skipped as corrupt count.
+    pub fn valid_rows(&self, step: u64) -> Option<u64> {
+        self.config.deal.valid_rows(step)
     }
 
     /// Rows that `drop_last` leaves out of each epoch, over all ranks.
     pub fn dropped_rows(&self) -> u64 {
-        self.config.order.dropped_rows()
+        self.config.deal.order.dropped_rows()
     }
 
     /// The shuffle in use. For [`Shuffle::Blocks`] it has the sizes that were chosen.
     pub fn shuffle(&self) -> Shuffle {
-        self.config.order.shuffle()
+        self.config.deal.order.shuffle()
     }
 
     /// The rows of this rank's batch at any step, found without reading a sample.
@@ -171,6 +183,6 @@ impl<A> Clone for Loader<A> {
 
 impl<A> fmt::Debug for Loader<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Loader").field("order", &self.config.order).finish_non_exhaustive()
+        f.debug_struct("Loader").field("order", &self.config.deal.order).finish_non_exhaustive()
     }
 }

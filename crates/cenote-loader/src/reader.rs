@@ -78,7 +78,7 @@ async fn request<B: AsMut<[u8]> + Send + 'static>(
         let located = contained_async(async move { locate(&config, &queue, epoch, number).await });
         spawn(cenote_store::with_priority(number, located))
     };
-    let at_once = config.order.block_span().map_or(LOCATE_AHEAD, |_| LOCATE_AHEAD_FOR_BLOCKS);
+    let at_once = config.deal.order.block_span().map_or(LOCATE_AHEAD, |_| LOCATE_AHEAD_FOR_BLOCKS);
     let mut kinds = config.columns.iter().map(|column| column.column.kind());
     let is_likely_small =
         config.may_have_small_rows() && kinds.all(|kind| kind.content() != Content::Media);

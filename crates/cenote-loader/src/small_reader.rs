@@ -49,7 +49,7 @@ impl SmallRows {
         // A rank or a resume fills it only once its rows, read one by one, would cost as much.
         let asked = config.cache.count(steps.saturating_mul(config.batch_size()));
         let pays = asked.saturating_mul(size.stored + READ_OVERHEAD) >= all;
-        match config.order.shuffle() {
+        match config.deal.order.shuffle() {
             Shuffle::None => Some(Self::ByStep(size)),
             Shuffle::Full if pays && all / LEAST_CACHED_SHARE <= limit => Some(Self::ToCache(size)),
             Shuffle::Full => Some(Self::ByStep(size)),

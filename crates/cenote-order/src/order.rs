@@ -180,8 +180,17 @@ impl Order {
         if step >= self.steps() {
             return Vec::new();
         }
+        self.in_slots((rank..self.rows_at(step)).step_by(world as usize), epoch, step)
+    }
+
+    /// How many slots of a step have a row.
+    pub fn rows_at(&self, step: u64) -> u64 {
+        self.rows.saturating_sub(step.saturating_mul(self.slots)).min(self.slots)
+    }
+
+    /// The positions in slots that have a row.
+    pub fn in_slots(&self, slots: impl Iterator<Item = u64>, epoch: u64, step: u64) -> Vec<u64> {
         let first = step * self.slots;
-        let slots = (rank..self.slots.min(self.rows - first)).step_by(world as usize);
         let random = |purpose| Random::new(purpose, &[self.seed, epoch]);
         match self.shuffle {
             Shuffle::None => slots.map(|slot| first + slot).collect(),

@@ -1,5 +1,7 @@
 //! A loader's saved place, and the checks that it belongs to the rows that it is resumed on.
 
+use std::num::NonZero;
+
 use cenote_dataset::{Origin, RowSource};
 use cenote_format::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -32,6 +34,9 @@ pub struct LoaderState {
     seed: u64,
     epoch: u64,
     step: u64,
+    /// Before an epoch's last step, the rows of the step before that have not been delivered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    held_rows: Option<NonZero<u64>>,
 }
 
 impl LoaderState {
@@ -56,14 +61,21 @@ impl LoaderState {
             seed,
             epoch: 0,
             step: 0,
+            held_rows: None,
         })
     }
 
     /// The same before another step.
     #[doc(hidden)]
     #[must_use]
-    pub fn at(&self, epoch: u64, step: u64) -> Self {
-        Self { epoch, step, ..self.clone() }
+    pub fn at(&self, epoch: u64, step: u64, held_rows: u64) -> Self {
+        Self { epoch, step, held_rows: NonZero::new(held_rows), ..self.clone() }
+    }
+
+    /// The rows that ranks have held back for its step.
+    #[doc(hidden)]
+    pub fn held_rows(&self) -> u64 {
+        self.held_rows.map_or(0, NonZero::get)
     }
 
     /// Reads what [`LoaderState::to_json`] wrote.
@@ -138,6 +150,9 @@ impl LoaderState {
                 self.step,
                 order.steps()
             )));
+        }
+        if self.held_rows.is_some() && (self.step == 0 || self.step + 1 < order.steps()) {
+            return Err(Error::invalid("the state holds rows back, and is not at a last step"));
         }
         Ok(order)
     }

@@ -35,7 +35,8 @@ fn resumes(folder: &Path, tql: &str) -> Result<(Vec<i64>, LoaderState)> {
 
     for rank in 0..3 {
         let view: View = view(state.commit().expect("a commit"))?;
-        let loader = Loader::builder(view).batch_size(2).rank(rank, 3).resume(&state).build()?;
+        let loader = Loader::builder(view).batch_size(2).last_batch(cenote::LastBatch::Short);
+        let loader = loader.rank(rank, 3).resume(&state).build()?;
         let own = |all: &Vec<i64>| Vec::from_iter(all.iter().copied().skip(rank).step_by(3));
         assert_eq!(xs(loader.epoch(1))?, Vec::from_iter(whole[2..].iter().map(own)), "{tql}");
     }

@@ -62,6 +62,9 @@ pub(crate) struct Stream {
     /// Drop the last global batch if it is short
     #[arg(long)]
     drop_last: bool,
+    /// What becomes of a short last global batch: spread, short, pad or drop
+    #[arg(long, value_name = "HOW", default_value = "spread", conflicts_with = "drop_last")]
+    last_batch: cenote::LastBatch,
     /// Write the loader's state to this file after every batch
     #[arg(long, value_name = "FILE")]
     save_state: Option<PathBuf>,
@@ -138,7 +141,7 @@ impl Stream {
             .batch_size(self.batch_size)
             .shuffle_with(self.shuffle, self.seed)
             .rank(self.rank, self.world_size)
-            .drop_last(self.drop_last)
+            .last_batch(if self.drop_last { cenote::LastBatch::Drop } else { self.last_batch })
             .on_error(self.on_error);
         if let Some(threads) = self.threads {
             builder = builder.threads(threads);

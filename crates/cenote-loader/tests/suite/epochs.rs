@@ -1,7 +1,7 @@
 //! What an epoch delivers, and what that does and does not depend on.
 
 use cenote_format::{RowId, Value};
-use cenote_loader::{Batch, Loader, LoaderBuilder, Shuffle, Transform};
+use cenote_loader::{Batch, LastBatch, Loader, LoaderBuilder, Shuffle, Transform};
 use cenote_store::{Store, block_on, runtime};
 
 use crate::sources::{batches, blobs, noise, photos};
@@ -63,7 +63,7 @@ fn batches_depend_on_seed_and_epoch_but_not_on_threads_or_memory() {
 #[test]
 fn a_resume_at_any_step_on_any_world_size_gives_the_same_global_batches() {
     for shuffle in SHUFFLES {
-        let builder = augmented(31).shuffle_with(shuffle, 5);
+        let builder = augmented(31).shuffle_with(shuffle, 5).last_batch(LastBatch::Short);
         let expected = content(builder.clone(), 1, 0);
         for (step, world) in (0..=6).zip([1, 2, 3, 6].into_iter().cycle()) {
             for rank in 0..world {
@@ -84,6 +84,59 @@ fn a_rank_with_no_rows_left_gets_an_empty_batch_of_the_right_shape() {
     assert!(batch.is_empty());
     assert_eq!(batch.array("image").unwrap().shape(), [0, 8, 8, 3]);
     assert_eq!(batch.array("label").unwrap().to_vec::<i64>().unwrap(), [0; 0]);
+}
+
+#[test]
+fn a_rank_holds_a_row_back_for_a_last_step_that_would_be_empty() {
+    for shuffle in SHUFFLES {
+        let builder = augmented(31).shuffle_with(shuffle, 5).batch_size(2);
+        for rank in 0..3 {
+            let builder = builder.clone().rank(rank, 3);
+            let spread = content(builder.clone(), 1, 0);
+            assert!(spread.iter().all(|batch| (1..=2).contains(&batch.len())));
+            assert_eq!(
+                spread.concat(),
+                content(builder.last_batch(LastBatch::Short), 1, 0).concat()
+            );
+        }
+    }
+}
+
+#[test]
+fn rows_that_were_held_back_come_once_on_any_world_size() {
+    for (saved, resumed) in [(3, 1), (3, 2), (3, 3), (3, 6), (2, 3), (1, 3)] {
+        let builder =
+            |rank, world| augmented(31).shuffle(5).batch_size(6 / world).rank(rank, world);
+        let state = builder(0, saved).build().unwrap().state(0, 5).unwrap();
+        let state = cenote_loader::LoaderState::from_json(&state.to_json()).unwrap();
+        let mut seen = Vec::new();
+        for rank in 0..saved {
+            let loader = builder(rank, saved).build().unwrap();
+            seen.extend((0..5).flat_map(|step| loader.ids(0, step).unwrap()));
+        }
+        for rank in 0..resumed {
+            let loader = builder(rank, resumed).resume(&state).build().unwrap();
+            seen.extend(loader.epoch(0).flat_map(|batch| batch.unwrap().ids().to_vec()));
+        }
+        seen.sort_unstable();
+        assert!(seen.into_iter().eq((0..31).map(RowId)), "{saved} ranks, then {resumed}");
+    }
+}
+
+#[test]
+fn padded_batches_gather_to_the_epoch_in_order_and_then_the_padding() {
+    for (shuffle, count) in SHUFFLES.into_iter().zip([31, 2, 28, 5]) {
+        let builder = augmented(count).shuffle_with(shuffle, 5);
+        let padded = builder.clone().batch_size(3).last_batch(LastBatch::Pad);
+        let ranks = [0, 1].map(|rank| padded.clone().rank(rank, 2));
+        let dealt = ranks.clone().map(|rank| content(rank, 1, 0));
+        let loaders = ranks.map(|rank| rank.build().unwrap());
+        for (step, expected) in content(builder, 1, 0).into_iter().enumerate() {
+            let gathered = [&dealt[0][step][..], &dealt[1][step][..]].concat();
+            let valid: u64 = loaders.iter().filter_map(|rank| rank.valid_rows(step as u64)).sum();
+            assert_eq!((gathered.len(), &gathered[..valid as usize]), (6, &expected[..]));
+        }
+    }
 }
 
 #[test]

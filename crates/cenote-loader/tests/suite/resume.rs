@@ -2,7 +2,7 @@
 
 use cenote_dataset::Origin;
 use cenote_format::{Column, DType, ErrorKind, RowId};
-use cenote_loader::{Epoch, Loader, LoaderState, Order, Shuffle};
+use cenote_loader::{Epoch, LastBatch, Loader, LoaderState, Order, Shuffle};
 use cenote_store::block_on;
 
 use crate::sources::{Picked, snapshot};
@@ -27,9 +27,9 @@ fn every_state_resumes_on_every_world_size_with_the_rest_of_the_run() {
     let cases = [1, 2, 5, 13, 31].into_iter().flat_map(|rows| SHUFFLES.map(|own| (rows, own)));
     for (rows, shuffle) in cases {
         let (source, drop_last) = (view(0..rows), rows == 13);
-        let builder = Loader::builder(source.clone()).threads(1);
+        let builder = Loader::builder(source.clone()).threads(1).last_batch(LastBatch::Short);
         let first = builder.clone().batch_size(3).rank(1, 2).shuffle_with(shuffle, 9);
-        let first = first.drop_last(drop_last).build().unwrap();
+        let first = if drop_last { first.drop_last(true) } else { first }.build().unwrap();
         let order = block_on(Order::new(&source, 6, shuffle, 9)).unwrap();
         let order = if drop_last { order.dropping_last().unwrap() } else { order };
         let steps = |epoch| (0..order.steps()).map(move |step| order.positions(epoch, step));
