@@ -104,6 +104,10 @@ impl Loader {
         Ok(blocking(py, move || loader.ids(epoch, step))?.iter().map(|id| id.0).collect())
     }
 
+    fn valid_rows(&self, step: u64) -> Option<u64> {
+        self.loader.valid_rows(step)
+    }
+
     fn epoch(&self, py: Python<'_>, epoch: u64, step: u64) -> Result<Epoch> {
         let batches = py.detach(|| guarded(|| Ok(self.loader.epoch_from(epoch, step))))?;
         Ok(Epoch::new(batches, self.json_columns.clone(), self.gate.clone()))

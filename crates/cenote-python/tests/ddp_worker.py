@@ -32,7 +32,7 @@ def train(model, batches, world_size):
 
 def main():
     rank, numbers, folder = int(sys.argv[1]), cenote.open(sys.argv[2]), Path(sys.argv[3])
-    loader = numbers.loader(2, shuffle=True, seed=4)
+    loader = numbers.loader(2, shuffle=True, seed=4, last_batch="short")
     dist.init_process_group("gloo", f"file://{folder}/group", rank=rank, world_size=2)
     model = torch.nn.parallel.DistributedDataParallel(new_model())
     seen = train(model, islice(loader.torch(), 2), 2)
@@ -40,7 +40,11 @@ def main():
         torch.save({"model": model.module.state_dict(), "data": loader.state_dict()}, folder / "c")
     dist.barrier()
 
-    saved, model, loader = torch.load(folder / "c"), new_model(), numbers.loader(2)
+    saved, model, loader = (
+        torch.load(folder / "c"),
+        new_model(),
+        numbers.loader(2, last_batch="short"),
+    )
     model.load_state_dict(saved["model"])
     model = torch.nn.parallel.DistributedDataParallel(model)
     loader.load_state_dict(saved["data"])

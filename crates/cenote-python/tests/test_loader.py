@@ -61,7 +61,7 @@ def test_the_order_is_that_of_the_command(photos, shuffle):
     assert steps == [loader.ids(2, step).tolist() for step in range(len(loader))]
 
 
-def test_a_whole_pass_moves_on_and_a_look_at_one_batch_does_not(photos):
+def test_a_pass_moves_on_even_if_cut_short_and_a_look_at_one_batch_does_not(photos):
     loader = photos.loader(4, shuffle=True, columns=[])
     peeked = next(iter(loader))["_id"].tolist()
     zero, one = ids(loader), ids(loader.numpy())
@@ -69,8 +69,7 @@ def test_a_whole_pass_moves_on_and_a_look_at_one_batch_does_not(photos):
     assert sorted(flat(zero)) == sorted(flat(one)) == list(range(ROWS))
     loader.set_epoch(0)
     assert ids(batch for batch, _ in zip(loader, range(3), strict=False)) == zero[:3]
-    with pytest.warns(UserWarning, match="epoch 0 starts again"):
-        assert ids(loader) == zero
+    assert ids(loader) == one
     loader.set_epoch(1, step=4)
     assert ids(loader) == one[4:]
 
@@ -99,11 +98,40 @@ def test_a_state_resumes_on_another_world_size_and_survives_set_epoch(photos):
 
 def test_a_rank_with_no_rows_gets_an_empty_batch_and_drop_last_counts(photos):
     options = {"transforms": {"image": T.Resize((5, 6))}, "collate": {"boxes": "pad"}}
-    *_, last = photos.loader(11, rank=1, world_size=2, **options)
+    *_, last = photos.loader(11, rank=1, world_size=2, last_batch="short", **options)
     assert (last["image"].shape, last["boxes"].shape) == ((0, 5, 6, 3), (0, 0, 4))
     assert (last["_id"].shape, last["caption"], last["boxes.shapes"].shape) == ((0,), [], (0, 2))
     dropping = photos.loader(10, drop_last=True)
     assert (len(dropping), dropping.dropped_rows, len(list(dropping))) == (2, 3, 2)
+
+
+def test_no_rank_is_left_without_a_row_and_a_resume_before_the_last_step_loses_none(photos):
+    ranks = [photos.loader(11, shuffle=True, rank=rank, world_size=2) for rank in (0, 1)]
+    passes = [iter(loader) for loader in ranks]
+    before = flat(ids(next(batches) for batches in passes))
+    state, last = ranks[0].state_dict(), [flat(ids(batches)) for batches in passes]
+    assert [len(batch) for batch in last] == [1, 1]
+    assert sorted(before + flat(last)) == list(range(ROWS))
+    alone = photos.loader(22)
+    alone.load_state_dict(state)
+    assert (alone.state_dict(), ids(alone)) == (state, [flat(last)])
+
+    # Cenote 0.1 held no rows back.
+    del state["held_rows"]
+    for loader, expected in zip(ranks, [last[0], []], strict=True):
+        loader.load_state_dict(state)
+        assert ids(loader) == [expected]
+
+
+@pytest.mark.parametrize("shuffle", [False, True, "blocks:2x2"])
+@pytest.mark.parametrize("columns", [None, ["label"]])
+@pytest.mark.parametrize("size", [5, 30])
+def test_padded_batches_are_full_and_mark_each_row_valid_once(photos, shuffle, columns, size):
+    options = {"shuffle": shuffle, "columns": columns, "last_batch": "pad", "world_size": 2}
+    batches = flat(photos.loader(size, rank=rank, **options) for rank in (0, 1))
+    assert {(len(batch["_id"]), len(batch["_valid"])) for batch in batches} == {(size, size)}
+    assert all((batch["label"] == batch["_id"] % 2).all() for batch in batches)
+    assert sorted(flat(batch["_id"][batch["_valid"]] for batch in batches)) == list(range(ROWS))
 
 
 def test_padding_collating_and_decoding(photos):
@@ -225,6 +253,13 @@ def test_a_corrupt_row_is_skipped_on_request(photos):
     assert [loader.stats()[name] for name in ("batches", "samples", "skipped")] == [6, 22, 1]
 
 
+@pytest.mark.filterwarnings("ignore:skipped row 9")
+def test_padding_stays_invalid_when_a_row_before_it_is_skipped(photos):
+    torn = failing(cenote.CorruptError("torn"))
+    (batch,) = photos.loader(40, transforms=torn, on_error="skip", last_batch="pad")
+    assert batch["_id"][batch["_valid"]].tolist() == [n for n in range(ROWS) if n != 9]
+
+
 def test_a_kept_batch_never_changes_and_a_freed_ones_memory_is_used_again(tmp_path):
     loader = training.large(tmp_path / "d").loader(2, shuffle=True, threads=1, memory=0)
     kept, places = [], set()
@@ -261,6 +296,25 @@ def test_a_loader_in_a_cycle_through_its_function_is_collected(photos):
     assert alive() is None
 
 
+def test_a_pass_in_a_cycle_through_its_functions_is_collected(photos):
+    class Module:
+        def __init__(self):
+            functions = {"transforms": {"label": self.same}, "collate": {"label": self.same}}
+            self.batches = iter(photos.loader(ROWS - 1, columns=["label"], **functions))
+
+        def same(self, labels):
+            return np.asarray(labels)
+
+    module = Module()
+    next(module.batches)
+    gc.collect()
+    assert next(module.batches)["label"].tolist() == [0]
+    alive = weakref.ref(module)
+    del module
+    gc.collect()
+    assert alive() is None
+
+
 def test_provenance_reopens_exactly_the_same_rows(tmp_path):
     source = training.numbers(tmp_path / "d")
     view = source.query("SELECT n WHERE n > ? ORDER BY RANDOM() LIMIT 6", [3], seed=11)
@@ -286,6 +340,8 @@ def test_provenance_reopens_exactly_the_same_rows(tmp_path):
         ({"rank": 1}, "both rank and world_size"),
         ({"rank": 2, "world_size": 2}, "not below the world size"),
         ({"shuffle": "yes"}, "yes"),
+        ({"last_batch": "pda"}, "spread, short, pad or drop"),
+        ({"last_batch": "pad", "drop_last": True}, "not both"),
         ({"memory": "lots"}, "not a size"),
         ({"columns": ["imgae"]}, "did you mean"),
         ({"transforms": [T.Flip()]}, "dict by column"),

@@ -66,6 +66,21 @@ def test_dropping_passes_stops_their_threads_even_from_one_of_them(run):
     assert run(source) == "stopped\n"
 
 
+def test_the_ranks_of_a_machine_share_its_cores(run):
+    source = """
+    def threads(ranks):
+        os.environ["LOCAL_WORLD_SIZE"], seen = ranks, set()
+        def note(n):
+            seen.add(threading.get_ident())
+            time.sleep(0.001)
+            return n
+        list(numbers.query("SELECT n LIMIT 64").loader(8, transforms={"n": note}))
+        return len(seen)
+    print(threads(str(os.cpu_count())))
+    """
+    assert run(source) == "1\n"
+
+
 @pytest.mark.parametrize("ending", ["", "sys.exit(0)"])
 def test_the_interpreter_exits_with_live_passes(run, ending):
     source = f"""

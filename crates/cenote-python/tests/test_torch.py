@@ -40,6 +40,9 @@ def test_images_take_each_style(torch, photos, steps):
     ]:
         (first,), (last,) = loader.torch(**style), loader.torch(channels_first=False, **style)
         assert first["image"].dtype == dtype
+        assert first["image"].is_contiguous() and last["image"].is_contiguous()
+        (strided,) = loader.torch(memory_format=torch.channels_last, **style)
+        assert torch.equal(strided["image"], first["image"])
         np.testing.assert_allclose(last["image"].numpy(), expected, atol=2e-4)
         assert torch.equal(first["image"], last["image"].permute(0, 3, 1, 2))
 
@@ -50,12 +53,12 @@ def test_every_dtype_is_the_decoders_own_memory(torch, tmp_path, monkeypatch, ph
     for name in training.DTYPES.split():
         assert (batch[name].dtype, batch[name].tolist()) == (getattr(torch, name), [[1, 0], [0, 1]])
     assert {name: tensor.data_ptr() for name, tensor in batch.items()} == addresses[0]
-    (batch,) = photos.loader().torch(pixels="bytes")
+    (batch,) = photos.loader().torch(pixels="bytes", memory_format=torch.channels_last)
     assert batch["image"].data_ptr() == addresses[1]["image"]
 
 
 def test_text_lists_padding_and_empty_batches(torch, photos):
-    loader = photos.loader(11, rank=1, world_size=2, collate={"image": "pad"})
+    loader = photos.loader(11, rank=1, world_size=2, last_batch="short", collate={"image": "pad"})
     batch, empty = loader.torch(pixels="imagenet")
     assert (batch["caption"][0], batch["extra"][0]) == ("né 1", {"n": 1})
     assert torch.equal(batch["boxes"][2], torch.from_numpy(training.boxes(5)))

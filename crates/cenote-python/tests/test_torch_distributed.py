@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import sys
 
 import pytest
@@ -15,21 +14,10 @@ def test_two_ranks_with_uneven_rows_and_a_resume_train_as_one_process_does(tmp_p
     import ddp_worker
 
     numbers = training.numbers(tmp_path / "d", 21)
-    env = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    ranks = [
-        subprocess.Popen(
-            [sys.executable, ddp_worker.__file__, str(rank), numbers.location, tmp_path],
-            stdout=subprocess.PIPE,
-            env=env,
-        )
-        for rank in (0, 1)
-    ]
-    try:
-        printed = [rank.communicate(timeout=300)[0] for rank in ranks]
-    finally:
-        for rank in ranks:
-            rank.kill()
-    assert [rank.returncode for rank in ranks] == [0, 0]
+    printed = training.together(
+        ([sys.executable, ddp_worker.__file__, rank, numbers.location, tmp_path], dict(os.environ))
+        for rank in "01"
+    )
     results = [json.loads(own.splitlines()[-1]) for own in printed]
 
     model, loader = ddp_worker.new_model(), numbers.loader(4, shuffle=True, seed=4)

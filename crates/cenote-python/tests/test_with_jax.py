@@ -1,5 +1,9 @@
 """Batches as JAX arrays."""
 
+import os
+import socket
+import sys
+
 import numpy as np
 import pytest
 import training
@@ -30,7 +34,8 @@ def test_every_dtype_is_the_decoders_own_memory(jax, tmp_path, monkeypatch):
 
 def test_text_lists_padding_and_empty_batches(jax, tmp_path):
     photos = training.photos(tmp_path / "d")
-    batch, empty = photos.loader(11, rank=1, world_size=2, collate={"caption": "pad"}).jax()
+    options = {"rank": 1, "world_size": 2, "last_batch": "short", "collate": {"caption": "pad"}}
+    batch, empty = photos.loader(11, **options).jax()
     assert isinstance(batch["boxes"][2], jax.Array) and batch["extra"][0] == {"n": 1}
     np.testing.assert_array_equal(batch["boxes"][2], training.boxes(5))
     np.testing.assert_array_equal(batch["image"][2], training.picture(5))
@@ -45,6 +50,35 @@ def test_a_kept_array_never_changes_and_a_sharding_is_taken(jax, tmp_path):
     kept = [batch["x"] for step, batch in enumerate(batches) if step % 10 == 0]
     assert [int(own[0].max()) for own in kept] == list(range(0, 120, 20))
     assert kept[0].sharding == sharding
+
+
+HOST = """
+import sys
+import cenote, jax, pytest
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+location, address, host = sys.argv[1:]
+jax.distributed.initialize(address, 2, int(host), coordinator_bind_address=address)
+numbers, mesh = cenote.open(location), Mesh(jax.devices(), "data")
+rows = NamedSharding(mesh, PartitionSpec("data"))
+with pytest.raises(cenote.InvalidInputError, match='last_batch="pad"'):
+    numbers.loader(4).jax(rows)
+with pytest.raises(cenote.InvalidInputError, match="must split the first axis"):
+    list(numbers.loader(4, drop_last=True).jax(NamedSharding(mesh, PartitionSpec())))
+total = jax.jit(lambda batch: (batch["n"] * batch["_valid"]).sum())
+batches = list(numbers.loader(4, last_batch="pad").jax(rows))
+print(batches[-1]["n"].shape, [int(total(batch)) for batch in batches])
+"""
+
+
+def test_two_hosts_each_read_their_part_of_a_global_array(tmp_path):
+    location = training.numbers(tmp_path / "d").location
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    env = os.environ | {"JAX_PLATFORMS": "cpu"}
+    printed = training.together(
+        ([sys.executable, "-c", HOST, location, address, host], env) for host in "01"
+    )
+    assert [lines.splitlines()[-1] for lines in printed] == [b"(8,) [28, 92, 133]"] * 2
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def test_every_dtype_is_the_decoders_own_memory(tf, tmp_path, monkeypatch):
 
 def test_the_spec_has_the_lengths_that_never_vary(tf, photos):
     options = {"transforms": {"image": T.CenterCrop((12, 16))}, "rank": 1, "world_size": 2}
-    batches = photos.loader(11, **options).tensorflow()
+    batches = photos.loader(11, last_batch="short", **options).tensorflow()
     assert batches.element_spec == {
         "_id": tf.TensorSpec([None], tf.int64),
         "image": tf.TensorSpec([None, 12, 16, 3], tf.uint8),
@@ -62,6 +62,11 @@ def test_the_spec_has_the_lengths_that_never_vary(tf, photos):
     assert [int(batch["boxes.lengths"][0]) for batch in padded.take(3)] == [0, 1, 2]
 
 
+def test_padding_is_marked(photos):
+    batches = photos.loader(16, columns=["label"], last_batch="pad").tensorflow()
+    assert [int(batch["_valid"].numpy().sum()) for batch in batches] == [16, 7]
+
+
 def test_a_functions_results_are_ragged_or_have_the_given_spec(tf, photos):
     transforms = {
         "image": lambda image: image[: 1 + image[0, 0, 0] % 5, :2],
@@ -69,7 +74,7 @@ def test_a_functions_results_are_ragged_or_have_the_given_spec(tf, photos):
         "caption": lambda text: list(text.encode()),
     }
     options = {"transforms": transforms, "collate": {"image": "list"}, "rank": 1, "world_size": 2}
-    loader = photos.loader(11, **options)
+    loader = photos.loader(11, last_batch="short", **options)
     batch, empty = loader.tensorflow({"label": tf.TensorSpec([None, 2], tf.float32)})
     rows = range(1, 22, 2)
     assert batch["image"].to_list() == [

@@ -107,6 +107,22 @@ def addresses(monkeypatch):
     return seen
 
 
+def together(programs):
+    """Runs commands at once, each in its environment. All must end cleanly. Gives their output."""
+    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    running = [
+        subprocess.Popen(command, stdout=subprocess.PIPE, env=env | loopback)
+        for command, env in programs
+    ]
+    try:
+        printed = [process.communicate(timeout=300)[0] for process in running]
+    finally:
+        for process in running:
+            process.kill()
+    assert [process.returncode for process in running] == [0] * len(running)
+    return printed
+
+
 def script(source, *arguments):
     """Runs a program, which must end cleanly, and gives what it printed."""
     command = [sys.executable, "-c", textwrap.dedent(source), *map(str, arguments)]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, TypedDict, Unpack, cast
 
 from cenote import _cenote
 from cenote._loader.core import Loader
-from cenote._loader.settings import Collate, Step
+from cenote._loader.settings import Collate, LastBatch, Step
 
 if TYPE_CHECKING:
     from cenote._table import Table
@@ -20,6 +20,7 @@ class LoaderOptions(TypedDict, total=False):
     rank: int | None
     world_size: int | None
     drop_last: bool
+    last_batch: LastBatch | None
     columns: Sequence[str] | None
     transforms: Mapping[str, Step | Sequence[Step]] | None
     follow: Mapping[str, str | None] | None

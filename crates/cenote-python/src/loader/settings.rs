@@ -1,5 +1,7 @@
 //! A loader's settings, as Python states them.
 
+use std::num::NonZero;
+
 use bytesize::ByteSize;
 use cenote::{Column, Error, Kind, LoaderBuilder, Transform, Value};
 use pyo3::{prelude::*, types::PyList};
@@ -21,7 +23,9 @@ pub(super) struct Settings {
     seed: u64,
     rank: usize,
     world_size: usize,
-    drop_last: bool,
+    last_batch: String,
+    stride: (u64, NonZero<u64>),
+    local_processes: usize,
     columns: Option<Vec<String>>,
     transforms: Vec<(String, Vec<Step>)>,
     follow: Vec<(String, Option<String>)>,
@@ -70,7 +74,9 @@ impl Settings {
             .batch_size(self.batch_size)
             .shuffle_with(self.shuffle.parse()?, self.seed)
             .rank(self.rank, self.world_size)
-            .drop_last(self.drop_last)
+            .last_batch(self.last_batch.parse()?)
+            .stride(self.stride.0, self.stride.1)
+            .local_processes(self.local_processes)
             .on_error(self.on_error.parse()?)
             .strict(self.strict)
             .fast_dct(self.fast_dct);

@@ -6,6 +6,8 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from multiprocessing.context import get_spawning_popen
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -13,29 +15,29 @@ from numpy.typing import NDArray
 
 from cenote import _cenote
 from cenote._errors import InvalidInputError, UnsupportedError, warn_all
-from cenote._loader import sharing
+from cenote._loader import frameworks, reading, sharing, workers
 from cenote._loader.batches import Batches
-from cenote._loader.handover import Batch, Handover
+from cenote._loader.handover import Batch, Delivery, Handover
 from cenote._loader.keeping import row_cache
 from cenote._loader.place import Place
-from cenote._loader.settings import Collate, Options, Step, by_column, count, steps_of
+from cenote._loader.settings import Collate, LastBatch, Options, Step, by_column, count, steps_of
+from cenote._loader.workers import Watch, WorkerPass
 
 if TYPE_CHECKING:
+    from cenote._loader.dataloader import DataLoader
     from cenote._loader.torch import Pixels
     from cenote._table import Table
 
 #: Rows of a pass whose skipping draws a warning.
 NAMED_SKIPS = 20
-#: The default budget of a DataLoader's worker. Each keeps small rows apart from the others.
-WORKER_MEMORY = "128MiB"
 
 
 class Loader:
     """Shuffled, decoded batches of a dataset or a view, as it was when the loader was made.
 
     A batch is a dict of `_id` and the columns. Iterating gives NumPy arrays, and `torch()`,
-    `jax()` and `tensorflow()` give tensors. Each pass is one epoch, and a pass that reaches its
-    end moves on to the next.
+    `jax()` and `tensorflow()` give tensors. Each pass is the next epoch, but for a look at one
+    batch.
 
     Args:
         batch_size: Rows in a batch of this rank.
@@ -43,6 +45,9 @@ class Loader:
         seed: Of the order and of random transforms. Every rank needs the same.
         rank, world_size: This process's share. The default is that of `torch.distributed`.
         drop_last: Drops a short last global batch.
+        last_batch: What becomes of a short last global batch. "spread", the default, leaves no
+            rank without a row, and "short" may. "pad" fills it, and adds `_valid` to each batch.
+            "drop" is `drop_last`.
         columns: Those to read. The default is all.
         transforms: By column, steps from `cenote.transforms`, or functions of a sample.
         follow: By column of annotations, the image that it moves with, or None.
@@ -52,11 +57,18 @@ class Loader:
         on_error: With "skip", rows with a corrupt sample are left out, and listed in `skipped`.
         strict: Makes it an error, and not a list, if a batch has a NULL or shapes that differ.
         fast_dct: Lets JPEGs be decoded faster and less exactly.
-        threads: Those that decode. The default is one for each core.
+        threads: Those that decode. The default is this rank's share of the cores.
         memory: The budget for prefetch and for keeping small rows, in bytes or such as "256MB".
     """
 
     _orders: dict[sharing.Share, _cenote.Loader]
+    #: The epoch and the text of a state from just before a last step, which may hold rows back.
+    _resumed: tuple[int, str] | None = None
+    _has_loaded = False
+    _watch: Watch | None = None
+    #: In a worker, its latest pass, and the batches that a loaded state has had of the next.
+    _worker_pass: WorkerPass | None = None
+    _given_before = 0
 
     def __init__(
         self,
@@ -68,6 +80,7 @@ class Loader:
         rank: int | None = None,
         world_size: int | None = None,
         drop_last: bool = False,
+        last_batch: LastBatch | None = None,
         columns: Sequence[str] | None = None,
         transforms: Mapping[str, Step | Sequence[Step]] | None = None,
         follow: Mapping[str, str | None] | None = None,
@@ -81,7 +94,10 @@ class Loader:
     ) -> None:
         if (rank is None) != (world_size is None):
             raise InvalidInputError("give both rank and world_size, or neither")
-        self._given_rank = self._inherited_rank = None
+        if drop_last and last_batch not in (None, "drop"):
+            raise InvalidInputError(f"give drop_last or last_batch={last_batch!r}, and not both")
+        self._given_rank: sharing.Share | None = None
+        self._inherited_rank: sharing.Share | None = None
         if rank is not None and world_size is not None:
             self._given_rank = sharing.Share(count("rank", rank), count("world_size", world_size))
         columns = [columns] if isinstance(columns, str) else columns
@@ -90,7 +106,8 @@ class Loader:
             batch_size=count("batch_size", batch_size),
             shuffle=shuffle if isinstance(shuffle, str) else "full" if shuffle else "none",
             seed=count("seed", seed),
-            drop_last=bool(drop_last),
+            drop_last=bool(drop_last) or last_batch == "drop",
+            last_batch=None if last_batch == "drop" else last_batch,
             columns=None if columns is None else list(columns),
             transforms={name: steps_of(name, own) for name, own in steps.items()},
             follow=by_column("follow", follow),
@@ -104,7 +121,6 @@ class Loader:
         )
         self._source = source._pinned()
         self._place = Place.at(0)
-        self._was_broken_off = False
         self._skipped: list[tuple[int, str]] = []
         self._stats: dict[str, float] = {}
         self._forget_process()
@@ -127,6 +143,7 @@ class Loader:
         pixels: Pixels = "float",
         dtype: Any = None,
         channels_first: bool = True,
+        memory_format: Any = None,
     ) -> Batches:
         """Its batches as PyTorch tensors, in an `IterableDataset`.
 
@@ -139,16 +156,47 @@ class Loader:
                 `(mean, std)` for those floats normalised, or "bytes".
             dtype: The type of those floats. The default is `torch.float32`.
             channels_first: Puts the channels before the height and the width, and not after.
+            memory_format: `torch.channels_last` leaves the pixels in memory as they were decoded,
+                which saves a copy. By default they are contiguous.
         """
-        from cenote._loader.torch import batches
+        from cenote._loader.torch import Style, handover
 
-        return batches(self, device, pixels, dtype, channels_first)
+        style = Style.of(pixels, dtype, channels_first, memory_format)
+        return Batches(self, handover(device, style))
+
+    def dataloader(
+        self,
+        device: Any = None,
+        *,
+        pixels: Pixels = "float",
+        dtype: Any = None,
+        channels_first: bool = True,
+        memory_format: Any = None,
+        collate_fn: Callable[[Batch], Any] | None = None,
+        **options: Any,
+    ) -> DataLoader:
+        """The batches of `torch()` in a torch `DataLoader`, for frameworks that want one.
+
+        Its order and its `state_dict()` are the loader's, with any number of workers.
+
+        Args:
+            device, pixels, dtype, channels_first, memory_format: As for `torch()`. Under
+                Accelerate, the default device is the accelerator's.
+            collate_fn: Makes what the loop gets from each batch.
+            options: `num_workers`, and the other options that a DataLoader has for its workers.
+        """
+        from cenote._loader.dataloader import DataLoader, Feed
+        from cenote._loader.torch import Style, found
+
+        style = Style.of(pixels, dtype, channels_first, memory_format)
+        device = None if device is None else found(device)
+        return DataLoader(Feed(self, device, style, collate_fn, options))
 
     def jax(self, device: Any = None) -> Batches:
         """Its batches as JAX arrays, on a device or a sharding. Images are as in `numpy()`.
 
         Without `jax_enable_x64`, 64-bit integers become 32-bit, and one that does not fit is an
-        error.
+        error. With a sharding over several hosts, each reads its share of a global array.
         """
         from cenote._loader.jax import batches
 
@@ -174,7 +222,7 @@ class Loader:
     @property
     def epoch(self) -> int:
         """The epoch of the next batch."""
-        return self._place.epoch
+        return self._current_place().epoch
 
     @property
     def dropped_rows(self) -> int:
@@ -196,27 +244,48 @@ class Loader:
 
     def set_epoch(self, epoch: int, step: int | None = None) -> None:
         """Chooses the next pass. The epoch of a loaded state starts at that state's step."""
+        frameworks.refuse_second_split(self._rank())
+        if frameworks.is_counting_passes():
+            return
+        if self._has_loaded and (resumed := frameworks.place_under_lightning(self._place)):
+            self._place = resumed
+            return
         if step is None:
-            step = self._place.first if epoch == self._place.epoch else 0
+            place = self._current_place()
+            step = place.first if epoch == place.epoch else 0
         elif count("step", step) >= len(self):
             raise InvalidInputError(f"there is no step {step}: an epoch has {len(self)}, from 0")
-        self._place, self._was_broken_off = Place.at(count("epoch", epoch), step), False
+        self._place, self._watch = Place.at(count("epoch", epoch), step), None
 
     def state_dict(self) -> dict[str, Any]:
         """The next batch, and all that decides its rows. It is JSON, and the same on every rank."""
         if sharing.worker():
-            raise UnsupportedError("a DataLoader's worker has only a part of the loader's state")
-        return self._state(self._order(), self._place.epoch, self._place.step)
+            begun = self._worker_pass or WorkerPass(self._place, self._given_before)
+            state = self._state(self._order(), begun.start.epoch, begun.start.first)
+            return state | {workers.GIVEN: begun.given}
+        if self._watch and not self._watch.is_countable:
+            raise UnsupportedError(
+                "the loader cannot tell how far this DataLoader's workers are; use "
+                "loader.dataloader(num_workers=…), or between epochs call set_epoch first"
+            )
+        place = self._current_place()
+        return self._state(self._order(), place.epoch, place.step)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Goes on from a saved state, with its seed, shuffle and `drop_last`.
 
         The world size may differ. Another commit, query or global batch size is refused.
         """
-        self._build(self._options, state=json.dumps(dict(state)))
+        if workers.GIVEN in state and not sharing.worker():
+            raise InvalidInputError("it is one worker's state; load it into its StatefulDataLoader")
+        text = json.dumps(dict(state))
+        steps = self._build(self._options, state=text).steps
         adopted = {name: state[name] for name in ("seed", "shuffle", "drop_last")}
         self._options, self._orders = replace(self._options, **adopted), {}
-        self.set_epoch(state["epoch"], state["step"])
+        self._resumed = (state["epoch"], text) if 0 < state["step"] == steps - 1 else None
+        self._place, self._watch = Place.at(state["epoch"], state["step"]), None
+        self._has_loaded = True
+        self._worker_pass, self._given_before = None, state.get(workers.GIVEN, 0)
 
     def provenance(self) -> dict[str, Any]:
         """The dataset, commit, query and seed, as JSON. `cenote.reopen` finds these rows again."""
@@ -225,18 +294,21 @@ class Loader:
         return self._source._provenance() | state
 
     def __repr__(self) -> str:
-        options = self._options
+        options, place = self._options, self._current_place()
         return (
             f"Loader({len(self._source)} rows, {len(self)} steps of {options.batch_size}, "
             f"shuffle={options.shuffle!r}, seed={options.seed}, "
-            f"at epoch {self._place.epoch}, step {self._place.step})"
+            f"at epoch {place.epoch}, step {place.step})"
         )
 
     def __getstate__(self) -> dict[str, Any]:
+        workers.note_start()
         # A DataLoader's spawned worker has no process group of its own.
         rank = sharing.distributed() or self._inherited_rank
         native: dict[str, Any] = {"_heap": None, "_cache": None, "_orders": {}}
-        return vars(self) | native | {"_inherited_rank": rank}
+        is_for_worker = get_spawning_popen() is not None
+        place = self._place if is_for_worker else self._current_place()
+        return vars(self) | native | {"_inherited_rank": rank, "_place": place, "_watch": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _place=replace(state["_place"]))
@@ -262,9 +334,11 @@ class Loader:
         lender: Callable[[int], NDArray[Any]] | None = None,
         state: str | None = None,
         cache: _cenote.RowCache | None = None,
+        stride: tuple[int, int] = (0, 1),
+        functions: list[Any] | None = None,
     ) -> _cenote.Loader:
         current = self._rank()
-        settings = options.native(*(rank or current))
+        settings = options.native(rank or current, stride, functions)
         return _cenote.Loader(self._source._rows(), settings, lender or self._heap, state, cache)
 
     def _order(self) -> _cenote.Loader:
@@ -272,7 +346,9 @@ class Loader:
         rank = self._rank()
         if rank not in self._orders:
             bare = replace(self._options, columns=[], transforms={}, follow={}, decode={})
-            self._orders[rank] = self._build(replace(bare, collate={}))
+            self._orders[rank] = self._build(
+                replace(bare, collate={}), state=self._resumed[1] if self._resumed else None
+            )
         return self._orders[rank]
 
     @staticmethod
@@ -280,51 +356,48 @@ class Loader:
         return dict(json.loads(order.state(epoch, step)))
 
     def _pass(self, make_handover: Callable[[], Handover]) -> Iterator[Batch]:
-        handover, options, steps = make_handover(), self._options, len(self)
-        if self._was_broken_off and options.shuffle != "none":
-            again = f"the last pass stopped early, so epoch {self.epoch} starts again"
-            warn_all([f"{again} in the same order; call set_epoch before each pass"])
-        place = self._place = Place.at(self._place.epoch, self._place.first)
-        self._was_broken_off, self._skipped, self._stats = False, [], {}
-        first, end = place.first, steps
-        if worker := sharing.worker():
-            # A run of steps, and not every nth, so that a shuffle of blocks reads each block once.
-            first, end = (
-                first + (steps - first) * (worker.number + n) // worker.among for n in (0, 1)
-            )
-            threads = options.threads or max(1, sharing.cores() // worker.among)
-            options = replace(options, threads=threads)
-            if options.memory is None and options.shuffle == "full":
-                options = replace(options, memory=WORKER_MEMORY)
-            # A persistent worker never hears of `set_epoch`.
-            self._place = Place.at(place.epoch + 1)
+        worker = sharing.worker()
+        if worker is None:
+            return self._counted(partial(reading.read, self, make_handover))
+        # Not at the first batch, since a StatefulDataLoader asks for the state before that.
+        begun = self._worker_pass = WorkerPass(self._place, self._given_before)
+        # A persistent worker never hears of `set_epoch`.
+        self._place, self._given_before = begun.start.following(), 0
+        steps = workers.part(range(begun.start.first, len(self)), worker, self._options.shuffle)
 
-        options = replace(options, strict=options.strict or handover.is_strict)
-        loader = self._build(options, lender=handover.lender(), cache=self._cache)
-        handover.begin(loader)
-        epoch = loader.epoch(place.epoch, first if first < end else steps)
-
-        def send(wait: bool) -> tuple[Batch, list[tuple[int, str]], dict[str, float]] | None:
-            taken = epoch.next(wait)
-            return taken and (handover.send(taken[0]), taken[1], epoch.stats())
-
-        try:
-            sent = None
-            for step in range(first, end):
-                sent = sent or send(wait=True)
-                assert sent
-                batch, skipped, stats = handover.receive(sent[0]), sent[1], sent[2]
-                # After `receive`, so that this step does not wait for the next one's copy.
-                sent = send(wait=False) if handover.sends_early else None
-                place.delivered(steps)
-                if place is self._place:
-                    # One batch is a look at the data, and not the start of training.
-                    self._was_broken_off, self._stats = first < step < steps - 1, stats
-                    if skipped:
-                        self._note(skipped)
+        def batches() -> Iterator[Batch]:
+            self._skipped = []
+            for batch, skipped, _ in reading.read(
+                self, make_handover, begun.start.epoch, steps[begun.given :]
+            ):
+                begun.given += 1
+                self._note(skipped)
                 yield batch
-        finally:
-            epoch.close()
+
+        return batches()
+
+    def _counted(self, read: Callable[[int, range], Iterator[Delivery]]) -> Iterator[Batch]:
+        """The next pass. It begins at its first batch, as Lightning sets the epoch after `iter`."""
+        steps = len(self)
+        place = self._place = self._current_place().next_pass()
+        self._watch, self._skipped, self._stats = None, [], {}
+        for batch, skipped, stats in read(place.epoch, range(place.first, steps)):
+            place.delivered(steps)
+            if place is self._place:
+                self._stats = stats
+                if skipped:
+                    self._note(skipped)
+            yield batch
+
+    def _current_place(self) -> Place:
+        return self._watch.place(len(self)) if self._watch else self._place
+
+    def _lend(self, iterator: dict[str, Any], is_countable: bool, saved: Place | None) -> None:
+        """Begins a pass that a plain DataLoader's workers make with copies of this loader."""
+        if self._watch is None or self._watch.iterator is not iterator:
+            self._place = saved or self._current_place().next_pass()
+            is_in_order = not self._options.shuffle.startswith("blocks")
+            self._watch = Watch(self._place, iterator, is_countable and is_in_order)
 
     def _note(self, skipped: list[tuple[int, str]]) -> None:
         named = skipped[: max(0, NAMED_SKIPS - len(self._skipped))]

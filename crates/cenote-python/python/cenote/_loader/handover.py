@@ -10,6 +10,8 @@ from cenote._buffers import to_numpy
 from cenote._cenote import map_buffers
 
 Batch = dict[str, Any]
+#: A batch, the `_id` and the fault of each row left out of it, and the statistics so far.
+Delivery = tuple[Batch, list[tuple[int, str]], dict[str, float]]
 
 
 class Handover:
@@ -19,6 +21,8 @@ class Handover:
     sends_early = False
     #: Whether a column that cannot be stacked is an error, whatever the loader's own setting.
     is_strict = False
+    #: Whether a last batch that cannot be spread over all ranks is an error.
+    needs_rows = False
 
     def lender(self) -> Callable[[int], NDArray[Any]] | None:
         """What gives the bytes to decode into, unless ordinary memory will do."""

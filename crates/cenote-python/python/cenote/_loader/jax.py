@@ -14,6 +14,7 @@ from cenote._cenote import map_buffers
 from cenote._errors import InvalidInputError
 from cenote._loader.batches import Batches
 from cenote._loader.handover import Batch, Handover
+from cenote._loader.sharing import Share
 
 if TYPE_CHECKING:
     from cenote._loader.core import Loader
@@ -21,7 +22,22 @@ if TYPE_CHECKING:
 
 def batches(loader: Loader, device: Any) -> Batches:
     """`Loader.jax`."""
-    return Batches(loader, partial(ToJax, device))
+    if not isinstance(device, jax.sharding.Sharding) or device.is_fully_addressable:
+        return Batches(loader, partial(ToJax, device))
+    hosts = Share(jax.process_index(), jax.process_count())
+    loader._inherited_rank = hosts
+    options = loader._options
+    if loader._rank() != hosts:
+        raise InvalidInputError(
+            "with a sharding over several hosts, the rank and world_size are JAX's process index "
+            "and count; leave them out"
+        )
+    if len(loader._source) % hosts.among and not (options.drop_last or options.is_padded):
+        raise InvalidInputError(
+            f"{len(loader._source)} rows give the {hosts.among} hosts last batches of different "
+            'sizes, which make no global array; give last_batch="pad" or "drop"'
+        )
+    return Batches(loader, partial(ToHosts, device))
 
 
 class ToJax(Handover):
@@ -41,8 +57,11 @@ class ToJax(Handover):
                 rows = zip(ids[:, None], column, strict=True)
                 sent[name] = [map_buffers(partial(self._put, name, row), own) for row, own in rows]
             else:
-                sent[name] = self._put(name, ids, column)
+                sent[name] = self._put_column(name, ids, column)
         return sent
+
+    def _put_column(self, name: str, ids: NDArray[Any], buffer: _cenote.Buffer) -> Any:
+        return self._put(name, ids, buffer)
 
     def _put(self, name: str, ids: NDArray[Any], buffer: _cenote.Buffer) -> Any:
         array = buffer.numpy()
@@ -52,6 +71,29 @@ class ToJax(Handover):
         if self._host is None:
             return jax.device_put(array.view(jax.numpy.dtype(buffer.dtype)), self._device)
         return jax.device_put(jax.dlpack.from_dlpack(buffer), self._device)
+
+
+class ToHosts(ToJax):
+    """Each stacked column is this host's part of a global array. Lists stay on this host."""
+
+    def __init__(self, sharding: Any) -> None:
+        super().__init__(None)
+        self._sharding = sharding
+
+    def _put_column(self, name: str, ids: NDArray[Any], buffer: _cenote.Buffer) -> Any:
+        array = buffer.numpy()
+        dtype = jax.dtypes.canonicalize_dtype(array.dtype)
+        if dtype != array.dtype:
+            array = _narrowed(name, ids, array, dtype)
+        else:
+            array = array.view(jax.numpy.dtype(buffer.dtype))
+        whole = jax.make_array_from_process_local_data(self._sharding, array)
+        if whole.shape[0] != len(array) * jax.process_count():
+            raise InvalidInputError(
+                "each host reads different rows, so the sharding must split the first axis over "
+                'all hosts, as PartitionSpec("data") does'
+            )
+        return whole
 
 
 def _narrowed(name: str, ids: NDArray[Any], array: NDArray[Any], dtype: Any) -> NDArray[Any]:

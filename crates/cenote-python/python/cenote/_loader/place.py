@@ -7,9 +7,9 @@ from dataclasses import dataclass
 class Place:
     """A pass keeps the one that it began with, so a stale pass cannot move its loader."""
 
-    #: The epoch of the next batch, and of the next pass.
+    #: The epoch of the next batch.
     epoch: int
-    #: The step that the next pass starts at.
+    #: The step that the pass starts at.
     first: int
     #: The step of the next batch.
     step: int
@@ -18,6 +18,14 @@ class Place:
     def at(cls, epoch: int, step: int = 0) -> "Place":
         """Before a pass from that step."""
         return cls(epoch, step, step)
+
+    def following(self) -> "Place":
+        """The start of the next epoch."""
+        return self.at((self.epoch + 1) % 2**64)
+
+    def next_pass(self) -> "Place":
+        """A pass that stopped early ends its epoch, unless it was a look at one batch."""
+        return self.following() if self.step > self.first + 1 else self.at(self.epoch, self.first)
 
     def delivered(self, steps: int) -> None:
         """Counts a batch of an epoch that has so many."""

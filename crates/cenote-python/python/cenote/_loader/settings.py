@@ -1,17 +1,20 @@
 """A loader's options, checked and in the form that the native loader takes."""
 
 import operator
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from cenote._buffers import to_numpy
 from cenote._cenote import map_buffers
 from cenote._errors import InvalidInputError
+from cenote._loader import sharing
 from cenote.transforms import Map, Transform
 
 Step = Transform | str | Callable[[Any], Any]
 Collate = str | Callable[[list[Any]], Any]
+LastBatch = Literal["spread", "short", "pad", "drop"]
 
 
 @dataclass(frozen=True)
@@ -32,20 +35,52 @@ class Options:
     fast_dct: bool
     threads: int | None
     memory: str | None
+    last_batch: LastBatch | None = None
 
-    def native(self, rank: int, world_size: int) -> dict[str, Any]:
-        """`Settings` in `src/loader/settings.rs`."""
+    @property
+    def is_padded(self) -> bool:
+        """Whether batches come with `_valid`."""
+        return self.last_batch == "pad" and not self.drop_last
+
+    def refuse_empty_batches(self, rows: int, ranks: int) -> None:
+        """A rank can hold a row back for the last step only from a batch of several before it."""
+        slots = self.batch_size * ranks
+        is_spread = not self.drop_last and self.last_batch in (None, "spread")
+        if is_spread and 0 < rows % slots < ranks and (self.batch_size == 1 or rows < slots):
+            raise InvalidInputError(
+                f"{rows} rows in batches of {self.batch_size} leave some of the {ranks} ranks no "
+                'row at the last step; give last_batch="pad", "drop", or "short" for empty batches'
+            )
+
+    def native(
+        self, rank: sharing.Share, stride: tuple[int, int], functions: list[Any] | None
+    ) -> dict[str, Any]:
+        """`Settings` in `src/loader/settings.rs`.
+
+        The collector cannot see what native code holds. So if there is a list of `functions`, they
+        are kept alive by that alone, and a cycle through one of them can be collected.
+        """
+
+        def held(step: Any) -> Any:
+            if functions is None or not callable(step):
+                return step
+            functions.append(step)
+            return weakref.proxy(step)
+
         transforms = [
-            (name, [step if isinstance(step, str) else step._step() for step in steps])
+            (name, [step if isinstance(step, str) else held(step._step()) for step in steps])
             for name, steps in self.transforms.items()
         ]
         return vars(self) | {
-            "rank": rank,
-            "world_size": world_size,
+            "rank": rank.number,
+            "world_size": rank.among,
+            "last_batch": "drop" if self.drop_last else self.last_batch or "spread",
+            "stride": stride,
+            "local_processes": sharing.local_processes(),
             "transforms": transforms,
             "follow": list(self.follow.items()),
             "decode": list(self.decode.items()),
-            "collate": [(name, _gather(collate)) for name, collate in self.collate.items()],
+            "collate": [(name, held(_gather(how))) for name, how in self.collate.items()],
         }
 
 

@@ -33,6 +33,23 @@ def declare_iterable(kind: type) -> None:
         module.IterableDataset.register(kind)
 
 
+def local_processes() -> int:
+    """How many ranks and workers share the cores that this process may run on."""
+    workers = worker()
+    return _local_ranks() * (workers.among if workers else 1)
+
+
+def _local_ranks() -> int:
+    if (launched := os.environ.get("LOCAL_WORLD_SIZE", "")).isdecimal():
+        return int(launched)
+    rank = distributed()
+    # Slurm and MPI give each rank cores of its own.
+    if rank is None or os.environ.keys() & {"SLURM_STEP_ID", "OMPI_COMM_WORLD_RANK"}:
+        return 1
+    # Other launchers do not say, and start a rank for each GPU.
+    return min(rank.among, sys.modules["torch"].cuda.device_count() or rank.among)
+
+
 def cores() -> int:
     """How many this process may run on."""
     affinity = getattr(os, "sched_getaffinity", None)

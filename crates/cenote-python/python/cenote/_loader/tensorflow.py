@@ -75,7 +75,7 @@ def _first_batch(loader: Loader, options: Options, rank: Share) -> Batch:
 
 def _spec(loader: Loader) -> dict[str, Any]:
     """Dtypes and ranks come from a real batch, and lengths that never vary from an empty one."""
-    options = replace(loader._options, drop_last=False, strict=True, memory="0")
+    options = replace(loader._options, drop_last=False, last_batch=None, strict=True, memory="0")
     real = _first_batch(loader, options, Share(0, 1))
     samples = {name: _sample(name, column) for name, column in real.items()}
     ragged = {name for name, own in samples.items() if own and isinstance(real[name], list)}
@@ -110,6 +110,8 @@ def _spec(loader: Loader) -> dict[str, Any]:
             spec[name] = tf.TensorSpec(
                 shape if sample.shape or name in ragged else [], sample.dtype
             )
+    if loader._options.is_padded:
+        spec["_valid"] = tf.TensorSpec([None], tf.bool)
     return spec
 
 

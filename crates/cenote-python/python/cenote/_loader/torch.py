@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -14,29 +14,26 @@ from numpy.typing import NDArray
 from cenote import _cenote
 from cenote._cenote import map_buffers
 from cenote._errors import InvalidInputError, UnsupportedError, warn_all
-from cenote._loader.batches import Batches
 from cenote._loader.handover import Batch, Handover
-
-if TYPE_CHECKING:
-    from cenote._loader.core import Loader
 
 Pixels = Literal["float", "bytes", "imagenet"] | tuple[Sequence[float], Sequence[float]]
 
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
-def batches(
-    loader: Loader, device: Any, pixels: Pixels, dtype: Any, channels_first: bool
-) -> Batches:
-    """`Loader.torch`."""
-    device, dtype = torch.device("cpu" if device is None else device), dtype or torch.float32
-    if not getattr(dtype, "is_floating_point", False):
-        raise InvalidInputError(f"dtype is a type of float such as torch.bfloat16, not {dtype!r}")
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        found = torch.cuda.device_count()
-        raise UnsupportedError(f"there is no device {device}: PyTorch finds {found} GPUs")
-    style = Style(None if pixels == "bytes" else dtype, _affine(pixels), channels_first)
-    return Batches(loader, partial(Streamed if device.type == "cuda" else Direct, device, style))
+def found(device: Any) -> torch.device:
+    """A device that exists."""
+    named = torch.device(device)
+    if named.type == "cuda" and (named.index or 0) >= torch.cuda.device_count():
+        gpus = torch.cuda.device_count()
+        raise UnsupportedError(f"there is no device {named}: PyTorch finds {gpus} GPUs")
+    return named
+
+
+def handover(device: Any, style: Style) -> Callable[[], Handover]:
+    """What serves each pass to a device, or to the CPU."""
+    device = found("cpu" if device is None else device)
+    return partial(Streamed if device.type == "cuda" else Direct, device, style)
 
 
 def _affine(pixels: Pixels) -> NDArray[np.float32] | None:
@@ -61,10 +58,28 @@ class Style:
     dtype: torch.dtype | None
     affine: NDArray[np.float32] | None
     channels_first: bool
+    is_contiguous: bool
+
+    @classmethod
+    def of(cls, pixels: Pixels, dtype: Any, channels_first: bool, memory_format: Any) -> Style:
+        """From the arguments of `Loader.torch`."""
+        dtype = dtype or torch.float32
+        if not getattr(dtype, "is_floating_point", False):
+            raise InvalidInputError(
+                f"dtype is a type of float such as torch.bfloat16, not {dtype!r}"
+            )
+        if memory_format not in (None, torch.contiguous_format, torch.channels_last):
+            raise InvalidInputError(
+                f"memory_format is torch.channels_last or None, not {memory_format!r}"
+            )
+        floats = None if pixels == "bytes" else dtype
+        return cls(floats, _affine(pixels), channels_first, memory_format != torch.channels_last)
 
 
 class Direct(Handover):
     """For the CPU, which computes on the decoder's own memory, and for devices with no streams."""
+
+    needs_rows = True
 
     def __init__(self, device: torch.device, style: Style) -> None:
         self._device, self._style = device, style
@@ -74,6 +89,8 @@ class Direct(Handover):
     def begin(self, loader: _cenote.Loader) -> None:
         self._channel_axes = dict(loader.channel_axes())
         self._columns = {"_id", *loader.columns}
+        if loader.valid_rows(0) is not None:
+            self._columns.add("_valid")
 
     def send(self, batch: Batch) -> Batch:
         # Packed sequences want the lengths of a padded column on the CPU.
@@ -103,12 +120,14 @@ class Direct(Handover):
     def _converted(
         self, name: str, axis: int, wanted: int, least: int, images: torch.Tensor
     ) -> torch.Tensor:
-        """Moving the channels changes only the strides."""
         if images.dim() < least:
             return images
         if axis == -1 and images.shape[-3] in (1, 3) and images.shape[-1] > 4:
             shape = " × ".join(map(str, images.shape[-3:]))
             warn_all([f"column {name!r} is taken as height × width × channels, and is {shape}"])
+        if self._style.is_contiguous:
+            # Before the scaling, which then writes each float once, in its place.
+            images, axis = self._contiguous(images.movedim(axis, wanted)), wanted
         if images.dtype == torch.uint8 and self._style.dtype:
             images = self._scaled(name, images, axis).to(self._style.dtype)
         elif self._affine is not None and images.numel():
@@ -117,6 +136,14 @@ class Direct(Handover):
                 "transform Normalize in its place"
             )
         return images.movedim(axis, wanted)
+
+    def _contiguous(self, images: torch.Tensor) -> torch.Tensor:
+        if images.is_contiguous() or images.dtype != torch.uint8 or self._device.type != "cpu":
+            return images.contiguous()
+        # In NumPy, for the reason that `_scaled_on_cpu` is.
+        copy = torch.from_dlpack(self._heap.empty("uint8", images.shape))
+        np.copyto(copy.numpy(), images.numpy())
+        return copy
 
     def _scaled(self, name: str, images: torch.Tensor, axis: int) -> torch.Tensor:
         affine = None
