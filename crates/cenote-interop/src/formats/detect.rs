@@ -9,7 +9,7 @@ use super::{
     FORMATS, SERIES, Sign, Support,
     arrow::files::format_of_saved,
     folder,
-    leftovers::{self, first_few},
+    leftovers::{self, MAX_PICTURES, first_few},
     peek::{self, Peek},
     splits::split_in_name,
     support,
@@ -17,8 +17,6 @@ use super::{
 };
 use crate::{Format, import::Input, paths, source::Entry};
 
-/// So few media files beside far larger data are the pictures of a README.
-const MAX_PICTURES: usize = 4;
 /// How many tables of one numbered series are compared with the others.
 const COMPARED_TABLES: usize = 32;
 
@@ -311,7 +309,7 @@ fn check_alike(input: &Input, tables: &Claim) -> Result<()> {
                     [&names, theirs].map(|names| first_few(names.iter().map(String::as_str)));
                 let cause =
                     format!("{other} ({theirs}) and {path} ({ours}) have different columns; ");
-                return Err(leftovers::and_choose(Error::invalid(cause))
+                return Err(leftovers::and_choose(Error::invalid(cause), path)
                     .and_text(", or stack them all with ")
                     .and_setting(Setting::new("format").set_to(tables.format)));
             }
@@ -324,7 +322,7 @@ fn check_alike(input: &Input, tables: &Claim) -> Result<()> {
 fn rivals<'a>(claims: impl Iterator<Item = &'a Claim>) -> Error {
     let error =
         ambiguous(claims.map(|claim| format!("{} ({})", claim.format, claim.files[0].path)));
-    leftovers::and_choose(error.and_text(", or "))
+    leftovers::and_choose(error.and_text(", or "), "PATTERN")
 }
 
 fn ambiguous(candidates: impl Iterator<Item = String>) -> Error {

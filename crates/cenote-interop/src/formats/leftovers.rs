@@ -46,6 +46,8 @@ const METADATA: &[&str] = &[
     "notes",
     "requirements",
 ];
+/// So few media files beside far larger data are the pictures of a README.
+pub(super) const MAX_PICTURES: usize = 4;
 /// How many files a message names.
 const SHOWN: usize = 3;
 
@@ -116,13 +118,14 @@ pub(super) fn first_few<'a>(mut names: impl Iterator<Item = &'a str>) -> String 
 
 /// The error for these files, if there are any.
 pub(super) fn unexplained<'a>(paths: impl Iterator<Item = &'a str>) -> Option<Error> {
-    let names = Some(first_few(paths)).filter(|names| !names.is_empty())?;
-    let cause = format!("some files look like data, but belong to no row: {names}; ");
-    Some(and_choose(Error::invalid(cause)))
+    let mut paths = paths.peekable();
+    let first = *paths.peek()?;
+    let cause = format!("some files look like data, but belong to no row: {}; ", first_few(paths));
+    Some(and_choose(Error::invalid(cause), first))
 }
 
-/// Adds the options that choose among files to an error.
-pub(super) fn and_choose(error: Error) -> Error {
+/// Adds the options that choose among files to an error, with a file that might be left out.
+pub(super) fn and_choose(error: Error, example: &str) -> Error {
     let error = error.and_text("choose the files with ").and_setting(Setting::new("include"));
-    error.and_text(" or ").and_setting(Setting::new("exclude"))
+    error.and_text(" or ").and_setting(Setting::new("exclude").set_to(example))
 }

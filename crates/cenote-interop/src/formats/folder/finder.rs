@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use cenote_format::Result;
 
 use super::groups::Files;
-use crate::formats::pairing::Index;
+use crate::{formats::pairing::Index, paths};
 
 pub(super) enum Found<'a> {
     Sample(&'a str),
@@ -52,6 +52,11 @@ impl<'a> Finder<'a> {
     /// Whether some sample has this name, or several have.
     pub(super) fn knows(&self, folder: &str, written: &str) -> bool {
         !matches!(self.find(folder, written, None), Ok(Found::Nothing))
+    }
+
+    /// The names of the folders that samples lie in.
+    pub(super) fn folder_names(&self) -> impl Iterator<Item = &str> {
+        self.files.census().folders.iter().map(|folder| paths::file_name(folder))
     }
 
     pub(super) fn sample_count(&self) -> usize {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use cenote_format::{Column, Content, Context, Error, Result};
+use cenote_format::{Column, Content, Context, Error, Kind, Result, Setting};
 use cenote_tables::engine::{Finding, Parser, Rows, shown};
 
 use super::{
@@ -33,6 +33,8 @@ pub(super) struct Join {
     matches: Vec<Match>,
     faults: Vec<(Place, Error)>,
     splits: BTreeSet<&'static str>,
+    /// A column that says what the folders say, and so is theirs.
+    left_to_folders: Option<&'static str>,
 }
 
 /// Tables whose columns were typed together.
@@ -181,7 +183,11 @@ impl Join {
                     let error = Error::not_found(format!("no file is named {}", shown(&name)));
                     self.faults.push((place(row), error));
                 }
-                Err(error) => self.faults.push((place(row), error)),
+                Err(error) => {
+                    let error = error.and_text(", or leave the table out with ");
+                    let error = error.and_setting(Setting::new("exclude").set_to(path));
+                    self.faults.push((place(row), error));
+                }
             }
         }
         self.parts.push(Part { set: self.sets.len(), table, split, rows });
@@ -201,7 +207,7 @@ impl Join {
                     if shared || earlier.len().min(later.len()) > 1 {
                         let [a, b] = [a, b].map(|part| &self.sets[part.set].paths[part.table]);
                         let cause = format!("both {a} and {b} describe {}; ", matches[0].sample);
-                        return Err(leftovers::and_choose(Error::invalid(cause)));
+                        return Err(leftovers::and_choose(Error::invalid(cause), b));
                     }
                 }
             }
@@ -249,7 +255,40 @@ impl Join {
     }
 
     pub(super) fn has_column(&self, name: &str) -> bool {
-        self.sets.iter().flat_map(|set| &set.columns).any(|column| column.name() == name)
+        self.left_to_folders != Some(name)
+            && self.sets.iter().flat_map(|set| &set.columns).any(|column| column.name() == name)
+    }
+
+    pub(super) fn leave_to_folders(&mut self, column: &'static str) {
+        self.left_to_folders = Some(column);
+    }
+
+    fn text_in(&self, column: &str, part: &Part, row: usize) -> Result<Option<String>> {
+        let at = self.sets[part.set].columns.iter().position(|known| known.name() == column);
+        at.map_or(Ok(None), |at| peek::text_at(&part.rows, at, row))
+    }
+
+    /// Each cell of a column that is not NULL, as text, after its sample and its table.
+    pub(super) fn texts(&self, column: &str) -> impl Iterator<Item = Result<(&str, &str, String)>> {
+        self.matches.iter().filter_map(move |Match { sample, part, row }| {
+            let part = &self.parts[*part as usize];
+            let table = self.sets[part.set].paths[part.table].as_str();
+            let text = self.text_in(column, part, *row as usize).transpose()?;
+            Some(text.map(|text| (&**sample, table, text)))
+        })
+    }
+
+    /// A cell of the column that was left to the folders.
+    pub(super) fn text(&self, column: &str, sample: &str, nth: usize) -> Result<Option<String>> {
+        let rows = self.rows(sample, nth).filter(|_| self.left_to_folders == Some(column));
+        rows.filter_map(|(part, row)| self.text_in(column, part, row).transpose())
+            .next()
+            .transpose()
+    }
+
+    pub(super) fn slot_of_text(&self, name: &str) -> Option<Slot> {
+        let mut columns = self.sets.iter().flat_map(|set| set.columns.iter().zip(&set.slots));
+        *columns.find(|(column, _)| column.name() == name && column.kind() == Kind::Text)?.1
     }
 
     /// How many rows the tables give a sample.
@@ -285,7 +324,9 @@ impl Join {
             for (at, column) in set.columns.iter().enumerate() {
                 let name = column.name();
                 declarer.heed_type(name);
-                let slot = if !taken.contains(name) {
+                let slot = if self.left_to_folders == Some(name) {
+                    None
+                } else if !taken.contains(name) {
                     Some(declarer.declare(column.clone(), sink)?)
                 } else if at != set.key {
                     let name = declarer.free_name(name);

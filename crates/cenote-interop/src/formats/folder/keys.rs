@@ -11,15 +11,19 @@ use crate::{
         leftovers::{self, Leftover},
         parquet::is_parquet,
         peek::{self, Peek},
+        splits::split_in_name,
         tables::{Columns, fields::folder_of},
     },
     import::{Input, Type, refuse_unused},
+    paths,
 };
 
 /// The rows that show which column names the samples.
 const SAMPLED_ROWS: u64 = 1000;
 /// After so many tables that name no samples, the others are not opened.
 const MAX_MISSES: usize = 50;
+/// What the rows of a training log are counted by.
+const PROGRESS: [&str; 4] = ["epoch", "step", "iter", "iteration"];
 
 /// Tables of one format, which name samples in the same column. There is at least one.
 pub(super) struct Tables {
@@ -37,14 +41,19 @@ pub(super) fn take_tables(
     let mut found: Vec<Tables> = Vec::new();
     let mut misses = 0;
     let is_named = input.annotations.is_some() && !input.documents().is_folder();
-    for file in std::mem::take(rest) {
+    for mut file in std::mem::take(rest) {
         let path = &file.entry.path;
         let is_tried = (is_named || (file.is_data && misses < MAX_MISSES))
             && peek::may_describe_files(input, path);
         let is_table = leftovers::is_table(path) || is_parquet(path);
         let key = match is_tried.then(|| Peek::of(input, path, Some(SAMPLED_ROWS))) {
+            Some(Ok(peek)) if !is_named && lists_classes(&peek, path, finder)? => {
+                file.is_data = false;
+                None
+            }
             Some(Ok(peek)) => {
-                key_of(&peek, folder_of(input, path), finder, columns).within(|| path)?
+                let is_meant = is_named || split_in_name(paths::file_name(path)).is_some();
+                key_of(&peek, folder_of(input, path), is_meant, finder, columns).within(|| path)?
             }
             Some(Err(error)) if is_table => return Err(error),
             _ => None,
@@ -90,8 +99,54 @@ pub(super) fn is_given_media(columns: &Columns, name: &str) -> bool {
     matches!(columns.given(name), Some(Type::Kind(kind)) if kind.content() == Content::Media)
 }
 
-/// The column whose cells name samples, if one does.
-fn key_of(peek: &Peek, folder: &str, finder: &Finder, columns: &Columns) -> Result<Option<String>> {
+/// Whether a table has a row for each class folder, as `0,cat` and `1,dog` are.
+fn lists_classes(peek: &Peek, path: &str, finder: &Finder) -> Result<bool> {
+    let name = paths::file_name(path).to_lowercase();
+    if !["label", "class", "categor", "name", "map"].iter().any(|word| name.contains(word)) {
+        return Ok(false);
+    }
+    let mut has_folders = false;
+    for at in 0..peek.findings.len() {
+        let cells = peek.texts(at)?;
+        let distinct: HashSet<_> = cells.iter().map(String::as_str).collect();
+        let is_number = peek.findings[at].column.dtype().is_some();
+        let are_files = !is_number && cells.iter().all(|cell| finder.knows("", cell));
+        if cells.is_empty() || distinct.len() < cells.len() || are_files {
+            return Ok(false);
+        }
+        let folders = finder.folder_names().filter(|name| distinct.contains(name));
+        has_folders |= 2 * folders.collect::<HashSet<_>>().len() > cells.len().max(2);
+    }
+    Ok(has_folders)
+}
+
+/// Whether a column's name says that it has ids, as `ImageId` does and `image_width` does not.
+fn is_named_for_files(name: &str, is_number: bool) -> bool {
+    let lower = name.to_lowercase();
+    let words = ["name", "file", "path", "image", "img", "key"];
+    let is_id = lower.ends_with("id") && !lower.ends_with("valid");
+    if !is_number {
+        return is_id || words.iter().any(|word| lower.contains(word));
+    }
+    let is_of_classes = ["class", "label", "categor"].iter().any(|word| lower.contains(word));
+    (is_id && !is_of_classes) || words.iter().any(|word| lower.ends_with(word))
+}
+
+/// Whether these are all the numbers from 0 or 1 up.
+fn is_counter(names: &HashSet<&String>) -> bool {
+    let start = usize::from(!names.contains(&"0".to_owned()));
+    (start..start + names.len()).all(|number| names.contains(&number.to_string()))
+}
+
+/// The column whose cells name samples, if one does. `is_meant` says that the table was given, or
+/// is named for a split, so that it is about the samples however few it has.
+fn key_of(
+    peek: &Peek,
+    folder: &str,
+    is_meant: bool,
+    finder: &Finder,
+    columns: &Columns,
+) -> Result<Option<String>> {
     let mut ranked = Vec::new();
     for (at, Finding { column, .. }) in peek.findings.iter().enumerate() {
         let name = column.name();
@@ -102,12 +157,14 @@ fn key_of(peek: &Peek, folder: &str, finder: &Finder, columns: &Columns) -> Resu
             return Ok(Some(name.to_owned()));
         }
         let lower = name.to_lowercase();
-        let is_named_so = ["id", "name", "file", "path", "image", "img", "key"]
-            .iter()
-            .any(|word| lower.contains(word));
-        // A column of classes or counts has some of the numbers that files have, too.
         let is_number = column.dtype().is_some();
-        let is_plausible = !is_number || is_named_so || (at == 0 && hits == cells.len());
+        let is_named_so = is_named_for_files(name, is_number);
+        // A column of classes, epochs or counts has some of the numbers that files have, too.
+        let has_most = is_meant || 2 * hits >= finder.sample_count().min(SAMPLED_ROWS as usize);
+        let is_first = at == 0 && hits == cells.len() && !PROGRESS.contains(&&*lower);
+        let is_plausible = !is_number
+            || (is_named_so && (has_most || !is_counter(&names)))
+            || (is_first && has_most);
         if is_plausible && hits > 0 && 2 * hits >= names.len().min(finder.sample_count()) {
             ranked.push(((hits, !is_number, is_named_so && !lower.starts_with("unnamed")), name));
         }

@@ -2,16 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use cenote_format::{Column, Error, Result, Setting};
+use cenote_format::{Column, Error, Kind, Result, Setting};
 
 use super::{
+    doubts,
     groups::Files,
+    roles::SEPARATORS,
     trails::{self, Trail},
 };
 use crate::{
     formats::pairing,
     import::{Input, Sink},
     paths,
+    source::Entry,
 };
 
 pub(super) const LABEL: &str = "label";
@@ -23,6 +26,8 @@ pub(super) struct Levels {
     pub(super) classes: BTreeSet<String>,
     /// The column of each level, if the user has given them.
     given: Vec<String>,
+    /// Whether `label` is given for the level of the files themselves.
+    is_label_in_names: bool,
     /// Otherwise, what was found for each folder of samples.
     found: HashMap<String, Found>,
 }
@@ -42,7 +47,9 @@ impl Levels {
     ) -> Result<Self> {
         let folders = &files.census().folders;
         if input.options.layout.folders.is_some() {
-            return Ok(Self::of_trails(input, folders, Vec::new()));
+            let mut levels = Self::of_trails(input, folders, Vec::new());
+            levels.read_names(files)?;
+            return Ok(levels);
         }
         let mut trails = trails::find(folders);
         let doubt = check_one_reading(&trails).and_then(|()| check_no_pairs(&trails, files));
@@ -51,14 +58,59 @@ impl Levels {
         } else {
             doubt?;
         }
-        warn_of_lone_classes(&trails, sink);
+        doubts::compare_splits(&trails, sink)?;
         Ok(Self::of_trails(input, folders, trails))
     }
 
     /// For rows that are no single files, and lie in these folders.
     pub(super) fn of_folders(input: &Input, folders: &BTreeSet<String>) -> Self {
         let is_given = input.options.layout.folders.is_some();
-        Self::of_trails(input, folders, if is_given { Vec::new() } else { trails::find(folders) })
+        let mut trails = if is_given { Vec::new() } else { trails::find(folders) };
+        if are_patients(&trails) {
+            trails.iter_mut().for_each(|trail| trail.classes.clear());
+        }
+        Self::of_trails(input, folders, trails)
+    }
+
+    /// Takes the classes from the files' names if no folder is at their level, and refuses any
+    /// other level that was given and that no file has.
+    fn read_names(&mut self, files: &Files) -> Result<()> {
+        let depth = |folder: &String| folder.split('/').filter(|name| !name.is_empty()).count();
+        let deepest = files.census().folders.iter().map(depth).max().unwrap_or(0);
+        for (level, name) in self.given.iter().enumerate().skip(deepest) {
+            if name == LABEL && level == deepest {
+                self.is_label_in_names = true;
+                let class = |file: Entry| class_in_name(&file.path).map(str::to_owned);
+                self.classes.extend(files.samples().filter_map(class));
+            }
+            if name != "_" && (name != LABEL || self.classes.is_empty()) {
+                let cause = format!(": no file lies {} folders deep, to give {name}", level + 1);
+                return Err(Error::invalid("")
+                    .and_setting(Setting::new("folders"))
+                    .and_text(cause));
+            }
+        }
+        Ok(())
+    }
+
+    /// The levels as they could be given, with another name for that of the classes.
+    pub(super) fn renaming_label(&self, name: &str) -> String {
+        let mut levels: Vec<_> = self.given.iter().map(String::as_str).collect();
+        let classed = self.found.iter().filter_map(|(folder, found)| Some((folder, found.class?)));
+        if let Some((folder, class)) = classed.min() {
+            let split = self.found[folder].split.as_deref();
+            let level = |(at, folder): (usize, &str)| match split {
+                _ if at == class => LABEL,
+                Some(split) if folder.contains(split) => SPLIT,
+                _ => "_",
+            };
+            levels = folder.split('/').enumerate().map(level).collect();
+        }
+        levels
+            .iter()
+            .map(|level| if *level == LABEL { name } else { level })
+            .collect::<Vec<_>>()
+            .join("/")
     }
 
     fn of_trails(input: &Input, folders: &BTreeSet<String>, trails: Vec<Trail>) -> Self {
@@ -111,8 +163,16 @@ impl Levels {
         if name == LABEL { Column::label(name, &self.classes) } else { Column::text(name) }
     }
 
+    /// What a column is for a file.
+    pub(super) fn value<'a>(&'a self, column: &str, path: &'a str) -> Option<&'a str> {
+        if self.is_label_in_names && column == LABEL {
+            return class_in_name(path);
+        }
+        self.value_in(column, paths::parent(path))
+    }
+
     /// What a column is for the samples in a folder.
-    pub(super) fn value<'a>(&'a self, column: &str, folder: &'a str) -> Option<&'a str> {
+    pub(super) fn value_in<'a>(&'a self, column: &str, folder: &'a str) -> Option<&'a str> {
         match self.level(column, folder) {
             Some(level) => folder.split('/').nth(level).filter(|name| !name.is_empty()),
             None => self.found.get(folder).filter(|_| column == SPLIT)?.split.as_deref(),
@@ -121,18 +181,38 @@ impl Levels {
 
     /// Says where a column comes from, if it comes from folders.
     pub(super) fn explain(&self, column: &str) -> Option<String> {
+        if self.is_label_in_names && column == LABEL {
+            return Some("the files' names, up to their numbers, give label".to_owned());
+        }
         if let Some(level) = self.given.iter().position(|name| name == column) {
             return Some(format!("the folders at level {} give {column}", level + 1));
         }
         let folders =
-            self.found.keys().filter_map(|folder| Some((folder, self.value(column, folder)?)));
+            self.found.keys().filter_map(|folder| Some((folder, self.value_in(column, folder)?)));
         let (folder, value) = folders.min()?;
         Some(format!("the folders give {column} ({value:?} for {folder})"))
     }
 }
 
+/// What comes before the number in a file's name: `great_dane` in `great_dane_12.jpg`.
+pub(super) fn class_in_name(path: &str) -> Option<&str> {
+    let stem = pairing::stem(path);
+    let is_in_number = |c: char| c.is_ascii_digit() || SEPARATORS.contains(&c) || "()".contains(c);
+    Some(stem.trim_end_matches(is_in_number)).filter(|class| !class.is_empty() && *class != stem)
+}
+
+/// Whether the folders above some scans all have ids for names, such as `patient001`.
+fn are_patients(trails: &[Trail]) -> bool {
+    let is_id = |name: &str| name.split(|c: char| !c.is_ascii_digit()).any(|run| run.len() >= 3);
+    trails.iter().filter_map(|trail| trail.class(0)).all(is_id)
+}
+
 /// Whether the folders that would be classes are rather cases, cities or a wrapper.
 fn are_cases(trails: &[Trail], files: &Files, has_table: bool) -> bool {
+    let mut contents = files.census().contents.keys();
+    if contents.all(|content| content.kind() == Some(Kind::Volume)) && are_patients(trails) {
+        return true;
+    }
     if !has_table && !files.groups.iter().any(|group| group.is_mask || group.is_given) {
         return false;
     }
@@ -220,19 +300,4 @@ fn check_no_pairs(trails: &[Trail], files: &Files) -> Result<()> {
         .and_setting(folders(example, example.classes[0]))
         .and_text(", or columns, with ")
         .and_setting(Setting::new("column").set_to(format!("{0}=**/{0}", names[1]))))
-}
-
-fn warn_of_lone_classes(trails: &[Trail], sink: &mut Sink) {
-    let mut splits: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    for trail in trails {
-        if let (Some((_, split)), Some(class)) = (trail.split, trail.class(0)) {
-            splits.entry(split).or_default().insert(class);
-        }
-    }
-    for (split, classes) in splits.iter().filter(|(_, classes)| classes.len() == 1) {
-        if splits.values().any(|others| others.len() > 1 && others.is_disjoint(classes)) {
-            let text = "a split's only folder was taken as a class, which another split lacks";
-            classes.iter().for_each(|class| sink.warn_at(text, paths::join(split, class)));
-        }
-    }
 }

@@ -6,12 +6,14 @@
 
 mod content;
 mod documents;
+mod doubts;
 mod export;
 mod finder;
 mod groups;
 mod join;
 mod keys;
 mod labelme;
+mod labels;
 mod levels;
 mod lists;
 mod overlap;
@@ -44,7 +46,7 @@ pub(super) use self::{
 };
 use super::leftovers;
 use crate::{
-    import::{Input, Place, Row, Sink, Slot},
+    import::{Input, Place, Row, Sink, Slot, Type},
     paths,
     source::{Entry, Source},
 };
@@ -70,7 +72,13 @@ pub(super) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
         return Err(Error::invalid("no file has an annotation in the place given by ")
             .and_setting(Setting::new("annotations")));
     }
-    let levels = Levels::new(input, &files, !join.is_empty(), sink)?;
+    let mut levels = Levels::new(input, &files, !join.is_empty(), sink)?;
+    if declarer.columns.given(LABEL).is_none_or(|given| matches!(given, Type::Kind(Kind::Label))) {
+        labels::settle(&mut join, &mut levels, &files)?;
+    }
+    if levels.classes.is_empty() && files.groups.is_empty() && join.is_empty() && lists.is_empty() {
+        doubts::warn_of_classes_in_names(&files, sink);
+    }
 
     let mut samples = Vec::new();
     for (&content, (count, first)) in &files.census().contents {
@@ -116,8 +124,14 @@ fn account_for(input: &Input, rest: Vec<leftovers::Leftover>, sink: &mut Sink) -
     let is_detected = input.options.format.is_none();
     let unexplained = rest.iter().filter(|file| file.is_data).map(|file| &*file.entry.path);
     if is_detected && let Some(error) = leftovers::unexplained(unexplained) {
-        let error = error.and_text(", or give them a column with ");
-        return Err(error.and_setting(Setting::new("column")));
+        let is_table = |file: &leftovers::Leftover| leftovers::is_table(&file.entry.path);
+        return Err(if rest.iter().filter(|file| file.is_data).all(is_table) {
+            error
+                .and_text(", or name a table's column of file names with ")
+                .and_setting(Setting::new("type").set_to("COLUMN=image"))
+        } else {
+            error.and_text(", or give them a column with ").and_setting(Setting::new("column"))
+        });
     }
     for leftovers::Leftover { entry: Entry { path, size }, is_data } in rest {
         if is_data {
@@ -206,12 +220,13 @@ impl Rows<'_> {
         }
         row.set(self.path, path);
         let listed = self.lists.of(path);
+        let stated = self.join.text(LABEL, path, nth)?;
         for &(name, slot) in &self.named {
-            let mut value = self.levels.value(name, paths::parent(path));
+            let mut value = self.levels.value(name, path);
             if name == SPLIT {
                 value = self.join.split(path, nth, value).or(listed.and_then(|line| line.split));
             } else if name == LABEL {
-                value = value.or_else(|| listed?.class(&self.levels.classes));
+                value = value.or(stated.as_deref()).or_else(|| listed?.class(&self.levels.classes));
             }
             if value.is_none() {
                 let folders = if name == LABEL { "class" } else { name };
@@ -223,6 +238,9 @@ impl Rows<'_> {
             row.set(self.texts[*at], text.as_str());
         }
         self.join.fill(path, nth, &mut row)?;
+        if let Some(slot) = self.join.slot_of_text(SPLIT).filter(|_| self.join.count(path) == 0) {
+            row.set(slot, self.levels.value(SPLIT, path));
+        }
         Ok(row)
     }
 }

@@ -102,7 +102,7 @@ impl Folder {
 
     /// Whether it ends like a plain name, as `HAM10000_images_part_1` and `cat_images` do.
     pub(super) fn ends_plainly(&self) -> bool {
-        ["images", "input", "data"].iter().any(|end| self.word.ends_with(end))
+        ["images", "input", "data", "dataset"].iter().any(|end| self.word.ends_with(end))
     }
 
     pub(super) fn role(&self) -> Option<Role> {

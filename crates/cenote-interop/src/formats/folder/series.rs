@@ -65,7 +65,7 @@ pub(crate) fn import(input: &Input, sink: &mut Sink) -> Result<()> {
         let mut row = Row::new();
         row.set(path, series.path.as_str());
         for &(name, slot) in &named {
-            row.set(slot, levels.value(name, series.folder(input)));
+            row.set(slot, levels.value_in(name, series.folder(input)));
         }
         row.set(uid, series.uid.as_deref());
         // The slices are held as they were stored, and again as floats of twice the size.

@@ -16,7 +16,15 @@ use super::{
     readers::are_masks,
     roles::{self, Folder, Role},
 };
-use crate::{formats::pairing, import::Input, paths, source::Entry};
+use crate::{
+    formats::{
+        leftovers::{Leftover, MAX_PICTURES},
+        pairing,
+    },
+    import::Input,
+    paths,
+    source::Entry,
+};
 
 /// A volume has at most so many channels in files of their own.
 const MAX_CHANNELS: usize = 8;
@@ -135,10 +143,24 @@ impl<'a> Sorter<'a> {
                     self.files.add(Group::new(content.name(), false, &candidates, pairs));
                 }
                 _ if content == Content::Arrays => self.files.leave(candidates, true),
+                _ if self.are_pictures(content, &candidates) => {
+                    let ignored = |entry| Leftover { entry, is_data: false };
+                    self.files.rest.extend(candidates.files.into_iter().map(ignored));
+                }
                 _ => unpaired.push(candidates),
             }
         }
         unpaired.iter().for_each(|candidates| self.files.give_back(candidates));
+    }
+
+    /// Whether these are a README's few pictures, apart from many samples of another kind.
+    fn are_pictures(&self, content: Content, candidates: &Candidates) -> bool {
+        let (census, count) = (self.files.census(), candidates.files.len());
+        let is_apart = |file: &Entry| !census.folders.contains(paths::parent(&file.path));
+        content.kind() == Some(Kind::Image)
+            && count <= MAX_PICTURES
+            && 10 * count <= census.count
+            && candidates.files.iter().all(is_apart)
     }
 
     /// Pairs the folders that lie beside one such as `images`, since they cannot be classes.

@@ -52,6 +52,7 @@ fn wrappers_are_no_classes_and_splits_are_found_at_any_level() {
             "images/with_mask/with_mask_1.jpg images/without_mask/without_mask_1.jpg",
             "-:with_mask -:without_mask",
         ),
+        ("Flicker8k_Dataset/1.jpg", "-:-"),
         ("hats/a.jpg masks/b.jpg", "-:hats -:masks"),
         ("cat/1.jpg dog/1.png", "-:cat -:dog"),
     ] {
@@ -135,7 +136,8 @@ fn metadata_is_ignored_and_data_is_not() {
         ("ant/a.pts", "1 2"),
     ] {
         let scratch = folder("ant/a.jpg bee/b.jpg");
-        refuse(scratch.write(path, text), &[path, "--exclude", "--column"]);
+        let way = if path.ends_with(".csv") { "--type" } else { "--column" };
+        refuse(scratch.write(path, text), &[path, "--exclude", way]);
         assert_eq!(imported(&scratch.path(""), options().exclude(path)).1.rows_added, 2);
         assert_warns(
             &imported(&scratch.path(""), options().format(Format::Folder)).1.warnings,
@@ -163,4 +165,28 @@ fn the_report_has_the_reading_and_a_sample_row() {
         ["split", "\"train\""],
     ]);
     assert_eq!(json!(report.sample), sample);
+}
+
+#[test]
+fn a_level_below_the_folders_is_the_start_of_the_files_names() {
+    let paths = "test/1.jpg train/cat.0.jpg train/cat.1.jpg train/great_dane_(2).jpg";
+    assert_eq!(
+        rows(paths, options().folders("split/label")),
+        "test:- train:cat train:cat train:great_dane"
+    );
+    let scratch = folder(paths);
+    assert_warns(&imported(&scratch.path(""), options()).1.warnings, "names may begin with");
+    let too_deep = options().folders("split/_/label");
+    assert_refused(&unborn(), &scratch.path(""), too_deep, &["no file lies 3 folders deep"]);
+    assert!(imported(&folder("IMG_1.jpg IMG_2.jpg").path(""), options()).1.warnings.is_empty());
+}
+
+#[test]
+fn splits_that_spell_a_class_differently_are_refused() {
+    for other in ["Cat", "cats"] {
+        let paths = format!("train/cat/1.jpg train/dog/2.jpg val/{other}/3.jpg val/dog/4.jpg");
+        refuse(&folder(&paths), &[&format!("val/{other} and train/cat"), "--folders"]);
+    }
+    let scratch = folder("train/cat/1.jpg train/dog/2.jpg val/dog/3.jpg val/eel/4.jpg");
+    assert_warns(&imported(&scratch.path(""), options()).1.warnings, "another split lacks");
 }

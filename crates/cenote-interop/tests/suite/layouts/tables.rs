@@ -160,3 +160,41 @@ fn only_parts_of_one_table_are_stacked() {
     assert_eq!(read(&scratch, options())["c"], json!([null, 5]));
     refuse(scratch.write("part2.csv", "a,c\n3,5\n"), &["part1.csv (a, b) and part2.csv (a, c)"]);
 }
+
+#[test]
+fn a_table_of_classes_or_epochs_is_not_joined_by_its_numbers() {
+    let scratch = folder("cat/0.jpg cat/1.jpg cat/2.jpg dog/3.jpg dog/4.jpg");
+    for classes in ["id,label\n0,cat\n1,dog\n", "id,name\n7,cat\n8,dog\n"] {
+        let (dataset, report) = imported(&scratch.write("labels.csv", classes).path(""), options());
+        assert_eq!(json(&dataset, "label"), json!(["cat", "cat", "cat", "dog", "dog"]));
+        assert_eq!(report.ignored_examples, ["labels.csv"]);
+    }
+    for stray in [
+        "epoch,loss\n0,0.9\n1,0.5\n2,0.4\n3,0.3\n",
+        "id,colour\n0,red\n1,blue\n",
+        "camera,image_width\na,4\nb,4\n",
+    ] {
+        refuse(scratch.write("other.csv", stray), &["--exclude other.csv", "COLUMN=image"]);
+    }
+    scratch.write("other.csv", "id,colour\n0,red\n1,blue\n");
+    let colours = &read(&scratch, options().column_type("id", "image"))["colour"];
+    assert_eq!(*colours, json!(["red", "blue", null, null, null]));
+}
+
+#[test]
+fn a_tables_labels_and_the_folders_become_one_column_only_if_they_agree() {
+    let scratch = folder("test/d.jpg train/cat/a.jpg train/cat/b.jpg train/dog/c.jpg");
+    scratch.write("some.csv", "id,label,split\na,Cat,val\nd,eel,test\n");
+    let (dataset, _) = imported(&scratch.path(""), options());
+    assert_eq!(json(&dataset, "label"), json!(["eel", "cat", "cat", "dog"]));
+    assert_eq!(classes(&dataset, "label"), ["cat", "dog", "eel"]);
+    assert_eq!(json(&dataset, "split"), json!(["test", "val", "train", "train"]));
+
+    for rows in ["a,dog\nb,cat\nc,dog\n", "a,0\n", "d,1\n"] {
+        scratch.write("some.csv", format!("id,label\n{rows}"));
+        refuse(&scratch, &["some.csv gives", "--folders split/folder", "--exclude some.csv"]);
+    }
+    let both = read(&scratch, options().folders("split/folder"));
+    assert_eq!(both["label"], json!([1, null, null, null]));
+    assert_eq!(both["folder"], json!([null, "cat", "cat", "dog"]));
+}
