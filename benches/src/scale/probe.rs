@@ -144,7 +144,7 @@ fn stream<T>(loader: LoaderBuilder, steps: usize, finish: impl Fn() -> Result<T>
 /// Reads every cell, a slice of rows at a time, as a query does.
 async fn scan(snapshot: Snapshot) -> Result<()> {
     let (mut sum, mut cells) = (0, 0);
-    for segment in snapshot.segments().await? {
+    for segment in snapshot.segments(&[]).await? {
         for start in (0..segment.len()).step_by(SCANNED_ROWS as usize) {
             let slice = segment.slice(start..segment.len().min(start + SCANNED_ROWS));
             for numbers in slice.read("n").await?.to_stacked().iter() {

@@ -4,13 +4,13 @@ use std::{fmt, ops::Range, sync::Arc};
 
 use cenote_format::{
     Codec, Column, ColumnId, DType, Error, IdSet, Result, RowId, Schema, Shape, Value,
-    layout::{Forms, Fragment, ObjectName, ObjectType, Patch, Spans, Tree},
+    layout::{Forms, Fragment, ObjectName, ObjectType, Patch, Share, Spans, Tree},
 };
 use cenote_store::Store;
 
 use crate::{
     Cell, Segment, admit::Admitted, chunk::SharedColumn, fetch, locate::no_row, random::os_random,
-    storage::Storage, writer::Writer,
+    storage::Storage, tree::Leaf, writer::Writer,
 };
 
 /// One version of a dataset. It never changes, and a clone is cheap.
@@ -111,10 +111,10 @@ impl Snapshot {
 
     /// The ids of all its rows.
     pub async fn row_ids(&self) -> Result<IdSet> {
-        let leaves = self.storage.leaves(&self.tree, |_, _| true).await?;
-        Ok(IdSet::from_runs(
-            leaves.iter().flat_map(|leaf| leaf.fragment().ids.runs().iter().cloned()),
-        ))
+        let mut runs = Vec::new();
+        let add = |leaf: &Leaf| runs.extend_from_slice(leaf.fragment().ids.runs());
+        self.storage.each_leaf(&self.tree, add).await?;
+        Ok(IdSet::from_runs(runs))
     }
 
     /// The ids of the rows at these positions, which may come in any order.
@@ -137,25 +137,30 @@ impl Snapshot {
         Ok(self.take(column, &[id]).await?.pop().unwrap_or_default())
     }
 
-    /// All its rows, in stored order.
+    /// All its rows, in stored order, with the bounds and sizes of these columns.
     #[doc(hidden)]
-    pub async fn segments(&self) -> Result<Vec<Segment>> {
-        let leaves = self.storage.leaves(&self.tree, |_, _| true).await?;
-        Ok(leaves.into_iter().map(|leaf| Segment::new(self.clone(), leaf)).collect())
+    pub async fn segments(&self, columns: &[&str]) -> Result<Vec<Segment>> {
+        let ids = columns.iter().map(|name| Ok(self.schema.column(name)?.id()));
+        let (columns, mut segments) = (ids.collect::<Result<Vec<_>>>()?, Vec::new());
+        let add = |leaf: &Leaf| segments.push(Segment::new(self.clone(), leaf, &columns));
+        self.storage.each_leaf(&self.tree, add).await?;
+        Ok(segments)
     }
 
     /// A column's size, dtypes and shapes, from the manifests alone.
     pub async fn summary(&self, column: &str) -> Result<Summary> {
         let column = self.schema.column(column)?;
         let (mut bytes, mut forms, mut scalars) = (0.0, None::<Forms>, false);
-        for leaf in self.storage.leaves(&self.tree, |_, _| true).await? {
-            for span in leaf.fragment().column(column.id()).only(&leaf.fragment().ids).as_slice() {
-                let stats = &span.chunk.stats;
-                bytes += span.share_of(span.chunk.stored_size());
+        let add = |leaf: &Leaf| {
+            let fragment = leaf.fragment();
+            for Share { chunk, cells, .. } in fragment.column(column.id()).shares(&fragment.ids) {
+                let stats = &chunk.stats;
+                bytes += chunk.stored_size() as f64 * cells as f64 / f64::from(stats.rows);
                 scalars |= stats.forms.is_none() && stats.nulls < stats.rows;
-                forms = forms.into_iter().chain(stats.forms.clone()).reduce(Forms::join);
+                forms = forms.take().into_iter().chain(stats.forms.clone()).reduce(Forms::join);
             }
-        }
+        };
+        self.storage.each_leaf(&self.tree, add).await?;
         let plain = || Forms {
             dtypes: column.dtype().into_iter().collect(),
             codecs: Vec::new(),

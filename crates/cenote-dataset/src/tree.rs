@@ -10,9 +10,13 @@ use futures::{FutureExt, future::BoxFuture};
 
 use crate::storage::{Storage, concurrently};
 
+/// Enough fragments to keep the requests to a bucket busy.
+const WINDOWS_AT_ONCE: usize = 4;
+
 /// A fragment of a tree, and the position of its first row.
 #[derive(Clone, Debug)]
 pub(crate) struct Leaf {
+    pub(crate) child: Child,
     node: Arc<Node>,
     pub(crate) position: u64,
 }
@@ -49,15 +53,34 @@ impl Storage {
         pick(&tree.roots().cloned().collect::<Vec<_>>(), 0, &mut level);
         while !level.0.is_empty() {
             let (children, positions) = std::mem::take(&mut level);
-            for (node, position) in self.nodes(children.iter()).await?.into_iter().zip(positions) {
+            let nodes = self.nodes(children.iter()).await?;
+            for ((child, node), position) in children.into_iter().zip(nodes).zip(positions) {
                 match &*node {
                     Node::Children(children) => pick(children, position, &mut level),
-                    Node::Fragment(_) => leaves.push(Leaf { node, position }),
+                    Node::Fragment(_) => leaves.push(Leaf { child, node, position }),
                 }
             }
         }
         leaves.sort_by_key(|leaf| leaf.position);
         Ok(leaves)
+    }
+
+    /// One fragment, by its pointer.
+    pub(crate) async fn leaf(&self, child: &Child, position: u64) -> Result<Leaf> {
+        Ok(Leaf { child: child.clone(), node: self.node(child).await?, position })
+    }
+
+    /// Visits all fragments in order, and holds only a few hundred at a time.
+    pub(crate) async fn each_leaf(&self, tree: &Tree, mut visit: impl FnMut(&Leaf)) -> Result<()> {
+        for windows in self.windows(tree).await?.chunks(WINDOWS_AT_ONCE) {
+            let ids = windows[0].start..windows[windows.len() - 1].end;
+            let wanted = |child: &Child, _| match child.height {
+                0 => ids.contains(&child.first),
+                _ => child.first < ids.end && ids.start <= child.last,
+            };
+            self.leaves(tree, wanted).await?.iter().for_each(&mut visit);
+        }
+        Ok(())
     }
 
     /// Where each stored node of a tree is.

@@ -147,6 +147,17 @@ impl IdSet {
         Self::new(self.runs_at(places).collect())
     }
 
+    /// How many of its ids are below this one.
+    #[doc(hidden)]
+    #[inline]
+    pub fn place_of(&self, id: u64) -> u64 {
+        let at = self.runs.partition_point(|run| run.end <= id);
+        match self.runs.get(at) {
+            Some(run) => self.counts()[at] - (run.end - id.max(run.start)),
+            None => self.len(),
+        }
+    }
+
     /// The runs of the ids at these places of the ascending order.
     #[doc(hidden)]
     #[inline]

@@ -53,7 +53,7 @@ async fn links_of_any_kind_read_like_stored_samples() {
         let snapshot = column_of(column, [value.clone(), link.clone(), Value::Null, link]).await;
         snapshot.allow_links(text(folder.path())).unwrap();
         assert_reads(&snapshot, &[value.clone(), value.clone(), Value::Null, value]).await;
-        let bounds = snapshot.segments().await.unwrap()[0].bounds("c").unwrap();
+        let bounds = snapshot.segments(&["c"]).await.unwrap()[0].bounds("c").unwrap();
         assert_eq!((bounds.min, bounds.max), (None, None));
         if bytes == file {
             let part = cell(&snapshot, 1).await.read_region(&[3..9, 5..6]).await.unwrap();

@@ -49,7 +49,7 @@ async fn a_large_array_reads_whole_like_any_other() {
     assert!(cell(&snapshot, 1).await.is_tiled() && !cell(&snapshot, 0).await.is_tiled());
     assert_reads(&snapshot, &values).await;
     let size = values.iter().map(Value::size).sum::<usize>() as u64;
-    assert_eq!(snapshot.segments().await.unwrap()[0].size("c").unwrap(), size);
+    assert_eq!(snapshot.segments(&["c"]).await.unwrap()[0].size("c").unwrap(), size);
     assert_eq!(snapshot.summary("c").await.unwrap().max_shape.unwrap()[..], SHAPE);
 
     let listed = snapshot.store().list("data").await.unwrap().into_iter();

@@ -27,13 +27,15 @@ pub(crate) async fn assert_reads(snapshot: &Snapshot, model: &[Value]) {
         assert!(nested || cell.size() == value.size() as u64);
     }
     let mut seen = 0;
-    for segment in snapshot.segments().await.unwrap() {
+    for segment in snapshot.segments(&["c"]).await.unwrap() {
         assert_eq!(segment.position(), seen);
         let rows = segment.len();
         seen += rows;
         for part in [0..rows, 1..rows / 2 + 1, rows - 1..rows + 5, rows..rows] {
             let part = segment.slice(part);
             let model = &model[part.position() as usize..][..part.len() as usize];
+            let (ids, bounds) = (part.ids().await.unwrap(), part.id_bounds());
+            assert_eq!(ids.within(bounds).len(), part.len());
             let cells = part.read("c").await.unwrap();
             assert_eq!(cells.into_values().unwrap(), model);
             let cells = part.locate("c").await.unwrap().into_cells().unwrap();
@@ -115,7 +117,9 @@ async fn sequences_keep_their_nulls_and_nesting() {
     let labels = vec![list(vec![1.into(), 0.into()]); 3];
     let snapshot = column_of(Column::label("c", ["a", "b"]).into_sequence(), labels.clone()).await;
     assert_reads(&snapshot, &labels).await;
-    assert!(snapshot.segments().await.unwrap()[0].read("c").await.unwrap().to_stacked().is_none());
+    assert!(
+        snapshot.segments(&["c"]).await.unwrap()[0].read("c").await.unwrap().to_stacked().is_none()
+    );
 }
 
 #[tokio::test]
@@ -169,7 +173,7 @@ async fn updates_and_deletes_keep_reads_and_bounds_true() {
     let mut model: Vec<(u64, Value)> = (0..600).map(|id| (id, (id as i64 - 300).into())).collect();
     let values = model.iter().map(|(_, value)| value.clone());
     let mut snapshot = column_of(Column::scalar("c", DType::I64), values).await;
-    let segment = &snapshot.segments().await.unwrap()[0];
+    let segment = &snapshot.segments(&["c"]).await.unwrap()[0];
     let bounds = segment.bounds("c").unwrap();
     assert_eq!((bounds.min, bounds.max), (Some((-300i64).into()), Some(299i64.into())));
     assert!(!bounds.may_be_null && segment.size("c").unwrap() == 4800);
@@ -193,7 +197,7 @@ async fn updates_and_deletes_keep_reads_and_bounds_true() {
         snapshot = written(&snapshot, &mut writer).await.patched(&delete).await.unwrap();
         let values: Vec<_> = model.iter().map(|(_, value)| value.clone()).collect();
         assert_reads(&snapshot, &values).await;
-        for segment in snapshot.segments().await.unwrap() {
+        for segment in snapshot.segments(&["c"]).await.unwrap() {
             let bounds = segment.bounds("c").unwrap();
             let range =
                 bounds.min.unwrap().as_i64().unwrap()..=bounds.max.unwrap().as_i64().unwrap();
@@ -210,7 +214,7 @@ async fn updates_and_deletes_keep_reads_and_bounds_true() {
 async fn bounds_are_unknown_where_they_could_mislead() {
     let bounds = async |column, values: Vec<Value>| {
         let bounds =
-            column_of(column, values).await.segments().await.unwrap()[0].bounds("c").unwrap();
+            column_of(column, values).await.segments(&["c"]).await.unwrap()[0].bounds("c").unwrap();
         (bounds.min, bounds.max, bounds.may_be_null)
     };
     let nan = vec![1f32.into(), f32::NAN.into()];
@@ -241,10 +245,10 @@ async fn a_summary_gives_sizes_and_shapes() {
 async fn a_column_that_was_never_written_is_null_across_chunks_of_rows() {
     let rows = 300_000;
     let empty = column_of(Column::text("c"), []).await;
-    assert!(empty.is_empty() && empty.segments().await.unwrap().is_empty());
+    assert!(empty.is_empty() && empty.segments(&["c"]).await.unwrap().is_empty());
     let mut patch = Patch::default();
     patch.write.ids = (0..rows).into();
-    let segment = empty.patched(&patch).await.unwrap().segments().await.unwrap().remove(0);
+    let segment = empty.patched(&patch).await.unwrap().segments(&["c"]).await.unwrap().remove(0);
     let cells = segment.read("c").await.unwrap();
     assert_eq!(cells.as_buffer().unwrap().table().null_count() as u64, rows);
     assert!(cells.to_stacked().is_none() && segment.bounds("c").unwrap().may_be_null);

@@ -39,7 +39,7 @@ pub use payload::{ClassMap, decode_value};
 pub use placement::{Placement, Target};
 pub use record::Record;
 pub use row_table::RowTable;
-pub use span::{Span, Spans, Stamp};
+pub use span::{Share, Span, Spans, Stamp};
 pub use stats::{Forms, Stats};
 pub use tiles::{Grid, TileMap, copy_overlap};
 pub use view::{Outside, Pins, ViewRecord, Views};

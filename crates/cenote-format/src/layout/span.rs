@@ -11,6 +11,17 @@ use crate::{IdSet, RowId};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stamp(pub u64);
 
+/// The cells that one chunk holds of some rows.
+#[derive(Clone, Debug)]
+pub struct Share {
+    /// The chunk.
+    pub chunk: Arc<ChunkRef>,
+    /// From the first of those rows that it has a cell of, to just past the last.
+    pub places: Range<u64>,
+    /// How many cells it has of them.
+    pub cells: u64,
+}
+
 /// Cells with consecutive ids, in consecutive rows of one chunk, from one transaction.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Span {
@@ -28,11 +39,6 @@ impl Span {
     /// Their rows in the chunk.
     pub fn rows(&self) -> Range<u32> {
         self.row..self.row + (self.ids.end - self.ids.start) as u32
-    }
-
-    /// Its share, by rows, of some amount that its whole chunk has.
-    pub fn share_of(&self, amount: u64) -> f64 {
-        amount as f64 * self.rows().len() as f64 / f64::from(self.chunk.stats.rows)
     }
 
     /// The part for `ids`, which must be within its own.
@@ -119,19 +125,28 @@ impl Spans {
         if ids.is_empty() { self.clone() } else { Self::cut(&self.0, |range| ids.gaps(range)) }
     }
 
-    /// Each chunk that holds cells with these ids, and how many of them.
-    pub fn counts_by_chunk(&self, ids: &IdSet) -> Vec<(&ChunkRef, u64)> {
-        let mut counts: Vec<(&ChunkRef, u64)> = Vec::new();
+    /// What each chunk holds of the cells with these ids.
+    pub fn shares(&self, ids: &IdSet) -> Vec<Share> {
+        let mut shares: Vec<Share> = Vec::new();
+        let is_whole = ids.runs().len() == 1;
+        let hull = ids.hull();
+        let place = |id: u64| {
+            if is_whole { id.clamp(hull.start, hull.end) - hull.start } else { ids.place_of(id) }
+        };
         for span in self.touching(ids.hull()) {
-            let count = ids.clip(span.ids.clone()).map(|ids| ids.end - ids.start).sum();
+            let places = place(span.ids.start)..place(span.ids.end);
+            let cells = places.end - places.start;
             // A fragment has few chunks.
-            match counts.iter_mut().rfind(|(chunk, _)| std::ptr::eq(*chunk, &*span.chunk)) {
-                Some((_, total)) => *total += count,
-                None if count > 0 => counts.push((&span.chunk, count)),
-                None => {}
+            match shares.iter_mut().rfind(|share| Arc::ptr_eq(&share.chunk, &span.chunk)) {
+                _ if cells == 0 => {}
+                Some(share) => {
+                    share.places.end = places.end;
+                    share.cells += cells;
+                }
+                None => shares.push(Share { chunk: span.chunk.clone(), places, cells }),
             }
         }
-        counts
+        shares
     }
 
     /// Drops the spans that have none of `ids`, and cuts off what lies beyond its ends. The rest

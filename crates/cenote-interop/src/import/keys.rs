@@ -40,14 +40,15 @@ impl Keys {
             error.and_text(" (for ").and_setting(Setting::new("on")).and_text(")")
         })?;
         column.map(check).transpose()?;
-        for segment in snapshot.segments().await? {
+        for segment in snapshot.segments(&[]).await? {
             for start in (0..segment.len()).step_by(ROWS_AT_ONCE as usize) {
                 let part = segment.slice(start..segment.len().min(start + ROWS_AT_ONCE));
+                let ids = part.ids().await?;
                 let values = match column {
                     Some(_) => part.read(name).await?.into_values()?,
-                    None => part.ids().iter().map(|id| id.0.into()).collect(),
+                    None => ids.iter().map(|id| id.0.into()).collect(),
                 };
-                for (id, value) in part.ids().iter().zip(values) {
+                for (id, value) in ids.iter().zip(values) {
                     match text(&value, column) {
                         Some(text) => keys.rows.push((keys.digest(&text), id)),
                         None => keys.keyless += 1,

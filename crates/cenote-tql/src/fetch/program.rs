@@ -137,20 +137,20 @@ impl Program {
                 None => marked(&arrays(&step.args, &batch, within)?[0], within),
                 Some(call) => {
                     let run = match &step.runs {
-                        Some((ids, runs)) => {
+                        Some((ids, slot)) => {
                             let ids = arrays(slice::from_ref(ids), &batch, None)?;
-                            runs.find(&ids[0], &self.sources).await?
+                            super::run::locate(*slot, &ids[0], &self.sources).await?
                         }
                         None => None,
                     };
                     let request = match run {
-                        Some((column, rows)) => Request::of_run(call, column, rows),
+                        Some(cells) => Request::of_run(call, cells),
                         None => {
                             let args = arrays(&step.args, &batch, within)?;
                             Request::new(call, args, &self.sources).await?
                         }
                     };
-                    largest = largest.max(request.bytes()?);
+                    largest = largest.max(request.bytes());
                     if largest > budget {
                         return Ok(Attempt::TooLarge(largest));
                     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use arrow::array::ArrayRef;
-use cenote_dataset::{Cell, Segment, fetch};
+use cenote_dataset::{Cell, engine::Located, fetch};
 use cenote_format::{Codec, Error, Kind, Result, Tensor, Value};
 use datafusion::common::runtime::SpawnedTask;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -35,12 +35,12 @@ pub(crate) enum Cores {
 pub(super) struct Request<'a> {
     call: &'a Call,
     args: Vec<ArrayRef>,
-    target: Target<'a>,
+    target: Target,
 }
 
-enum Target<'a> {
-    /// Neighbouring arrays of one column, which are read without a [`Cell`] for each.
-    Run(&'a str, Segment),
+enum Target {
+    /// Arrays of one column, which are read without a [`Cell`] for each.
+    Run(Located),
     Cells(Vec<Cell>),
 }
 
@@ -58,16 +58,16 @@ impl<'a> Request<'a> {
         Ok(Self { call, args, target: Target::Cells(sources.cells(entries).await?) })
     }
 
-    pub(super) fn of_run(call: &'a Call, column: &'a str, rows: Segment) -> Self {
-        Self { call, args: Vec::new(), target: Target::Run(column, rows) }
+    pub(super) fn of_run(call: &'a Call, cells: Located) -> Self {
+        Self { call, args: Vec::new(), target: Target::Run(cells) }
     }
 
     /// About how many bytes it will hold.
-    pub(super) fn bytes(&self) -> Result<u64> {
+    pub(super) fn bytes(&self) -> u64 {
         let size = |cell| self.bytes_of(cell);
         match &self.target {
-            Target::Run(column, segment) => segment.size(column),
-            Target::Cells(cells) => Ok(cells.iter().map(size).fold(0, u64::saturating_add)),
+            Target::Run(cells) => cells.size(),
+            Target::Cells(cells) => cells.iter().map(size).fold(0, u64::saturating_add),
         }
     }
 
@@ -96,10 +96,10 @@ impl<'a> Request<'a> {
     }
 
     pub(super) async fn read(self, cores: Cores) -> Result<ArrayRef> {
-        let cells = match &self.target {
-            Target::Cells(cells) => cells,
-            Target::Run(column, segment) => {
-                let cells = segment.read(column).await?;
+        let cells = match self.target {
+            Target::Cells(ref cells) => cells,
+            Target::Run(cells) => {
+                let cells = cells.read().await?;
                 return match cells.as_buffer() {
                     Some(arrays) => packed::of_arrays(arrays),
                     None => packed::pack(&cells.into_values()?),

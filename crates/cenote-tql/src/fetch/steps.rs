@@ -14,7 +14,7 @@ use datafusion::{
     physical_expr::PhysicalExpr,
 };
 
-use super::run::Runs;
+use super::run::reads_arrays;
 use crate::{error::DfResult, functions::Call, lower::reads, sources::Slot};
 
 #[derive(Debug)]
@@ -28,7 +28,7 @@ pub(super) struct Step {
     /// The column that it reads, if that is known, for `EXPLAIN`.
     pub(super) slot: Option<Slot>,
     /// If it reads whole arrays of that column: the rows' ids, and what finds neighbours among them.
-    pub(super) runs: Option<(Arc<dyn PhysicalExpr>, Runs)>,
+    pub(super) runs: Option<(Arc<dyn PhysicalExpr>, Slot)>,
 }
 
 pub(super) struct Compiler<'a> {
@@ -80,8 +80,8 @@ impl<'a> Compiler<'a> {
         }
         let (cell, within) = (function.args.first(), marks.last().copied());
         let runs = match cell.and_then(Call::reference) {
-            Some((slot, id)) if Runs::serve(call) && within.is_none() => {
-                Some((self.physical(id)?, Runs::new(slot)))
+            Some((slot, id)) if reads_arrays(call) && within.is_none() => {
+                Some((self.physical(id)?, slot))
             }
             _ => None,
         };

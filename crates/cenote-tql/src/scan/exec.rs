@@ -86,18 +86,17 @@ impl Survivors<'_> {
         let whole: ArrayRef = match (self.table.column(at), &self.mask) {
             (None, _) => {
                 let mut ids = Vec::with_capacity(self.piece.len() as usize);
-                self.piece
-                    .ids()
-                    .runs()
-                    .iter()
-                    .for_each(|run| ids.extend(run.start as i64..run.end as i64));
+                for run in self.piece.ids().await?.runs() {
+                    ids.extend(run.start as i64..run.end as i64);
+                }
                 Arc::new(Int64Array::from(ids))
             }
             (Some(column), Some(mask))
                 if self.rows * 2 <= mask.len()
                     && self.piece.size(column.name())? >= LARGE_CELL_BYTES * self.piece.len() =>
             {
-                let ids = self.piece.ids().iter().zip(mask.values());
+                let all = self.piece.ids().await?;
+                let ids = all.iter().zip(mask.values());
                 let ids = ids.filter_map(|(id, passes)| passes.then_some(id.0)).collect();
                 let located = self.table.snapshot.locate_ids(column.name(), &ids).await?;
                 return to_array(&located.read().await?, column, data_type);

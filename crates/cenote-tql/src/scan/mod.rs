@@ -3,7 +3,7 @@
 mod exec;
 mod prune;
 
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
@@ -125,9 +125,8 @@ impl Table {
 
     /// Cuts segments into the rows of one batch each.
     fn pieces(
-        &self,
         segments: Vec<Segment>,
-        columns: &[usize],
+        columns: &[&str],
         (most_rows, bytes): (u64, u64),
     ) -> Result<Vec<Segment>> {
         let mut pieces = Vec::new();
@@ -135,10 +134,7 @@ impl Table {
             let length = segment.len();
             for start in (0..length).step_by(most_rows as usize) {
                 let piece = segment.slice(start..length.min(start + most_rows));
-                let sizes = columns
-                    .iter()
-                    .filter_map(|&at| self.column(at))
-                    .map(|column| piece.size(column.name()));
+                let sizes = columns.iter().map(|name| piece.size(name));
                 let parts = sizes.sum::<Result<u64>>()?.div_ceil(bytes).max(1);
                 let (length, rows) = (piece.len(), piece.len().div_ceil(parts));
                 pieces.extend(
@@ -198,16 +194,18 @@ impl TableProvider for Table {
     ) -> DfResult<Arc<dyn ExecutionPlan>> {
         let projection =
             projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
-        let segments = self.snapshot.segments().await.map_err(carried)?;
+        let filtered = filters.iter().flat_map(Expr::column_refs);
+        let filtered = filtered.filter_map(|column| self.schema.index_of(&column.name).ok());
+        let used: BTreeSet<usize> = filtered.chain(projection.iter().copied()).collect();
+        let names: Vec<_> =
+            used.iter().filter_map(|&at| self.column(at)).map(Column::name).collect();
+        let segments = self.snapshot.segments(&names).await.map_err(carried)?;
         let mut filters: Vec<&Expr> = filters.iter().collect();
         filters.sort_by_cached_key(|filter| !self.may_go_first(filter, &segments));
         let predicates: Vec<_> = filters
             .into_iter()
             .map(|filter| self.predicate(filter, session))
             .collect::<DfResult<_>>()?;
-        let used = predicates.iter().flat_map(|predicate| &predicate.columns).chain(&projection);
-        let used: Vec<usize> =
-            used.copied().collect::<std::collections::BTreeSet<_>>().into_iter().collect();
         let segments = prune::keep(self, segments, &predicates)?;
         let bytes =
             engine::batch_bytes(session.runtime_env(), session.config_options(), BATCH_BYTES);
@@ -216,7 +214,7 @@ impl TableProvider for Table {
         let share = segments.iter().map(Segment::len).sum::<u64>() / partitions as u64;
         let rows =
             if is_spread { (share / LEAST_BATCHES).clamp(1, BATCH_ROWS) } else { BATCH_ROWS };
-        let pieces = self.pieces(segments, &used, (rows, bytes)).map_err(carried)?;
+        let pieces = Self::pieces(segments, &names, (rows, bytes)).map_err(carried)?;
         let pieces = prune::keep(self, pieces, &predicates)?;
         let scan = Scan {
             schema: Arc::new(self.schema.project(&projection)?),

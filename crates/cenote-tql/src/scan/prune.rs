@@ -102,7 +102,7 @@ impl PruningStatistics for Statistics<'_> {
     fn min_values(&self, column: &Column) -> Option<ArrayRef> {
         self.extremes(
             &column.name,
-            |segment| segment.ids().hull().start,
+            |segment| segment.id_bounds().start,
             |bounds| bounds.min.clone(),
         )
     }
@@ -110,7 +110,7 @@ impl PruningStatistics for Statistics<'_> {
     fn max_values(&self, column: &Column) -> Option<ArrayRef> {
         self.extremes(
             &column.name,
-            |segment| segment.ids().hull().end.saturating_sub(1),
+            |segment| segment.id_bounds().end.saturating_sub(1),
             |bounds| bounds.max.clone(),
         )
     }

@@ -77,7 +77,8 @@ async fn in_a_million_rows_an_edit_a_diff_and_a_merge_cost_kilobytes() {
     let main = large(&client.store()).await;
     let (store, side) = (main.store(), main.create_branch("side").await.unwrap());
     assert!(
-        main.snapshot().len() > 1_000_000 && main.snapshot().segments().await.unwrap().len() > 16
+        main.snapshot().len() > 1_000_000
+            && main.snapshot().segments(&[]).await.unwrap().len() > 16
     );
     let chunks = Arc::new(Mutex::new(Vec::new()));
     let seen = chunks.clone();

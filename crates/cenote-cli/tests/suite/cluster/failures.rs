@@ -19,7 +19,7 @@ fn a_cluster_that_cannot_run_a_query_is_an_error() {
         shell.fails(&["materialize", "photos", "copy", "--cluster", url], parts);
         assert!(!shell.path("copy").exists());
     };
-    fails("localhost:50050", &["http://HOST:PORT"]);
+    fails(rig.url.trim_start_matches("http://"), &["http://HOST:PORT"]);
     fails(&rig.url, &[&rig.url, "has no executors"]);
 
     let mut executor = rig.executor(&Env::new());

@@ -54,7 +54,7 @@ async fn scan(snapshot: &Snapshot) -> Result<()> {
     for column in snapshot.schema().columns() {
         let name = column.name();
         snapshot.summary(name).await?;
-        for segment in snapshot.segments().await? {
+        for segment in snapshot.segments(&[name]).await? {
             let segment = segment.slice(0..4);
             segment.bounds(name)?;
             segment.size(name)?;

@@ -56,7 +56,7 @@ async fn run(input: &[u8]) -> Result<()> {
     }
     // What an import takes must read back.
     let snapshot = dataset.snapshot();
-    for segment in snapshot.segments().await? {
+    for segment in snapshot.segments(&[]).await? {
         for column in snapshot.schema().columns() {
             segment.slice(0..16).read(column.name()).await?.values()?;
         }
