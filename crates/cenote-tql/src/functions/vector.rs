@@ -12,7 +12,7 @@ use half::{f16, slice::HalfFloatSliceExt};
 
 use super::{
     Function,
-    call::{Body, Call, call, read},
+    call::{Body, Call, read},
     classes, exactly, lanes,
     simd::{self, Floats},
 };
@@ -52,9 +52,20 @@ fn one_tensor(value: Typed) -> Result<Typed> {
     if value.is_packed() && value.column.nesting() == 0 {
         return Ok(read(value));
     }
-    Ok(call("as tensor", vec![value], types::tensor(dtype, None), |args, call| {
-        call.tensor(args, 0).map(Value::Tensor)
-    }))
+    let body = Body::Arrays(|arrays, call| {
+        let dtype = call.returns.dtype().unwrap_or(DType::F64);
+        if let Some(vectors) = packed::of_lists(&arrays[0], dtype)? {
+            return Ok(vectors);
+        }
+        let stack = |value: &Value| match value {
+            Value::Null => Ok(Value::Null),
+            _ => call.conformed(types::stacked(value, dtype)?.into()),
+        };
+        let values = types::to_values(&arrays[0], &call.args[0])?;
+        let tensors = values.iter().map(stack).collect::<Result<Vec<_>>>()?;
+        types::to_array(&tensors, &call.data_type)
+    });
+    Ok(Call::new("as tensor", types::tensor(dtype, None), body).on(vec![read(value)]))
 }
 
 fn kernel(args: &[ColumnarValue], rows: usize, call: &Call) -> Result<ArrayRef> {

@@ -111,6 +111,27 @@ pub(crate) fn of_arrays(arrays: &CellBuffer) -> Result<ArrayRef> {
     assemble(heads, data.plainly()?, nulls)
 }
 
+/// Lists of numbers of this dtype as vectors, with no copy. It is `None` for any other array.
+pub(crate) fn of_lists(array: &dyn Array, dtype: DType) -> Result<Option<ArrayRef>> {
+    let Some(lists) = array.as_list_opt::<i32>() else { return Ok(None) };
+    let (numbers, size) = (lists.values().to_data(), dtype.size());
+    let is_plain =
+        dtype != DType::Bool && cenote_arrow::dtype_of(numbers.data_type()) == Some(dtype);
+    if !is_plain || !numbers.data_type().is_numeric() || numbers.null_count() > 0 {
+        return Ok(None);
+    }
+    let (mut heads, mut head) = (BinaryBuilder::new(), Vec::new());
+    for (row, length) in lists.offsets().lengths().enumerate() {
+        head.clear();
+        write_tensor_head(dtype, &[length], &mut head);
+        heads.append_option(lists.is_valid(row).then_some(&head));
+    }
+    let starts: Vec<i64> = lists.offsets().iter().map(|&at| i64::from(at) * size as i64).collect();
+    let data = numbers.buffers()[0].slice(numbers.offset() * size);
+    let data = LargeBinaryArray::try_new(OffsetBuffer::new(starts.into()), data, None).plainly()?;
+    assemble(heads.finish(), data, lists.nulls().cloned()).map(Some)
+}
+
 pub(crate) fn pack(values: &[Value]) -> Result<ArrayRef> {
     let mut heads = BinaryBuilder::new();
     let mut data =

@@ -108,17 +108,23 @@ fn json_lines_give_lists_and_json() {
     let lines = br#"{"id": 1, "e": [0, 1.5], "meta": {"by": "a"}}
 
 {"id": 4, "e": null, "meta": {"by": "b", "n": 2}, "late": true}"#;
+    let ragged = br#"{"n": 0, "e": [9.5]}
+{"n": 1, "e": []}
+{"n": 2}
+{"n": 3, "e": [3, -4.5]}"#;
     let deep = format!("{{\"a\": {}1{}}}", "[".repeat(10_000), "]".repeat(10_000));
     check_with(
         &[
             ("p.jsonl", lines),
             ("bad.jsonl", b"{\"a\": 1}\n{\"a\""),
+            ("ragged.jsonl", ragged),
             ("list.json", b"[1]"),
             ("deep.jsonl", deep.as_bytes()),
         ],
         r#"
         SELECT id, e[-1], meta['by'] = 'b', late FROM "@/p.jsonl" => 1|1.5|false|NULL; 4|NULL|true|true
         SELECT DOT(emb, e) FROM dataset JOIN "@/p.jsonl" USING (id) => 1.5; NULL
+        SELECT L1_NORM(e) FROM "@/ragged.jsonl" WHERE n > 0 => 0; NULL; 7.5
         SELECT COUNT(*) FROM "@/p.jsonl" => 2
         SELECT * FROM "@/bad.jsonl" => error: bad.jsonl
         SELECT * FROM "@/list.json" => error: object
