@@ -68,6 +68,7 @@ pub mod engine {
         runs::Runs,
         sample::{Sample, Samples},
         scan::{Scan, locate_column, read_columns},
+        source::{Derivation, Framing},
         storage::{Storage, concurrently},
         writer::Writer,
     };

@@ -46,6 +46,12 @@ pub trait RowSource: Send + Sync + 'static {
         false
     }
 
+    /// How a query makes a column.
+    #[doc(hidden)]
+    fn derivation(&self, _column: &str) -> Derivation {
+        Derivation::default()
+    }
+
     /// Like [`locate`](Self::locate), with no [`Cell`] for each. It may stop, after the first
     /// position, once the cells that it has computed hold `budget` bytes.
     #[doc(hidden)]
@@ -88,6 +94,26 @@ pub trait RowSource: Send + Sync + 'static {
     fn staged_in(&self, _target: &Store) -> Option<BoxStream<'static, Result<Vec<u8>>>> {
         None
     }
+}
+
+/// What a loader must know of the expression behind a column.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[doc(hidden)]
+pub struct Derivation {
+    /// How many earlier columns have the same expression, as in `image AS a, image AS b`.
+    pub copies_before: u64,
+    pub framing: Framing,
+}
+
+/// Whether pixels or coordinates are still where they are stored. Later ones change more.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[doc(hidden)]
+pub enum Framing {
+    #[default]
+    Stored,
+    /// Fractions of the width and the height still hold.
+    Resized,
+    Moved,
 }
 
 /// What identifies the rows of a [`RowSource`], as a loader's saved state records it.
@@ -192,6 +218,10 @@ impl<T: RowSource + ?Sized> RowSource for Arc<T> {
 
     fn is_computed(&self, column: &str) -> bool {
         T::is_computed(self, column)
+    }
+
+    fn derivation(&self, column: &str) -> Derivation {
+        T::derivation(self, column)
     }
 
     async fn locate_runs(&self, column: &str, positions: &Runs, budget: u64) -> Result<Located> {

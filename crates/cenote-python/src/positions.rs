@@ -5,7 +5,7 @@ use std::{ops::Range, sync::Arc};
 use async_trait::async_trait;
 use cenote::{
     Cell, RowId, RowSource, Schema, Stats,
-    engine::{Located, Runs},
+    engine::{Derivation, Located, Runs},
 };
 use numpy::PyReadonlyArray1;
 use pyo3::{
@@ -89,6 +89,10 @@ impl RowSource for Picked {
 
     fn is_computed(&self, column: &str) -> bool {
         self.source.is_computed(column)
+    }
+
+    fn derivation(&self, column: &str) -> Derivation {
+        self.source.derivation(column)
     }
 
     async fn locate_runs(

@@ -51,6 +51,7 @@ mod syntax;
 mod tables;
 mod types;
 mod view;
+mod view_column;
 mod wide;
 #[doc(hidden)]
 pub mod words;

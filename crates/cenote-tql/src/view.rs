@@ -1,6 +1,6 @@
 //! The result of a query, addressed by position.
 
-use std::{fmt, sync::Arc};
+use std::{collections::HashMap, fmt, sync::Arc};
 
 use arrow::{
     array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt64Array},
@@ -10,7 +10,7 @@ use arrow::{
 use async_trait::async_trait;
 use cenote_dataset::{
     Cell, Origin, RowSource,
-    engine::{Located, Runs},
+    engine::{Derivation, Located, Runs},
 };
 use cenote_format::{
     Context as _, Error, Result, RowId, Schema, Value,
@@ -18,7 +18,7 @@ use cenote_format::{
 };
 use cenote_store::{Stats, Store};
 use cenote_version::{Commit, Dataset, IntoStore, Materialization};
-use datafusion::{common::DFSchema, logical_expr::Expr};
+use datafusion::logical_expr::Expr;
 use futures::{TryStreamExt, stream::BoxStream};
 use sqlparser::ast;
 
@@ -28,13 +28,14 @@ use crate::{
     corrections,
     engine::{self, Plan},
     error::Plainly,
-    fetch::{Cores, Program},
-    lower::{Relation, reads},
-    plan::{Context, Output, Planned},
+    fetch::Cores,
+    lower::Relation,
+    plan::{Context, Planned},
     remote::{Dispatch, Product},
     rules::Rules,
     sources::Sources,
     syntax::{self, ID},
+    view_column::ViewColumn,
 };
 
 /// Gives views of a dataset. A [`Session`] has a seed and other settings, and runs any statement.
@@ -102,13 +103,6 @@ struct Parts {
     may_be_corrected: bool,
 }
 
-struct ViewColumn {
-    /// Columns of `held`: the one that has the output, or those that the program takes.
-    inputs: Vec<usize>,
-    program: Option<Program>,
-    output: Output,
-}
-
 impl View {
     /// The context's dataset must be at its snapshot, and must not move.
     pub(crate) async fn new(context: Context, tql: &str) -> Result<Self> {
@@ -149,6 +143,7 @@ impl View {
             })
         };
         let (mut schema, mut columns, mut selected_id) = (Schema::default(), Vec::new(), None);
+        let mut copies = HashMap::new();
         for (column, value) in planned.columns.iter().zip(&planned.relation.columns) {
             if column.name() == ID && value.data_type == DataType::Int64 && selected_id.is_none() {
                 selected_id = Some((columns.len(), value.expr.clone()));
@@ -157,11 +152,8 @@ impl View {
             schema.add(column.clone()).map_err(|error| {
                 Error::invalid(format!("{error}; give it another name with AS"))
             })?;
-            let (output, expr) = Output::of(value, true);
-            columns.push(match reads(&expr) {
-                true => deferred(planned, expr, output, &mut hold)?,
-                false => ViewColumn { inputs: vec![hold(expr)], program: None, output },
-            });
+            let copies_before = *copies.entry(&value.expr).and_modify(|count| *count += 1).or_default();
+            columns.push(ViewColumn::new(planned, value, copies_before, &mut hold)?);
         }
         *schema.metadata_mut(None)? = context.snapshot.schema().metadata().clone();
         let (id_place, selected_id) = selected_id.unzip();
@@ -332,33 +324,6 @@ impl View {
     }
 }
 
-/// A column that reads cells. The view holds what its expression takes.
-fn deferred(
-    planned: &Planned,
-    expr: Expr,
-    output: Output,
-    hold: &mut impl FnMut(Expr) -> usize,
-) -> Result<ViewColumn> {
-    let all = planned.relation.plan.schema();
-    let mut used: Vec<usize> = expr
-        .column_refs()
-        .into_iter()
-        .map(|column| all.index_of_column(column))
-        .collect::<Result<_, _>>()
-        .plainly()?;
-    used.sort_unstable();
-    let fields = used
-        .iter()
-        .map(|&at| all.qualified_field(at))
-        .map(|(table, field)| (table.cloned(), field.clone()));
-    let schema = DFSchema::new_with_metadata(fields.collect(), Default::default()).plainly()?;
-    let inputs = schema.columns().into_iter().map(Expr::Column).map(hold).collect();
-    let program =
-        Program::compile(&[expr], &schema, planned.sources.clone(), planned.state.as_ref())
-            .plainly()?;
-    Ok(ViewColumn { inputs, program: Some(program), output })
-}
-
 #[async_trait]
 impl RowSource for View {
     fn schema(&self) -> &Schema {
@@ -384,6 +349,10 @@ impl RowSource for View {
 
     fn is_computed(&self, column: &str) -> bool {
         self.schema().index_of(column).is_ok_and(|at| self.parts.columns[at].program.is_some())
+    }
+
+    fn derivation(&self, column: &str) -> Derivation {
+        self.schema().index_of(column).map(|at| self.parts.columns[at].derivation).unwrap_or_default()
     }
 
     async fn locate_runs(&self, name: &str, positions: &Runs, budget: u64) -> Result<Located> {

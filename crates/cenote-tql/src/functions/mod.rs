@@ -11,6 +11,7 @@ mod classes;
 mod elementwise;
 mod floats;
 mod foreign;
+mod framing;
 mod hash;
 mod json;
 mod lanes;
@@ -44,6 +45,7 @@ pub(crate) use floats::{
     to_ordinal,
 };
 pub use foreign::register_functions;
+pub(crate) use framing::framing;
 pub(crate) use json::unwrapped;
 pub(crate) use operators::{binary, comparable, comparable_by, condition, not, single};
 pub(crate) use random::{mix, random, sort_key};
