@@ -47,8 +47,7 @@ fn drain(batches: impl Iterator<Item = cenote_format::Result<Batch>>) {
 /// The limit of the `noise` epoch: every core decodes into one slot, which stays in its cache.
 fn decode_alone(images: &[Value]) {
     let crop = Rect::whole(250, 250);
-    let recipe =
-        Recipe { crop, height: 250, width: 250, window: None, flip: false, fast_dct: false };
+    let recipe = Recipe::new(crop, 250, 250);
     let threads = thread::available_parallelism().map_or(1, NonZero::get);
     thread::scope(|scope| {
         for share in images.chunks(ROWS.div_ceil(threads)) {

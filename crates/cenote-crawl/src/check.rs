@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use cenote_format::{Codec, Kind, Media, Result, Tensor};
 use cenote_interop::engine::UrlOptions;
-use cenote_media::{Recipe, Rect, Renderer};
+use cenote_media::{Levels, Recipe, Rect, Renderer};
 
 use crate::failure::{Failure, Reason};
 
@@ -37,7 +37,8 @@ fn is_markup(body: &[u8]) -> bool {
 fn shrink(media: Media, crop: Rect, side: usize) -> Result<Media> {
     let shorter = crop.height.min(crop.width);
     let [height, width] = [crop.height, crop.width].map(|own| (own * side + shorter / 2) / shorter);
-    let recipe = Recipe { crop, height, width, window: None, flip: false, fast_dct: false };
+    let mut recipe = Recipe::new(crop, height, width);
+    recipe.decoding.levels = Levels::Widened;
     let mut pixels = vec![0; height * width * 3];
     Renderer::new().render(&media.into(), &recipe, &mut pixels)?;
     cenote_media::encode(&Tensor::from_vec([height, width, 3], pixels)?, Codec::Jpeg)

@@ -9,6 +9,7 @@ use std::{
 
 use cenote_dataset::RowSource;
 use cenote_format::{Context, Error, Result, Tensor, Value};
+use cenote_media::{Decoding, Reduction};
 use cenote_order::engine::Share;
 
 use crate::{
@@ -43,7 +44,7 @@ pub struct LoaderBuilder {
     requests: Vec<(String, Request)>,
     on_error: OnError,
     strict: bool,
-    fast_dct: bool,
+    decoding: Decoding,
     threads: Option<usize>,
     local_processes: Option<usize>,
     memory: Option<u64>,
@@ -66,7 +67,7 @@ impl LoaderBuilder {
             requests: Vec::new(),
             on_error: OnError::Fail,
             strict: false,
-            fast_dct: false,
+            decoding: Decoding { reduction: Reduction::Close, ..Decoding::default() },
             threads: None,
             local_processes: None,
             memory: None,
@@ -181,7 +182,24 @@ impl LoaderBuilder {
 
     /// Whether JPEGs may be decoded with the faster, less exact DCT.
     pub fn fast_dct(self, fast_dct: bool) -> Self {
-        Self { fast_dct, ..self }
+        Self { decoding: Decoding { fast_dct, ..self.decoding }, ..self }
+    }
+
+    /// Whether a JPEG of a megapixel or more that is shrunk four times or more may be reduced while
+    /// it is decoded, which is faster and gives slightly other pixels. The default is that it may.
+    pub fn reduce_jpeg(self, reduce: bool) -> Self {
+        let reduction = if reduce { Reduction::Close } else { Reduction::None };
+        Self { decoding: Decoding { reduction, ..self.decoding }, ..self }
+    }
+
+    /// Sets the values that become black and white when a column's images are made 8-bit RGB.
+    /// Values beyond them are clipped.
+    ///
+    /// Without it, `uint16` has its full range, floats must lie from 0 to 1, and other integers
+    /// from 0 to 255.
+    pub fn pixel_range(mut self, column: &str, black: f64, white: f64) -> Self {
+        self.request(column).pixel_range = Some([black, white]);
+        self
     }
 
     /// Threads that decode. The default is one for each of this process's share of the cores.
@@ -314,7 +332,7 @@ impl LoaderBuilder {
                 return Err(Error::invalid(format!("column {name:?} is asked for twice")));
             }
             let column = schema.column(name)?;
-            let config = ColumnConfig::new(column, request(name), self.strict, self.fast_dct);
+            let config = ColumnConfig::new(column, request(name), self.strict, self.decoding);
             let is_computed = self.source.is_computed(name);
             configs.push(ColumnConfig { is_computed, ..config.in_column(name)? });
         }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use cenote_format::{Column, Content, Error, Kind, Result, RowId};
-use cenote_media::Filter;
+use cenote_format::{Column, Content, Error, Kind, Result, RowId, Setting};
+use cenote_media::{Decoding, Filter, Levels};
 
 use crate::{
     Collate, Transform,
@@ -48,6 +48,8 @@ pub(crate) struct Request {
     pub(crate) transforms: Vec<Transform>,
     pub(crate) collation: Option<Collation>,
     pub(crate) decode: Option<Decode>,
+    /// The values that are black and white.
+    pub(crate) pixel_range: Option<[f64; 2]>,
     /// The image that it moves with, or that it moves with none.
     pub(crate) follow: Option<Option<String>>,
 }
@@ -79,6 +81,7 @@ pub(crate) struct ColumnConfig {
     pub(crate) name: Arc<str>,
     pub(crate) column: Column,
     pub(crate) decode: Decode,
+    pub(crate) has_pixel_range: bool,
     pub(crate) timing: Timing,
     /// Its own, or its leader's.
     pub(crate) chain: Chain,
@@ -96,7 +99,7 @@ impl ColumnConfig {
         column: &Column,
         request: &Request,
         strict: bool,
-        fast_dct: bool,
+        mut decoding: Decoding,
     ) -> Result<Self> {
         let (kind, transforms) = (column.kind(), &request.transforms[..]);
         let decode = request.decode.unwrap_or(match kind {
@@ -111,6 +114,19 @@ impl ColumnConfig {
             return refuse("and only images can be made RGB");
         } else if decode == Decode::Skip && kind.content() != Content::Media {
             return refuse("which is never encoded");
+        }
+        if let Some([black, white]) = request.pixel_range {
+            let misused = |fault: String| {
+                Error::invalid("").and_setting(Setting::new("pixel_range")).and_text(fault)
+            };
+            if decode != Decode::Rgb {
+                return Err(misused(" applies only to images that are made RGB".into()));
+            } else if !(white - black).is_normal() {
+                return Err(misused(format!(
+                    " needs two finite values that differ, not {black} and {white}"
+                )));
+            }
+            decoding.levels = Levels::Between(black, white);
         }
         let decodes_to_arrays =
             matches!(kind.content(), Content::Array | Content::Media) && decode != Decode::Skip;
@@ -128,7 +144,7 @@ impl ColumnConfig {
             }
         }
 
-        let (timing, chain) = (Timing::new(transforms)?, Chain::new(transforms, fast_dct)?);
+        let (timing, chain) = (Timing::new(transforms)?, Chain::new(transforms, decoding)?);
         let holds_arrays = decodes_to_arrays && column.nesting() == 0;
         // These differ in length by nature. A batch in which they happen to agree is a list too,
         // so that the caller meets one type.
@@ -158,6 +174,7 @@ impl ColumnConfig {
             name: column.name().into(),
             column: column.clone(),
             decode,
+            has_pixel_range: request.pixel_range.is_some(),
             timing,
             motion: if chain.is_empty() { Motion::None } else { Motion::of(column) },
             chain,
@@ -183,6 +200,7 @@ impl ColumnConfig {
     /// Whether it has transforms, or moves with an image that has.
     pub(crate) fn has_transforms(&self) -> bool {
         !self.chain.is_empty()
+            || self.has_pixel_range
             || !self.finish.is_empty()
             || self.timing.clips()
             || self.timing.changes_audio()

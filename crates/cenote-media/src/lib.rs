@@ -46,7 +46,7 @@ pub use ply::point_properties;
 pub use {
     audio::{Resampling, WavLayout, audio_floats, decode_samples},
     dispatch::{decode_region, kind_of_name},
-    image::{Filter, Recipe, Rect, Renderer, is_image_name},
+    image::{Decoding, Filter, Levels, Recipe, Rect, Reduction, Renderer, is_image_name},
     video::{VideoIndex, decode_frames},
     volume::{Slice, Stack, is_dicom, series_of},
 };

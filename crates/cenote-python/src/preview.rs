@@ -45,9 +45,9 @@ async fn thumbnail(cell: &Cell) -> Option<Vec<u8>> {
     let fit = |side: usize| (side * SIDE / height.max(width)).max(1);
     let crop = Rect { top: 0, left: 0, height, width };
     let (height, width) = (fit(height), fit(width));
-    let recipe = Recipe { crop, height, width, window: None, flip: false, fast_dct: false };
+    let recipe = Recipe::new(crop, height, width);
     let (image, mut pixels) = (cell.read().await.ok()?, vec![0; height * width * 3]);
-    Renderer::new().render(&image, &recipe, &mut pixels).ok()?;
+    Renderer::new().preview(&image, &recipe, &mut pixels).ok()?;
     let pixels = Tensor::from_vec([height, width, 3], pixels).ok()?;
     Some(encode(&pixels, Codec::Png).ok()?.bytes().to_vec())
 }

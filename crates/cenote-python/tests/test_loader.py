@@ -172,6 +172,30 @@ def test_image_transforms_agree_with_pillow_and_numpy(photos):
     np.testing.assert_allclose(first(photos, "image", *steps), expected, atol=1e-3)
 
 
+def test_a_large_jpeg_is_reduced_unless_that_is_turned_off(tmp_path):
+    file = io.BytesIO()
+    Image.fromarray(picture(0)).resize((1280, 960), Image.Resampling.BICUBIC).save(file, "JPEG")
+    dataset = cenote.create(tmp_path / "large", {"image": cenote.Image()})
+    with dataset.transaction("Add") as tx:
+        tx.append({"image": file.getvalue()})
+    expected = np.asarray(Image.open(file).resize((96, 72), Image.Resampling.BILINEAR), float)
+    exact = first(dataset, "image", T.Resize(72), reduce_jpeg=False)[0]
+    reduced = first(dataset, "image", T.Resize(72))[0]
+    np.testing.assert_allclose(exact, expected, atol=1)
+    assert (reduced != exact).any() and np.abs(reduced - expected).mean() < 1
+
+
+def test_a_deep_image_needs_a_pixel_range(tmp_path):
+    dataset = cenote.create(tmp_path / "deep", {"image": cenote.Image(dtype="float32")})
+    with dataset.transaction("Add") as tx:
+        tx.append({"image": np.array([[[-2, 0, 8]]], np.float32)})
+    with pytest.raises(cenote.InvalidInputError, match=r'row 0: column "image".* pixel_range'):
+        first(dataset, "image")
+    assert first(dataset, "image", pixel_range={"image": (-2, 8)}).tolist() == [[[[0, 51, 255]]]]
+    with pytest.raises(cenote.InvalidInputError, match="two numbers"):
+        dataset.loader(pixel_range={"image": 4095})
+
+
 def test_boxes_flip_with_their_image_unless_they_follow_none(photos):
     for follow, left in (({}, 12), ({"boxes": None}, 1)):
         (batch,) = photos.loader(transforms={"image": "flip"}, follow=follow)

@@ -59,16 +59,13 @@ async fn draw(cell: &Cell, (height, width): (usize, usize)) -> Result<String> {
     let (lines, letters) = Term::stdout().size();
     let room = (f64::from(lines.saturating_sub(4).clamp(4, 40)) * 2.0, f64::from(letters));
     let scale = f64::min(room.0 / height as f64, room.1 / width as f64);
-    let recipe = Recipe {
-        crop: Rect { top: 0, left: 0, height, width },
-        height: ((height as f64 * scale / 2.0) as usize).max(1) * 2,
-        width: ((width as f64 * scale) as usize).max(1),
-        window: None,
-        flip: false,
-        fast_dct: false,
-    };
+    let recipe = Recipe::new(
+        Rect::whole(height, width),
+        ((height as f64 * scale / 2.0) as usize).max(1) * 2,
+        ((width as f64 * scale) as usize).max(1),
+    );
     let mut pixels = vec![0; recipe.height * recipe.width * 3];
-    Renderer::new().render(&cell.read().await?, &recipe, &mut pixels)?;
+    Renderer::new().preview(&cell.read().await?, &recipe, &mut pixels)?;
 
     let line = |two_rows: &[u8]| {
         let (upper, lower) = two_rows.split_at(recipe.width * 3);

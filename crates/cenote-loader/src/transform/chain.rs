@@ -1,7 +1,7 @@
 //! Collapses a column's crops, flips and resize into one pass over each image.
 
 use cenote_format::{DType, Error, Result, Shape, Tensor, Value};
-use cenote_media::{Filter, Renderer};
+use cenote_media::{Decoding, Filter, Recipe, Renderer};
 use cenote_order::engine::Random;
 
 use super::{
@@ -37,12 +37,12 @@ impl Move {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Chain {
     moves: Vec<Move>,
-    fast_dct: bool,
+    decoding: Decoding,
 }
 
 impl Chain {
     /// Takes those transforms that move pixels.
-    pub(crate) fn new(transforms: &[Transform], fast_dct: bool) -> Result<Self> {
+    pub(crate) fn new(transforms: &[Transform], decoding: Decoding) -> Result<Self> {
         let moving = |transform: &Transform| match transform.0 {
             Operation::Move(step) => Some(step),
             _ => None,
@@ -54,7 +54,7 @@ impl Chain {
                 "{first} and {second} both resize, and an image is resized once; leave one out"
             )));
         }
-        Ok(Self { moves, fast_dct })
+        Ok(Self { moves, decoding })
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -80,7 +80,7 @@ impl Chain {
         (image, frame): (&Value, &Frame),
         out: &mut [u8],
     ) -> Result<()> {
-        frame.fill(3, out, |out| renderer.render(image, &frame.recipe(self.fast_dct), out))
+        frame.fill(3, out, |out| renderer.render(image, &frame.recipe(self.decoding), out))
     }
 
     /// Moves every plane of an array alike, in its own dtype and channels. `axis` is its height's.
@@ -99,14 +99,14 @@ impl Chain {
         let planes: usize = shape[..axis].iter().product();
         let pixel = shape[axis + 2..].iter().product::<usize>() * dtype.size();
         let (from_bytes, to_bytes) = (array.data().len() / planes, out.len() / planes);
-        let recipe = frame.recipe(false);
+        let recipe = Recipe { filter, ..frame.recipe(self.decoding) };
         for (place, target) in out.chunks_exact_mut(to_bytes).enumerate() {
             let data = array.data().slice(place * from_bytes..(place + 1) * from_bytes);
             let plane = Tensor::new(dtype, &array.shape()[axis..], data)?;
             if (dtype, pixel, filter) == (DType::U8, 3, Filter::Bilinear) {
                 self.render(renderer, (&plane.into(), frame), target)?;
             } else {
-                frame.fill(pixel, target, |out| recipe.apply(&plane, filter, out))?;
+                frame.fill(pixel, target, |out| recipe.apply(&plane, out))?;
             }
         }
         Tensor::new(dtype, shape, out)
@@ -175,14 +175,15 @@ fn random_part(size: Size, area: [f64; 2], aspect: [f64; 2], random: &mut Random
 
 #[cfg(test)]
 mod tests {
-    use cenote_media::{Recipe, Rect};
+    use cenote_media::Rect;
     use cenote_order::engine::Purpose;
 
     use super::*;
 
     fn recipe(transforms: &[Transform], size: Size, position: u64) -> Recipe {
         let mut random = Random::new(Purpose::Transform, &[7, 0, position]);
-        Chain::new(transforms, false).unwrap().frame(size, &mut random).unwrap().recipe(false)
+        let exact = Decoding::default();
+        Chain::new(transforms, exact).unwrap().frame(size, &mut random).unwrap().recipe(exact)
     }
 
     /// Users replay old runs by these.

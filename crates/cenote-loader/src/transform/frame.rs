@@ -1,7 +1,7 @@
 //! The outcome of crops, a resize and flips for one image.
 
 use cenote_format::{Error, Result};
-use cenote_media::{Recipe, Rect};
+use cenote_media::{Decoding, Recipe, Rect};
 
 use super::Size;
 
@@ -137,12 +137,12 @@ impl Frame {
         Ok(())
     }
 
-    pub(super) fn recipe(&self, fast_dct: bool) -> Recipe {
+    pub(super) fn recipe(&self, decoding: Decoding) -> Recipe {
         let filled = self.filled();
         let (crop, [height, width], window) = match self.resized {
             Some((crop, size)) => (crop, size, Some(filled)),
             None => (filled, [filled.height, filled.width], None),
         };
-        Recipe { crop, height, width, window, flip: self.axes[1].mirrored, fast_dct }
+        Recipe { window, flip: self.axes[1].mirrored, decoding, ..Recipe::new(crop, height, width) }
     }
 }

@@ -24,6 +24,33 @@ fn two_channels_are_moved_as_the_first_two_of_three_are() {
 }
 
 #[test]
+fn a_deep_image_outside_the_usual_range_is_refused_until_it_has_a_range() {
+    let image = |values: [i16; 3]| Tensor::from_vec([1, 1, 3], values.to_vec()).unwrap().into();
+    let rows = [image([0, 100, 150]), image([-1000, 0, 3000])];
+    let builder = column(Column::image("x").with_dtype(DType::I16), rows);
+    let refusal = failure(builder.clone());
+    assert!(refusal.starts_with("row 1: column \"x\": the int16 image has values from -1000 to"));
+    assert!(refusal.contains("--pixel-range") && refusal.contains("--decode"), "{refusal}");
+    let mapped = first(builder.clone().pixel_range("x", -100.0, 400.0));
+    assert_eq!(numbers(&mapped, "x"), [51.0, 102.0, 128.0, 0.0, 51.0, 255.0]);
+
+    for white in [0.0, f64::NAN, f64::INFINITY] {
+        assert!(failure(builder.clone().pixel_range("x", 0.0, white)).contains("finite values"));
+    }
+    let native = builder.decode("x", Decode::Native).pixel_range("x", 0.0, 1.0);
+    assert!(failure(native).starts_with("column \"x\": --pixel-range applies only"));
+}
+
+#[test]
+fn a_range_applies_to_bytes_in_every_batch() {
+    let image = Tensor::from_vec([1, 1, 3], vec![0u8, 17, 51]).unwrap();
+    let builder = column(Column::image("x"), vec![image.into(); 3]).batch_size(1);
+    for batch in builder.pixel_range("x", 0.0, 51.0).build().unwrap().epoch(0) {
+        assert_eq!(numbers(&batch.unwrap(), "x"), [0.0, 85.0, 255.0]);
+    }
+}
+
+#[test]
 fn values_are_scaled_converted_and_reordered() {
     let image = Tensor::from_vec([1, 2, 3], vec![0u8, 51, 102, 153, 204, 255]).unwrap();
     let builder = column(Column::image("x"), [image.into()]);

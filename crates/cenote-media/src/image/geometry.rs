@@ -74,15 +74,16 @@ impl Turn {
         }
     }
 
-    /// This turn, followed by a left-to-right flip.
-    pub(super) fn flipped(mut self) -> Self {
-        self.reverse_rows ^= self.transpose;
-        self.reverse_columns ^= !self.transpose;
+    /// This turn, followed by flips from top to bottom and from left to right.
+    pub(super) fn flipped(mut self, vertically: bool, horizontally: bool) -> Self {
+        let (rows, columns) = self.sides(vertically, horizontally);
+        self.reverse_rows ^= rows;
+        self.reverse_columns ^= columns;
         self
     }
 
     /// A height and a width on the other side of the turn.
-    pub(super) fn sides(self, height: usize, width: usize) -> (usize, usize) {
+    pub(super) fn sides<T>(self, height: T, width: T) -> (T, T) {
         if self.transpose { (width, height) } else { (height, width) }
     }
 
@@ -125,7 +126,7 @@ impl<'a> Pixels<'a> {
         &self.data[index * self.stride..][..self.rect.width * self.depth]
     }
 
-    pub(super) fn rows(self) -> impl Iterator<Item = &'a [u8]> {
+    pub(super) fn rows(self) -> impl ExactSizeIterator<Item = &'a [u8]> {
         (0..self.rect.height).map(move |index| self.row(index))
     }
 

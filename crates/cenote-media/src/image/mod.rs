@@ -5,6 +5,7 @@
 
 mod bmp;
 mod encode;
+mod filter;
 mod geometry;
 mod gif;
 mod header;
@@ -14,6 +15,7 @@ mod native;
 mod orientation;
 mod png;
 mod pnm;
+mod recipe;
 mod render;
 mod resize;
 mod samples;
@@ -26,10 +28,11 @@ use cenote_format::{Codec, Error, Form, Kind, Media, Result, Tensor};
 
 pub use self::{
     encode::encode,
+    filter::Filter,
     geometry::Rect,
     jpeg::JPEG_DECODER,
-    native::Filter,
-    render::{Recipe, Renderer},
+    recipe::{Decoding, Levels, Recipe, Reduction},
+    render::Renderer,
 };
 use self::{
     geometry::{Pixels, Turn},
@@ -71,7 +74,7 @@ pub(crate) fn decode(media: &Media, region: Option<Rect>) -> Result<Tensor> {
     let depth = form.decoded_size() / upright.area();
     let (covered, data) = if header.codec == Codec::Jpeg {
         let mut data = Vec::new();
-        let request = jpeg::Request { wanted, channels: depth, fast_dct: false };
+        let request = jpeg::Request { wanted, by: 1, channels: depth, fast_dct: false };
         let covered = jpeg::decode(file, &header, request, &mut data)?;
         data.truncate(covered.area() * depth);
         (covered, data)

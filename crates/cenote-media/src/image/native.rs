@@ -4,17 +4,7 @@ use std::ops::Range;
 
 use cenote_format::{DType, Element, Error, Number, Result, Tensor, bf16, f16};
 
-use super::{Recipe, Rect};
-
-/// How a resize finds a pixel. Both are Pillow's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Filter {
-    /// The pixel under its centre, which keeps class numbers whole.
-    Nearest,
-    /// Antialiased bilinear.
-    Bilinear,
-}
+use super::{Filter, Recipe, Rect, filter::Kernel};
 
 /// The first source position that an output reads, and the weights from there on.
 type Taps = Vec<(usize, Vec<f64>)>;
@@ -23,7 +13,7 @@ impl Recipe {
     /// Follows the recipe for an array of height × width, or height × width × channels.
     ///
     /// `out` takes the window, in the array's own dtype and channels. Booleans are never blended.
-    pub fn apply(&self, image: &Tensor, filter: Filter, out: &mut [u8]) -> Result<()> {
+    pub fn apply(&self, image: &Tensor, out: &mut [u8]) -> Result<()> {
         let (whole, channels) = match *image.shape() {
             [height, width] => (Rect::whole(height, width), 1),
             [height, width, channels] => (Rect::whole(height, width), channels),
@@ -43,10 +33,13 @@ impl Recipe {
         }
 
         let is_copy = (crop.height, crop.width) == (self.height, self.width);
-        let blends = filter == Filter::Bilinear && image.dtype() != DType::Bool && !is_copy;
-        let taps = if blends { triangle } else { nearest };
-        let down = taps(crop.rows(), self.height).drain(window.rows()).collect::<Taps>();
-        let mut across = taps(crop.columns(), self.width).drain(window.columns()).collect::<Taps>();
+        let blends = self.filter != Filter::Nearest && image.dtype() != DType::Bool && !is_copy;
+        let filter = if blends { self.filter } else { Filter::Nearest };
+        let mut down = taps(filter, crop.rows(), self.height, window.rows());
+        let mut across = taps(filter, crop.columns(), self.width, window.columns());
+        if self.flip_vertical {
+            down.reverse();
+        }
         if self.flip {
             across.reverse();
         }
@@ -109,6 +102,7 @@ fn blend<T: Element>(
     let (channels, size) = (source.channels, size_of::<T>());
     let left = across.iter().map(|(first, _)| *first).min().unwrap_or(0);
     let right = across.iter().map(|(first, weights)| first + weights.len()).max().unwrap_or(0);
+    let (least, most) = limits(T::DTYPE);
     let mut blended = vec![0.0; (right - left) * channels];
     for (target, (top, weights)) in out.chunks_exact_mut(across.len() * channels * size).zip(down) {
         blended.fill(0.0);
@@ -123,7 +117,11 @@ fn blend<T: Element>(
                 let column =
                     blended[(first - left) * channels + channel..].iter().step_by(channels);
                 let sum: f64 = column.zip(weights).map(|(value, weight)| value * weight).sum();
-                let number = Number::Float(if T::DTYPE.is_float() { sum } else { sum.round() });
+                let number = if T::DTYPE.is_float() {
+                    Number::Float(sum)
+                } else {
+                    Number::Int((sum.round() as i128).clamp(least, most))
+                };
                 let misfit = || Error::invalid(format!("{number} does not fit {}", T::DTYPE));
                 let element = T::from_number(number).ok_or_else(misfit)?;
                 target.copy_from_slice(bytemuck::bytes_of(&element));
@@ -133,25 +131,24 @@ fn blend<T: Element>(
     Ok(())
 }
 
-/// The centres are summed one by one, as Pillow sums them, which decides those on a pixel's edge.
-fn nearest(source: Range<usize>, length: usize) -> Taps {
-    let scale = source.len() as f64 / length as f64;
-    let centres = std::iter::successors(Some(scale / 2.0), |centre| Some(centre + scale));
-    let under = |centre: f64| source.start + (centre as usize).min(source.len() - 1);
-    centres.take(length).map(|centre| (under(centre), Vec::new())).collect()
+/// The range of an integer dtype, which the bicubic filter may overshoot.
+fn limits(dtype: DType) -> (i128, i128) {
+    let values = 1 << (8 * dtype.size());
+    let is_signed = matches!(dtype, DType::I8 | DType::I16 | DType::I32 | DType::I64);
+    let least = if is_signed { -values / 2 } else { 0 };
+    (least, least + values - 1)
 }
 
-fn triangle(source: Range<usize>, length: usize) -> Taps {
-    let scale = source.len() as f64 / length as f64;
-    let radius = scale.max(1.0);
-    let taps = |output: usize| {
-        let centre = (output as f64 + 0.5) * scale - 0.5;
-        // Strictly within the radius, so that a NaN is not spread by a weight of zero.
-        let first = ((centre - radius + 1.0) as usize).min(source.len() - 1);
-        let run = first..((centre + radius + 1.0 - 1e-9) as usize).min(source.len());
-        let height = |at: usize| radius - (at as f64 - centre).abs();
-        let total: f64 = run.clone().map(height).sum();
-        (source.start + first, run.map(|at| height(at) / total).collect())
+fn taps(filter: Filter, source: Range<usize>, length: usize, kept: Range<usize>) -> Taps {
+    let kernel = Kernel::new(filter, source.len(), length);
+    let taps = |output| {
+        let run = kernel.run(output);
+        let first = source.start + run.start;
+        if filter == Filter::Nearest {
+            return (first, Vec::new());
+        }
+        let total: f64 = kernel.heights(output, run.clone()).sum();
+        (first, kernel.heights(output, run).map(|height| height / total).collect())
     };
-    (0..length).map(taps).collect()
+    kept.map(taps).collect()
 }

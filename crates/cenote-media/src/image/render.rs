@@ -5,29 +5,12 @@
 use cenote_format::{Codec, DType, Error, Media, Result, Tensor, Value};
 
 use super::{
-    Rect,
+    Decoding, Filter, Levels, Recipe, Rect, Reduction,
     geometry::{Pixels, Turn},
     jpeg,
     resize::{Axis, Resizer},
     samples,
 };
-
-/// What to make of an image: crop it, resize the crop, keep a window of that, and flip it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Recipe {
-    /// The part of the upright image to use.
-    pub crop: Rect,
-    /// The height that the crop is resized to, by an antialiased bilinear filter.
-    pub height: usize,
-    /// The width that the crop is resized to.
-    pub width: usize,
-    /// The part of the resized crop to keep, or all of it. Nothing else is computed.
-    pub window: Option<Rect>,
-    /// Whether to mirror the result from left to right.
-    pub flip: bool,
-    /// Whether a JPEG may be decoded with the faster, less exact DCT.
-    pub fast_dct: bool,
-}
 
 /// Follows [`Recipe`]s. Keep one for each thread: it reuses its buffers.
 #[derive(Default)]
@@ -48,12 +31,11 @@ impl Renderer {
     /// Writes an encoded image, or an array of height × width × channels, as 8-bit RGB.
     ///
     /// `out` is height × width × 3 of the window, or of the resized crop if there is no window.
-    /// Grey is repeated and alpha is dropped. Deeper samples are scaled, never clipped: `uint16`
-    /// from its full range, floats and booleans from 0 to 1, and other integers from 0 to 255.
-    /// Those last two ranges are widened to hold every value in the image.
+    /// Grey is repeated and alpha is dropped. Deeper samples are scaled by the recipe's [`Levels`].
     pub fn render(&mut self, image: &Value, recipe: &Recipe, out: &mut [u8]) -> Result<()> {
+        let keeps_bytes = !matches!(recipe.decoding.levels, Levels::Between(..));
         match image {
-            Value::Media(media) if media.form().codec == Codec::Jpeg => {
+            Value::Media(media) if keeps_bytes && media.form().codec == Codec::Jpeg => {
                 self.render_jpeg(media, recipe, out)
             }
             Value::Media(media) => {
@@ -66,37 +48,26 @@ impl Renderer {
         }
     }
 
-    /// Like [`render`](Self::render), for people to look at: a whole JPEG that shrinks to a half or
-    /// less is reduced while it is decoded, which is faster and gives slightly other pixels.
-    #[doc(hidden)]
+    /// Like [`render`](Self::render), for people to look at: a JPEG is reduced as far as it can be,
+    /// and deep samples are stretched to fit.
     pub fn preview(&mut self, image: &Value, recipe: &Recipe, out: &mut [u8]) -> Result<()> {
-        let Some(media) = image.as_media().filter(|media| media.form().codec == Codec::Jpeg) else {
-            return self.render(image, recipe, out);
-        };
-        let (header, turn) = (super::open(media)?, Turn::of(media.form().orientation));
-        let (height, width) = turn.sides(header.height, header.width);
-        let fits = |by: &usize| recipe.height <= height / by && recipe.width <= width / by;
-        if recipe.crop == Rect::whole(height, width)
-            && let Some(by) = [8, 4, 2].into_iter().find(fits)
-            && let Some(reduced) = jpeg::decode_reduced(media.bytes(), &header, by)?
-        {
-            let (height, width) = turn.sides(reduced.shape()[0], reduced.shape()[1]);
-            let recipe = Recipe { crop: Rect::whole(height, width), ..*recipe };
-            return self.render_array(&reduced, turn, &recipe, out);
-        }
-        self.render_jpeg(media, recipe, out)
+        let decoding =
+            Decoding { reduction: Reduction::Coarse, levels: Levels::Widened, ..recipe.decoding };
+        self.render(image, &Recipe { decoding, ..*recipe }, out)
     }
 
     fn render_jpeg(&mut self, media: &Media, recipe: &Recipe, out: &mut [u8]) -> Result<()> {
         let (header, file) = (super::open(media)?, media.bytes());
         let turn = Turn::of(media.form().orientation);
-        let plan = self.finisher.plan(header.rect(), turn, recipe, out.len())?;
+        let by = jpeg::divisor(&header, recipe);
+        let fast_dct = recipe.decoding.fast_dct;
+        let plan = self.finisher.plan(header.rect(), turn, by, recipe, out.len())?;
         if (plan.needed, plan.resized, plan.turn) == (header.rect(), None, Turn::NONE)
-            && let Some(done) = jpeg::decode_in_place(file, &header, recipe.fast_dct, out)
+            && let Some(done) = jpeg::decode_in_place(file, &header, fast_dct, out)
         {
             return done;
         }
-        let request = jpeg::Request { wanted: plan.needed, channels: 3, fast_dct: recipe.fast_dct };
+        let request = jpeg::Request { wanted: plan.needed, by, channels: 3, fast_dct };
         let covered = jpeg::decode(file, &header, request, &mut self.decoded)?;
         self.finisher.finish(Pixels::new(&self.decoded, covered, 3).part(plan.needed), &plan, out);
         Ok(())
@@ -118,11 +89,12 @@ impl Renderer {
                 )));
             }
         };
-        let plan = self.finisher.plan(whole, turn, recipe, out.len())?;
-        let bytes = if stored.dtype() == DType::U8 {
+        let plan = self.finisher.plan(whole, turn, 1, recipe, out.len())?;
+        let levels = recipe.decoding.levels;
+        let bytes = if stored.dtype() == DType::U8 && !matches!(levels, Levels::Between(..)) {
             &stored.data()[..]
         } else {
-            samples::to_bytes(stored, &mut self.decoded);
+            samples::to_bytes(stored, levels, &mut self.decoded)?;
             &self.decoded
         };
         let mut pixels = Pixels::new(bytes, whole, channels).part(plan.needed);
@@ -138,11 +110,11 @@ impl Renderer {
 
 /// A recipe in stored coordinates.
 struct Plan {
-    /// The pixels that the result depends on.
+    /// The pixels that the result depends on, in the image as the decoder reduces it.
     needed: Rect,
     /// The size of the result before it is turned, unless it is a plain copy of `needed`.
     resized: Option<Rect>,
-    /// The image's orientation and the recipe's flip, together.
+    /// The image's orientation and the recipe's flips, together.
     turn: Turn,
 }
 
@@ -155,7 +127,15 @@ struct Finisher {
 }
 
 impl Finisher {
-    fn plan(&mut self, stored: Rect, turn: Turn, recipe: &Recipe, bytes: usize) -> Result<Plan> {
+    /// The decoder divides the stored sides `by` so much.
+    fn plan(
+        &mut self,
+        stored: Rect,
+        turn: Turn,
+        by: usize,
+        recipe: &Recipe,
+        bytes: usize,
+    ) -> Result<Plan> {
         let (height, width) = turn.sides(stored.height, stored.width);
         let upright = Rect::whole(height, width);
         let resized = Rect::whole(recipe.height, recipe.width);
@@ -175,16 +155,35 @@ impl Finisher {
         let crop = turn.to_stored(recipe.crop, upright);
         let window = turn.to_stored(window, resized);
         let (height, width) = turn.sides(recipe.height, recipe.width);
-        let turn = if recipe.flip { turn.flipped() } else { turn };
+        let orientation = turn;
+        let turn = turn.flipped(recipe.flip_vertical, recipe.flip);
         if (height, width) == (crop.height, crop.width) {
             let needed =
                 Rect { top: crop.top + window.top, left: crop.left + window.left, ..window };
             return Ok(Plan { needed, resized: None, turn });
         }
-        let axis = |source, length, kept, reverse| Axis { source, length, kept, reverse };
+        let filter = recipe.filter;
+        let axis = |source, length, kept, mirrored, reverse| Axis {
+            filter,
+            source,
+            by,
+            length,
+            kept,
+            mirrored,
+            reverse,
+        };
+        // Bicubic overshoots and is clipped after each pass, so it keeps torchvision's order.
+        let across_first = filter == Filter::Bicubic && !turn.transpose;
         let needed = self.resizer.prepare(
-            &axis(crop.rows(), height, window.rows(), turn.reverse_rows),
-            &axis(crop.columns(), width, window.columns(), turn.reverse_columns),
+            &axis(crop.rows(), height, window.rows(), orientation.reverse_rows, turn.reverse_rows),
+            &axis(
+                crop.columns(),
+                width,
+                window.columns(),
+                orientation.reverse_columns,
+                turn.reverse_columns,
+            ),
+            across_first,
         );
         Ok(Plan { needed, resized: Some(window), turn })
     }

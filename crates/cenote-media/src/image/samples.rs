@@ -1,6 +1,8 @@
 //! Conversions of stored samples: packed bits, CMYK, and any depth to 8-bit RGB.
 
-use cenote_format::{DType, Tensor};
+use cenote_format::{DType, Error, Result, Setting, Tensor};
+
+use super::Levels;
 
 /// One byte for each of the `width` values of `bits` bits that start every padded row.
 pub(super) fn unpack(packed: &[u8], width: usize, bits: usize) -> Vec<u8> {
@@ -17,36 +19,65 @@ pub(super) fn inverted_cmyk_to_rgb([c, m, y, k]: [u8; 4]) -> [u8; 3] {
     })
 }
 
-/// Scales a whole image's samples to 8 bits, and clips none.
-///
-/// `uint16` has its full range. Floats and booleans have the range 0 to 1 and other integers 0 to
-/// 255, widened to hold every finite value in the image.
-pub(super) fn to_bytes(image: &Tensor, out: &mut Vec<u8>) {
+/// Scales a whole image's samples to 8 bits.
+pub(super) fn to_bytes(image: &Tensor, levels: Levels, out: &mut Vec<u8>) -> Result<()> {
     out.clear();
-    let data = &image.data()[..];
-    match image.dtype() {
-        DType::U16 => {
+    let (dtype, data) = (image.dtype(), &image.data()[..]);
+    match (dtype, levels) {
+        (DType::U16, Levels::Usual | Levels::Widened) => {
             let narrow = |&sample| ((u32::from(u16::from_le_bytes(sample)) + 128) / 257) as u8;
             out.extend(data.as_chunks().0.iter().map(narrow));
+            Ok(())
         }
-        DType::F32 => {
-            let values =
-                || data.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes).into());
-            stretch(values, 1.0, out);
+        (DType::U16, _) => {
+            let values = data.as_chunks().0.iter().map(|&bytes| u16::from_le_bytes(bytes).into());
+            scale(|| values.clone(), dtype, levels, out)
         }
-        dtype => {
-            let white = if dtype.is_integer() { 255.0 } else { 1.0 };
-            stretch(|| image.numbers().map(|number| number.as_f64()), white, out);
+        (DType::F32, _) => {
+            let values = data.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes).into());
+            scale(|| values.clone(), dtype, levels, out)
         }
+        _ => scale(|| image.numbers().map(|number| number.as_f64()), dtype, levels, out),
     }
 }
 
-fn stretch<I: Iterator<Item = f64>>(values: impl Fn() -> I, white: f64, out: &mut Vec<u8>) {
+fn scale<I: Iterator<Item = f64>>(
+    values: impl Fn() -> I,
+    dtype: DType,
+    levels: Levels,
+    out: &mut Vec<u8>,
+) -> Result<()> {
     let widen = |(low, high): (f64, f64), value: f64| (low.min(value), high.max(value));
-    let (low, high) = values().filter(|value| value.is_finite()).fold((0.0, white), widen);
-    let scale = 255.0 / (high - low);
-    // The cast makes NaN black, and sends the infinities to the two ends.
-    out.extend(values().map(|value| ((value - low) * scale + 0.5) as u8));
+    let usual = if dtype.is_integer() { 255.0 } else { 1.0 };
+    let (black, white) = match levels {
+        Levels::Between(black, white) => (black, white),
+        Levels::Widened => values().filter(|value| value.is_finite()).fold((0.0, usual), widen),
+        Levels::Usual => {
+            let (low, high) = values().fold((f64::INFINITY, f64::NEG_INFINITY), widen);
+            // What rounds to black or white is only the noise of arithmetic.
+            let slack = usual / 510.0;
+            if low < -slack || high > usual + slack {
+                return Err(outside(dtype, [low, high], usual));
+            }
+            (0.0, usual)
+        }
+    };
+    let scale = 255.0 / (white - black);
+    // The cast makes NaN black, and clips at the two ends.
+    out.extend(values().map(|value| ((value - black) * scale + 0.5) as u8));
+    Ok(())
+}
+
+fn outside(dtype: DType, extremes: [f64; 2], white: f64) -> Error {
+    let [low, high] = extremes.map(|value| value as f32);
+    Error::invalid(format!(
+        "the {dtype} image has values from {low} to {high}, outside 0 to {white}; say which \
+         values are black and white with "
+    ))
+    .and_setting(Setting::new("pixel_range"))
+    .and_text(", or keep them by setting the column's ")
+    .and_setting(Setting::new("decode"))
+    .and_text(" to native")
 }
 
 /// Appends pixels of 1, 2 or 4 channels as RGB: grey is repeated, and alpha is dropped.

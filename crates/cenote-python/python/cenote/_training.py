@@ -29,6 +29,8 @@ class LoaderOptions(TypedDict, total=False):
     on_error: Literal["fail", "skip"]
     strict: bool
     fast_dct: bool
+    reduce_jpeg: bool
+    pixel_range: Mapping[str, tuple[float, float]] | None
     threads: int | None
     memory: int | str | None
 

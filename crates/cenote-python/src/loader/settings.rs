@@ -34,6 +34,8 @@ pub(super) struct Settings {
     on_error: String,
     strict: bool,
     fast_dct: bool,
+    reduce_jpeg: bool,
+    pixel_range: Vec<(String, [f64; 2])>,
     threads: Option<usize>,
     memory: Option<String>,
 }
@@ -79,7 +81,11 @@ impl Settings {
             .local_processes(self.local_processes)
             .on_error(self.on_error.parse()?)
             .strict(self.strict)
-            .fast_dct(self.fast_dct);
+            .fast_dct(self.fast_dct)
+            .reduce_jpeg(self.reduce_jpeg);
+        for (name, [black, white]) in self.pixel_range {
+            builder = builder.pixel_range(&name, black, white);
+        }
         if let Some(columns) = self.columns {
             builder = builder.columns(columns);
         }

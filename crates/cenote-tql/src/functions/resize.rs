@@ -89,16 +89,16 @@ fn resize(value: &Value, kind: Kind, sides: [usize; 2]) -> Result<Value> {
         return Err(Error::invalid(format!("a tensor of shape {shape:?} has no pixels")));
     }
     let (crop, [height, width]) = (Rect { top: 0, left: 0, height: old[0], width: old[1] }, sides);
-    let recipe = Recipe { crop, height, width, window: None, flip: false, fast_dct: false };
+    let recipe = Recipe::new(crop, height, width);
     let (frames, mut renderer) = (if at == 0 { 1 } else { shape[0] }, Renderer::new());
     let (old_size, size) = (tensor.data().len() / frames, data.len() / frames);
     for (frame, out) in tensor.data().chunks(old_size).zip(data.chunks_mut(size)) {
         let frame = Tensor::new(dtype, old, tensor.data().slice_ref(frame))?;
         // As the loader resizes, so that both give a model the same pixels.
         match (kind, dtype, old) {
-            (Kind::Mask, ..) => recipe.apply(&frame, Filter::Nearest, out)?,
+            (Kind::Mask, ..) => Recipe { filter: Filter::Nearest, ..recipe }.apply(&frame, out)?,
             (_, DType::U8, [_, _, 3]) => renderer.render(&frame.into(), &recipe, out)?,
-            _ => recipe.apply(&frame, Filter::Bilinear, out)?,
+            _ => recipe.apply(&frame, out)?,
         }
     }
     Tensor::new(dtype, shape, data).map(Value::Tensor)

@@ -76,7 +76,7 @@ fn as_image(frame: Tensor) -> Result<Value> {
 }
 
 fn render(image: &Value, Frame { crop, height, width }: Frame, codec: Codec) -> Result<Content> {
-    let recipe = Recipe { crop, height, width, window: None, flip: false, fast_dct: false };
+    let recipe = Recipe::new(crop, height, width);
     let mut pixels = vec![0u8; height * width * 3];
     Renderer::new().preview(image, &recipe, &mut pixels)?;
     encode(&Tensor::from_vec([height, width, 3], pixels)?, codec)

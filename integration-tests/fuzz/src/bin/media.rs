@@ -48,7 +48,8 @@ fn read(kind: Kind, file: &[u8]) {
 
 fn render(media: Media, pixels: &Tensor) {
     let crop = Rect { top: 0, left: 0, height: pixels.shape()[0], width: pixels.shape()[1] };
-    let recipe = Recipe { crop, height: 3, width: 5, window: None, flip: true, fast_dct: true };
+    let mut recipe = Recipe { flip: true, ..Recipe::new(crop, 3, 5) };
+    recipe.decoding.fast_dct = true;
     _ = Renderer::new().render(&media.into(), &recipe, &mut [0; 3 * 5 * 3]);
 }
 

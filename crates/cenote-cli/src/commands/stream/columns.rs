@@ -34,6 +34,12 @@ pub(super) struct Columns {
     /// Decode JPEGs with the faster, less exact DCT
     #[arg(long)]
     fast_dct: bool,
+    /// Decode large JPEGs at their full size, however far they are then shrunk
+    #[arg(long)]
+    no_reduce_jpeg: bool,
+    /// The values that become black and white in a column's images. May be repeated
+    #[arg(long, value_name = "COLUMN=BLACK:WHITE", value_parser = pixel_range)]
+    pixel_range: Vec<(String, (f64, f64))>,
 }
 
 #[derive(Clone)]
@@ -58,6 +64,13 @@ fn setting<T: FromStr<Err = Error>>(text: &str) -> Result<(String, T)> {
     Ok((column, value.parse()?))
 }
 
+fn pixel_range(text: &str) -> Result<(String, (f64, f64))> {
+    let (column, range) = split(text)?;
+    let ends =
+        range.split_once(':').and_then(|(black, white)| black.parse().ok().zip(white.parse().ok()));
+    Ok((column, ends.ok_or_else(|| Error::invalid("a range is two numbers, as in 0:4095"))?))
+}
+
 impl Columns {
     pub(super) fn apply(&self, mut builder: LoaderBuilder) -> LoaderBuilder {
         if !self.columns.is_empty() {
@@ -75,6 +88,9 @@ impl Columns {
         for (column, image) in &self.follow {
             builder = builder.follow(column, Some(image.as_str()).filter(|own| !own.is_empty()));
         }
-        builder.fast_dct(self.fast_dct)
+        for (column, (black, white)) in &self.pixel_range {
+            builder = builder.pixel_range(column, *black, *white);
+        }
+        builder.fast_dct(self.fast_dct).reduce_jpeg(!self.no_reduce_jpeg)
     }
 }

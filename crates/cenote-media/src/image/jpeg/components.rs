@@ -75,7 +75,7 @@ impl<'a> Components<'a> {
         }
         let [height, width, count] = self.shape;
         let header = Header::new(Codec::Jpeg, height, width, count);
-        let decoder = backend::Decoder::open(&file, &header, header.rect())?;
+        let decoder = backend::Decoder::open(&file, &header, header.rect(), 1)?;
         #[cfg(feature = "turbojpeg")]
         if self.bits > 8 {
             return decoder.run_deep(count, self.bits);

@@ -8,7 +8,7 @@ mod portable;
 mod turbo;
 
 pub(super) use backend::encode;
-use cenote_format::{DType, Result, Tensor};
+use cenote_format::Result;
 pub(crate) use components::Components;
 pub(super) use markers::header;
 #[cfg(not(feature = "turbojpeg"))]
@@ -16,7 +16,7 @@ use portable as backend;
 #[cfg(feature = "turbojpeg")]
 use turbo as backend;
 
-use super::{Rect, header::Header, samples};
+use super::{Filter, Recipe, Rect, Reduction, header::Header, samples};
 
 /// The name of this build's JPEG decoder.
 pub const JPEG_DECODER: &str = backend::NAME;
@@ -36,11 +36,29 @@ pub(super) struct Layout {
 
 #[derive(Clone, Copy)]
 pub(super) struct Request {
-    /// In stored coordinates, and not empty.
+    /// In stored coordinates, once they are divided, and not empty.
     pub(super) wanted: Rect,
+    /// What the sides are divided by, rounding up: 1, or the recipe's [`divisor`].
+    pub(super) by: usize,
     /// 1 for a grey file as grey, or 3 for any file as RGB.
     pub(super) channels: usize,
     pub(super) fast_dct: bool,
+}
+
+/// What the decoder may divide the sides by for this recipe: 1, 2, 4 or 8.
+pub(super) fn divisor(header: &Header, recipe: &Recipe) -> usize {
+    /// Smaller images are quick to decode, and have the most detail in each pixel to lose.
+    const LEAST_PIXELS: usize = 1 << 20;
+    // How many times the crop must shrink for each divisor. `docs/loader.md` has the errors.
+    let shrinks = match recipe.decoding.reduction {
+        _ if !backend::REDUCES || header.jpeg.cmyk || recipe.filter == Filter::Nearest => return 1,
+        Reduction::Close if header.rect().area() >= LEAST_PIXELS => [12, 8, 4],
+        Reduction::Coarse => [8, 4, 2],
+        Reduction::Close | Reduction::None => return 1,
+    };
+    let Recipe { crop, height, width, .. } = *recipe;
+    let fits = |shrink: usize| height <= crop.height / shrink && width <= crop.width / shrink;
+    shrinks.into_iter().position(fits).map_or(1, |place| 8 >> place)
 }
 
 /// Decodes a rectangle that holds the wanted one to the start of `buffer`, and says which.
@@ -53,7 +71,7 @@ pub(super) fn decode(
     buffer: &mut Vec<u8>,
 ) -> Result<Rect> {
     let channels = if header.jpeg.cmyk { 4 } else { request.channels };
-    let decoder = backend::Decoder::open(file, header, request.wanted)?;
+    let decoder = backend::Decoder::open(file, header, request.wanted, request.by)?;
     let covered = decoder.covered();
     let size = covered.area() * channels;
     if buffer.len() < size {
@@ -77,16 +95,6 @@ pub(super) fn decode_in_place(
     fast_dct: bool,
     out: &mut [u8],
 ) -> Option<Result<()>> {
-    let run = || backend::Decoder::open(file, header, header.rect())?.run(3, fast_dct, out);
+    let run = || backend::Decoder::open(file, header, header.rect(), 1)?.run(3, fast_dct, out);
     (!header.jpeg.cmyk).then(run)
-}
-
-/// All of a file as RGB, with its sides divided by 2, 4 or 8, if the decoder can do that.
-pub(super) fn decode_reduced(file: &[u8], header: &Header, by: usize) -> Result<Option<Tensor>> {
-    let whole = backend::Decoder::open(file, header, header.rect())?;
-    let Some(decoder) = whole.reduced(by).filter(|_| !header.jpeg.cmyk) else { return Ok(None) };
-    let covered = decoder.covered();
-    let mut pixels = vec![0; covered.area() * 3];
-    decoder.run(3, true, &mut pixels)?;
-    Tensor::new(DType::U8, [covered.height, covered.width, 3], pixels).map(Some)
 }

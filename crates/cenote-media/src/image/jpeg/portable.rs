@@ -15,6 +15,7 @@ use crate::{
 pub(super) const NAME: &str = "zune-jpeg";
 pub(super) const DECODES_ARITHMETIC: bool = false;
 pub(super) const DECODES_ALL_PRECISIONS: bool = false;
+pub(super) const REDUCES: bool = false;
 
 pub(super) struct Decoder<'a> {
     file: &'a [u8],
@@ -22,16 +23,12 @@ pub(super) struct Decoder<'a> {
 }
 
 impl<'a> Decoder<'a> {
-    pub(super) fn open(file: &'a [u8], header: &Header, _wanted: Rect) -> Result<Self> {
+    pub(super) fn open(file: &'a [u8], header: &Header, _wanted: Rect, _by: usize) -> Result<Self> {
         Ok(Self { file, whole: header.rect() })
     }
 
     pub(super) fn covered(&self) -> Rect {
         self.whole
-    }
-
-    pub(super) fn reduced(self, _by: usize) -> Option<Self> {
-        None
     }
 
     /// Fills `out` with grey, RGB or CMYK.

@@ -15,6 +15,7 @@ use crate::{
 pub(super) const NAME: &str = "libjpeg-turbo";
 pub(super) const DECODES_ARITHMETIC: bool = true;
 pub(super) const DECODES_ALL_PRECISIONS: bool = true;
+pub(super) const REDUCES: bool = true;
 
 /// How the messages start for faults that libjpeg decodes through, as it does in Pillow.
 ///
@@ -41,13 +42,15 @@ pub(super) struct Decoder<'a> {
 }
 
 impl<'a> Decoder<'a> {
-    pub(super) fn open(file: &'a [u8], header: &Header, wanted: Rect) -> Result<Self> {
+    /// The inverse DCT divides the sides `by` 1, 2, 4 or 8, and `wanted` is in that smaller image.
+    pub(super) fn open(file: &'a [u8], header: &Header, wanted: Rect, by: usize) -> Result<Self> {
         // SAFETY: it takes no pointer.
         let handle = unsafe { raw::tj3Init(raw::TJINIT_TJINIT_DECOMPRESS as c_int) };
         if handle.is_null() {
             return Err(Error::unavailable("libjpeg-turbo is out of memory"));
         }
-        let mut decoder = Self { handle, file, covered: header.rect() };
+        let whole = Rect::whole(header.height.div_ceil(by), header.width.div_ceil(by));
+        let mut decoder = Self { handle, file, covered: whole };
         decoder.set(raw::TJPARAM_TJPARAM_SAVEMARKERS, 0);
         // SAFETY: the handle is live, and the pointer and the length are those of one slice.
         let status = unsafe { raw::tj3DecompressHeader(handle, file.as_ptr(), file.len() as _) };
@@ -55,11 +58,18 @@ impl<'a> Decoder<'a> {
         // SAFETY: the handle is live.
         let get = |parameter| unsafe { raw::tj3Get(handle, parameter as c_int) } as usize;
         let size = (get(raw::TJPARAM_TJPARAM_JPEGHEIGHT), get(raw::TJPARAM_TJPARAM_JPEGWIDTH));
-        if size != (header.height, header.width) {
+        // The library would not scale a lossless file, and so would write past the buffer.
+        let is_unscaled = by > 1 && get(raw::TJPARAM_TJPARAM_LOSSLESS) != 0;
+        if size != (header.height, header.width) || is_unscaled {
             return Err(guard::damaged(Codec::Jpeg, "its headers disagree about its size"));
         }
 
-        let region = with_margin(wanted, header);
+        let factor = raw::tjscalingfactor { num: 1, denom: by as c_int };
+        // SAFETY: the handle is live.
+        if unsafe { raw::tj3SetScalingFactor(handle, factor) } != 0 {
+            return Err(Error::invalid(format!("a JPEG cannot be reduced to 1/{by}")));
+        }
+        let region = with_margin(wanted, whole, header.jpeg.column_step.map(|step| step / by));
         let [x, y, w, h] = [region.left, region.top, region.width, region.height].map(|n| n as _);
         // It refuses unusual subsamplings, and then goes on to decode everything.
         // SAFETY: the handle is live.
@@ -71,29 +81,6 @@ impl<'a> Decoder<'a> {
 
     pub(super) fn covered(&self) -> Rect {
         self.covered
-    }
-
-    /// A decoder of the whole image with its sides divided, and rounded up, by the inverse DCT.
-    pub(super) fn reduced(mut self, by: usize) -> Option<Self> {
-        let uncropped = raw::tjregion { x: 0, y: 0, w: 0, h: 0 };
-        let factor = raw::tjscalingfactor { num: 1, denom: by.try_into().ok()? };
-        // SAFETY: the handle is live.
-        let (is_set, [height, width, lossless]) = unsafe {
-            let get = |parameter| raw::tj3Get(self.handle, parameter as c_int) as usize;
-            let is_set = raw::tj3SetCroppingRegion(self.handle, uncropped) == 0
-                && raw::tj3SetScalingFactor(self.handle, factor) == 0;
-            let facts = [
-                raw::TJPARAM_TJPARAM_JPEGHEIGHT,
-                raw::TJPARAM_TJPARAM_JPEGWIDTH,
-                raw::TJPARAM_TJPARAM_LOSSLESS,
-            ];
-            (is_set, facts.map(get))
-        };
-        // The library would not scale a lossless file, and so would write past the buffer.
-        (is_set && lossless == 0).then(|| {
-            self.covered = Rect::whole(height.div_ceil(by), width.div_ceil(by));
-            self
-        })
     }
 
     /// Fills `out` with grey, RGB or CMYK. Rows below the region are not even entropy-decoded.
@@ -110,8 +97,8 @@ impl<'a> Decoder<'a> {
         let (file, length) = (self.file.as_ptr(), self.file.len() as _);
         // SAFETY: the handle is live and the file is one slice. With a pitch of 0 it writes the
         // pixels of `covered` with no padding, which is the length of `out`: `open` checked the
-        // size that libjpeg reads from these same bytes, and that libjpeg accepted the region,
-        // or `reduced` that it accepted the scale.
+        // size that libjpeg reads from these same bytes, and that libjpeg accepted the scale
+        // and the region.
         self.check(unsafe {
             raw::tj3Decompress8(self.handle, file, length, out.as_mut_ptr(), 0, format)
         })
@@ -167,11 +154,11 @@ impl Drop for Decoder<'_> {
 ///
 /// Chroma is interpolated from its neighbours, so a region's first and last columns differ, and a
 /// very narrow region is not interpolated at all. The library looks after the rows itself.
-fn with_margin(wanted: Rect, header: &Header) -> Rect {
+fn with_margin(wanted: Rect, whole: Rect, column_step: Option<usize>) -> Rect {
     const MARGIN: usize = 2;
     const NARROWEST: usize = 8;
-    let columns = header.jpeg.column_step.map_or(0..header.width, |step| {
-        let end = (wanted.columns().end + MARGIN).max(NARROWEST).min(header.width);
+    let columns = column_step.map_or(whole.columns(), |step| {
+        let end = (wanted.columns().end + MARGIN).max(NARROWEST).min(whole.width);
         let start = wanted.left.saturating_sub(MARGIN).min(end.saturating_sub(NARROWEST));
         start / step * step..end
     });

@@ -5,44 +5,43 @@ use std::arch::x86_64::*;
 use bytemuck::cast;
 
 use super::{
-    Resizer, portable,
+    Passes, portable,
     taps::{HALF, PRECISION, Taps},
 };
 use crate::image::geometry::Pixels;
 
-/// Does the resize if this processor can.
-#[allow(unsafe_code)]
-pub(super) fn try_run(resizer: &mut Resizer, source: Pixels<'_>, out: &mut [u8]) -> bool {
-    let able = is_x86_feature_detected!("avx2");
-    if able {
-        // SAFETY: `run` is safe code that needs only AVX2, which was just detected.
-        unsafe { run(resizer, source, out) };
+/// The proof that this processor has AVX2.
+#[derive(Clone, Copy)]
+pub(super) struct Avx2(());
+
+impl Avx2 {
+    pub(super) fn detect() -> Option<Self> {
+        is_x86_feature_detected!("avx2").then_some(Self(()))
     }
-    able
 }
 
-/// Takes output rows in pairs, one in each half of a register, so both share their weights.
-#[target_feature(enable = "avx2")]
-fn run(resizer: &mut Resizer, source: Pixels<'_>, out: &mut [u8]) {
-    let Resizer { down, across, blended: [upper, lower] } = resizer;
-    let row_bytes = 3 * across.runs.len();
-    for (pair, rows) in out.chunks_mut(2 * row_bytes).enumerate() {
-        let (first, second) = rows.split_at_mut(row_bytes);
-        blend(source, down, 2 * pair, upper);
-        if second.is_empty() {
-            return portable::resample(upper, across, 0, first);
-        }
-        blend(source, down, 2 * pair + 1, lower);
-        let (from, to) = ([&upper[..], &lower[..]], [&mut *first, &mut *second]);
-        match across.pairs {
-            1 => resample::<1>(from, across, to),
-            2 => resample::<2>(from, across, to),
-            3 => resample::<3>(from, across, to),
-            _ => resample::<0>(from, across, to),
+#[allow(unsafe_code)]
+impl Passes for Avx2 {
+    fn blend(self, source: Pixels<'_>, down: &Taps, y: usize, out: &mut [u8]) {
+        // SAFETY: it is safe code that needs only AVX2, which `self` proves.
+        unsafe { blend(source, down, y, out) }
+    }
+
+    fn resample(self, from: [&[u8]; 2], across: &Taps, [first, second]: [&mut [u8]; 2]) {
+        let to = [&mut *first, &mut *second];
+        // SAFETY: as in `blend`.
+        unsafe {
+            match across.pairs {
+                1 => resample::<1>(from, across, to),
+                2 => resample::<2>(from, across, to),
+                3 => resample::<3>(from, across, to),
+                4 => resample::<4>(from, across, to),
+                _ => resample::<0>(from, across, to),
+            }
         }
         let done = across.runs.len() / 4 * 4;
-        portable::resample(upper, across, done, first);
-        portable::resample(lower, across, done, second);
+        portable::resample(from[0], across, done, first);
+        portable::resample(from[1], across, done, second);
     }
 }
 
@@ -116,7 +115,8 @@ where
     }
 }
 
-/// Fills two output rows, four pixels at a time. `PAIRS` is `across.pairs`, or 0 for any number.
+/// Fills two output rows, one in each half of a register and four pixels at a time. `PAIRS` is
+/// `across.pairs`, or 0 for any number.
 #[target_feature(enable = "avx2")]
 fn resample<const PAIRS: usize>(from: [&[u8]; 2], across: &Taps, to: [&mut [u8]; 2]) {
     // Shuffles: two neighbouring pixels as 16-bit pairs of red, green and blue; the next two pixels

@@ -1,17 +1,26 @@
 //! The resize in plain Rust, which also finishes the edges for the SIMD kernel.
 
 use super::{
-    Resizer,
+    Passes,
     taps::{HALF, PRECISION, Taps},
 };
 use crate::image::geometry::Pixels;
 
-pub(super) fn run(resizer: &mut Resizer, source: Pixels<'_>, out: &mut [u8]) {
-    let Resizer { down, across, blended: [blended, _] } = resizer;
-    for (y, row) in out.chunks_exact_mut(3 * across.runs.len()).enumerate() {
-        blend(source, down, y, blended);
-        resample(blended, across, 0, row);
+#[derive(Clone, Copy)]
+pub(super) struct Portable;
+
+impl Passes for Portable {
+    fn blend(self, source: Pixels<'_>, down: &Taps, y: usize, out: &mut [u8]) {
+        blend(source, down, y, out);
     }
+
+    fn resample(self, from: [&[u8]; 2], across: &Taps, to: [&mut [u8]; 2]) {
+        from.into_iter().zip(to).for_each(|(from, to)| resample(from, across, 0, to));
+    }
+}
+
+fn narrow(sum: i32) -> u8 {
+    (sum >> PRECISION).clamp(0, 255) as u8
 }
 
 /// Blends the source rows of output row `y`, in pieces that the compiler vectorises.
@@ -25,7 +34,7 @@ pub(super) fn blend(source: Pixels<'_>, down: &Taps, y: usize, out: &mut [u8]) {
                 *sum += i32::from(sample) * i32::from(weight);
             }
         }
-        piece.iter_mut().zip(&sums).for_each(|(sample, sum)| *sample = (sum >> PRECISION) as u8);
+        piece.iter_mut().zip(sums).for_each(|(sample, sum)| *sample = narrow(sum));
     }
 }
 
@@ -40,6 +49,6 @@ pub(super) fn resample(blended: &[u8], across: &Taps, first: usize, out: &mut [u
                 *sum += i32::from(sample) * i32::from(weight);
             }
         }
-        *pixel = sums.map(|sum| (sum >> PRECISION) as u8);
+        *pixel = sums.map(narrow);
     }
 }

@@ -124,7 +124,7 @@ fn a_video_frame_without_huffman_tables_does_not_borrow_the_last_files() {
         frame.drain(at..at + 2 + usize::from(frame[at + 3]));
     }
     frame[6..11].copy_from_slice(b"AVI1\0");
-    let (mut renderer, recipe) = (Renderer::new(), resize_to(Rect::whole(24, 24), 24, 24));
+    let (mut renderer, recipe) = (Renderer::new(), Recipe::new(Rect::whole(24, 24), 24, 24));
     render(&mut renderer, inspect(&other).unwrap(), &recipe).unwrap();
     let rendered = render(&mut renderer, inspect(&frame).unwrap(), &recipe).unwrap();
     assert_eq!(rendered, decode(&standard).unwrap());

@@ -2,13 +2,14 @@
 
 mod codecs;
 mod pillow;
+mod reduced;
 mod refusals;
 mod regions;
 mod render;
 mod stored;
 
 use cenote_format::{Codec, Kind, Media, Result, Tensor};
-use cenote_media::{Recipe, Rect, Renderer};
+use cenote_media::{Decoding, Filter, Levels, Recipe, Rect, Reduction, Renderer};
 use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
 use rand::prelude::*;
 
@@ -88,10 +89,6 @@ fn slice(image: &Tensor, Rect { top, left, height, width }: Rect) -> Tensor {
         rows.flat_map(|row| &row[left * depth..][..width * depth]).copied().collect();
     shape[..2].copy_from_slice(&[height, width]);
     Tensor::new(image.dtype(), shape, data).unwrap()
-}
-
-fn resize_to(crop: Rect, height: usize, width: usize) -> Recipe {
-    Recipe { crop, height, width, window: None, flip: false, fast_dct: false }
 }
 
 fn render(

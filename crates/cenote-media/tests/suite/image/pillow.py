@@ -49,10 +49,14 @@ def compare(path, tolerance=0):
     case(path, region, array[top : top + height, left : left + width], tolerance)
     to_height, to_width = RANDOM.choice([(224, 224), (57, 64), (9, 16)])
     crop = image.convert("RGB").crop((left, top, left + width, top + height))
-    resized = np.asarray(crop.resize((to_width, to_height), Image.Resampling.BILINEAR))
-    flip = RANDOM.randint(0, 1)
-    resized = resized[:, ::-1] if flip else resized
-    case(path, f"{region} {to_height} {to_width} {flip}", resized, tolerance + 1)
+    for number, (name, rounding) in enumerate([("NEAREST", 0), ("BILINEAR", 1), ("BICUBIC", 2)]):
+        # Bicubic clips after each pass, and Pillow would choose their order by the sizes.
+        across = crop.resize((to_width, height), Image.Resampling[name])
+        resized = np.asarray(across.resize((to_width, to_height), Image.Resampling[name]))
+        flips = RANDOM.randint(0, 3)
+        resized = resized[:: -1 if flips & 2 else 1, :: -1 if flips & 1 else 1]
+        action = f"{region} {to_height} {to_width} {number} {flips}"
+        case(path, action, resized, tolerance + rounding)
 
 
 def compare_truncated(path):

@@ -39,9 +39,11 @@ fn check(folder: &Path, case: &str) -> Result<(), String> {
         (Err(_), _) if action.ends_with("refuse") => return Ok(()),
         (Ok(_), _) if action == "refuse" => return Err("not refused".into()),
         (Err(error), _) => Err(error),
-        (Ok(media), &[top, left, height, width, to_height, to_width, flip]) => {
-            let recipe = resize_to(Rect { top, left, height, width }, to_height, to_width);
-            render(&mut Renderer::new(), media, &Recipe { flip: flip == 1, ..recipe })
+        (Ok(media), &[top, left, height, width, to_height, to_width, filter, flips]) => {
+            let recipe = Recipe::new(Rect { top, left, height, width }, to_height, to_width);
+            let filter = [Filter::Nearest, Filter::Bilinear, Filter::Bicubic][filter];
+            let (flip, flip_vertical) = (flips & 1 != 0, flips & 2 != 0);
+            render(&mut Renderer::new(), media, &Recipe { filter, flip, flip_vertical, ..recipe })
         }
         (Ok(media), &[top, left, height, width]) => {
             cenote_media::decode_region(kind, &media, Rect { top, left, height, width })

@@ -134,7 +134,7 @@ fn a_file_that_is_not_its_form_is_corrupt() {
             cenote_media::decode(Kind::Image, &media).unwrap_err().kind(),
             ErrorKind::Corrupt
         );
-        let error = render(&mut Renderer::new(), media, &resize_to(Rect::whole(5, 5), 5, 5));
+        let error = render(&mut Renderer::new(), media, &Recipe::new(Rect::whole(5, 5), 5, 5));
         assert_eq!(error.unwrap_err().kind(), ErrorKind::Corrupt);
     }
 }
@@ -176,7 +176,7 @@ fn random_damage_gives_the_form_or_an_error() {
                 Err(_) => refused += 1,
             }
             let crop = random_rect(&mut random, form.shape[0], form.shape[1]);
-            drop(render(&mut renderer, media, &resize_to(crop, 8, 8)));
+            drop(render(&mut renderer, media, &Recipe::new(crop, 8, 8)));
         }
     }
     assert!(decoded > 1000 && refused > 1000, "{decoded} decoded, {refused} refused");

@@ -20,7 +20,7 @@ from cenote._loader.batches import Batches
 from cenote._loader.handover import Batch, Delivery, Handover
 from cenote._loader.keeping import row_cache
 from cenote._loader.place import Place
-from cenote._loader.settings import Collate, LastBatch, Options, Step, by_column, count, steps_of
+from cenote._loader.settings import Collate, LastBatch, Options, Step, by_column, count, pixel_ranges, steps_of
 from cenote._loader.workers import Watch, WorkerPass
 
 if TYPE_CHECKING:
@@ -57,6 +57,10 @@ class Loader:
         on_error: With "skip", rows with a corrupt sample are left out, and listed in `skipped`.
         strict: Makes it an error, and not a list, if a batch has a NULL or shapes that differ.
         fast_dct: Lets JPEGs be decoded faster and less exactly.
+        reduce_jpeg: Lets a large JPEG that is shrunk four times or more be reduced while it is
+            decoded, which is faster and gives slightly other pixels.
+        pixel_range: By column of images, the values that become black and white. Without it,
+            floats must lie from 0 to 1, and integers other than uint16 from 0 to 255.
         threads: Those that decode. The default is this rank's share of the cores.
         memory: The budget for prefetch and for keeping small rows, in bytes or such as "256MB".
     """
@@ -89,6 +93,8 @@ class Loader:
         on_error: Literal["fail", "skip"] = "fail",
         strict: bool = False,
         fast_dct: bool = False,
+        reduce_jpeg: bool = True,
+        pixel_range: Mapping[str, tuple[float, float]] | None = None,
         threads: int | None = None,
         memory: int | str | None = None,
     ) -> None:
@@ -116,6 +122,8 @@ class Loader:
             on_error=on_error,
             strict=bool(strict),
             fast_dct=bool(fast_dct),
+            reduce_jpeg=bool(reduce_jpeg),
+            pixel_range=pixel_ranges(pixel_range),
             threads=None if threads is None else count("threads", threads),
             memory=None if memory is None else str(memory),
         )

@@ -36,6 +36,8 @@ class Options:
     threads: int | None
     memory: str | None
     last_batch: LastBatch | None = None
+    reduce_jpeg: bool = True
+    pixel_range: tuple[tuple[str, tuple[float, float]], ...] = ()
 
     @property
     def is_padded(self) -> bool:
@@ -75,6 +77,8 @@ class Options:
             "rank": rank.number,
             "world_size": rank.among,
             "last_batch": "drop" if self.drop_last else self.last_batch or "spread",
+            "reduce_jpeg": self.reduce_jpeg,
+            "pixel_range": self.pixel_range,
             "stride": stride,
             "local_processes": sharing.local_processes(),
             "transforms": transforms,
@@ -105,6 +109,17 @@ def by_column(name: str, given: Mapping[str, Any] | None) -> dict[str, Any]:
     if not isinstance(given, Mapping | None):
         raise InvalidInputError(f'{name} is a dict by column, as in {{"image": {given!r}}}')
     return dict(given or {})
+
+
+def pixel_ranges(given: Mapping[str, Any] | None) -> tuple[tuple[str, tuple[float, float]], ...]:
+    """Each column with its black and its white."""
+    ranges = by_column("pixel_range", given).items()
+    try:
+        return tuple((name, (float(black), float(white))) for name, (black, white) in ranges)
+    except (TypeError, ValueError):
+        raise InvalidInputError(
+            f"pixel_range has two numbers for a column, such as (0, 4095), and not {given!r}"
+        ) from None
 
 
 def steps_of(column: str, steps: Step | Sequence[Step]) -> list[Transform | str]:
