@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 /// What a crate may use, besides all that those may use. `None` for a crate with no place yet.
 fn directly_below(name: &str) -> Option<&'static [&'static str]> {
     Some(match name {
-        "cenote-format" | "cenote-store" | "xtask" => &[],
-        "cenote-media" => &["cenote-format"],
+        "cenote-format" | "cenote-kernels" | "cenote-store" | "xtask" => &[],
+        "cenote-media" => &["cenote-format", "cenote-kernels"],
         "cenote-dataset" => &["cenote-store", "cenote-media"],
         "cenote-version" | "cenote-order" | "cenote-arrow" => &["cenote-dataset"],
         "cenote-loader" => &["cenote-order"],

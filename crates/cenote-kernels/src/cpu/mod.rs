@@ -1,0 +1,14 @@
+//! Runs the operations over whole images, on the calling thread.
+//!
+//! Each function panics if a slice's length does not suit the size given with it.
+
+mod convolve;
+mod loops;
+mod recolour;
+mod warp;
+#[cfg(target_arch = "x86_64")]
+mod warp_avx2;
+
+pub use convolve::Scratch;
+pub use recolour::{blend, noise, recolour};
+pub use warp::{warp, warp_nearest};
