@@ -61,9 +61,8 @@ pub fn blended(first: u8, second: u8, weight: f32) -> u8 {
 /// [`Colour::Grey`].
 #[inline(always)]
 pub fn grey([red, green, blue]: [u8; 3]) -> u8 {
-    // Floats hold these sums exactly, and multiply faster than integers of 32 bits.
-    let sum = 19_595.0 * f32::from(red) + 38_470.0 * f32::from(green) + 7_471.0 * f32::from(blue);
-    truncated((sum + 32_768.0) / 65_536.0)
+    let sum = 19_595 * u32::from(red) + 38_470 * u32::from(green) + 7_471 * u32::from(blue);
+    ((sum + 32_768) >> 16) as u8
 }
 
 /// The base of [`Colour::Contrast`], from the sum of the [`grey`] of all pixels.

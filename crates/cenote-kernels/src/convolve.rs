@@ -4,12 +4,17 @@ use crate::{colour::mixed, number::part};
 
 /// One byte of [`Colour::Sharpness`](crate::Colour::Sharpness), from the 3 × 3 of its channel.
 #[inline(always)]
-pub fn sharpened([above, beside, below]: [[u8; 3]; 3], factor: f32) -> u8 {
+pub fn sharpened(around: [[u8; 3]; 3], factor: f32) -> u8 {
+    mixed(smoothed(around), around[1][1], factor)
+}
+
+/// The mean of 3 × 3 bytes, in which the middle one counts five times.
+#[inline(always)]
+pub(crate) fn smoothed([above, beside, below]: [[u8; 3]; 3]) -> u8 {
     let sum =
         |[left, middle, right]: [u8; 3]| u16::from(left) + u16::from(middle) + u16::from(right);
-    let centre = beside[1];
-    let weighted = sum(above) + sum(beside) + sum(below) + 4 * u16::from(centre);
-    mixed(((weighted + 6) / 13) as u8, centre, factor)
+    let weighted = sum(above) + sum(beside) + sum(below) + 4 * u16::from(beside[1]);
+    ((weighted + 6) / 13) as u8
 }
 
 /// The weights of a blur in 65,536ths, one for the two pixels at each distance from the centre.
@@ -49,16 +54,16 @@ pub(crate) fn bias(weights: &[u16]) -> u16 {
     (weights.len() / 2).min(127) as u16
 }
 
-/// A term of the pass down a column.
+/// A byte as the first pass takes it.
 #[inline(always)]
-pub(crate) fn down(above: u8, below: u8, weight: u16) -> u16 {
-    part((u16::from(above) + u16::from(below)) << FRACTION, weight)
+pub(crate) fn widened(byte: u8) -> u16 {
+    u16::from(byte) << FRACTION
 }
 
-/// A term of the pass along a row, from two sums of the first pass.
+/// What two numbers at the same distance add to a sum.
 #[inline(always)]
-pub(crate) fn across(left: u16, right: u16, weight: u16) -> u16 {
-    part(left + right, weight)
+pub(crate) fn term(before: u16, after: u16, weight: u16) -> u16 {
+    part(before.wrapping_add(after), weight)
 }
 
 /// The byte for a sum of the second pass.
@@ -92,14 +97,13 @@ pub fn blurred(
         let byte = |step: isize| read(reflected(row as isize + step, height), column);
         let mut sum = bias(weights);
         for (step, &weight) in (0..).zip(weights) {
-            sum += down(byte(-step), byte(step), weight);
+            sum += term(widened(byte(-step)), widened(byte(step)), weight);
         }
         sum
     };
     let mut sum = bias(weights);
     for (step, &weight) in (0..).zip(weights) {
-        sum +=
-            across(column_sum(column as isize - step), column_sum(column as isize + step), weight);
+        sum += term(column_sum(column as isize - step), column_sum(column as isize + step), weight);
     }
     level(sum)
 }

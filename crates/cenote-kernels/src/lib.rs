@@ -25,6 +25,7 @@
 #![cfg_attr(not(feature = "std"), no_std)]
 
 mod colour;
+mod convert;
 mod convolve;
 #[cfg(feature = "std")]
 pub mod cpu;
@@ -33,6 +34,7 @@ mod number;
 mod warp;
 
 pub use colour::Colour;
+pub use convert::{Conversion, Number};
 pub use noise::Noise;
 pub use warp::{Filter, Warp};
 
@@ -45,6 +47,7 @@ pub mod pixel {
             blended, equalizer, grey, hsv_scaled, hue_turned, mean_grey, mixed, posterized,
             saturated, solarized, stretched,
         },
+        convert::{bf16_bits, f16_bits, normalized},
         convolve::{blurred, sharpened},
         warp::{nearest, warped},
     };

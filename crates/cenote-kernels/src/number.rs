@@ -18,8 +18,13 @@ pub(crate) fn whole<const MOST: i32>(number: f32) -> i32 {
 
 /// The byte at or below `number`.
 #[inline(always)]
+#[allow(unsafe_code)]
 pub(crate) fn truncated(number: f32) -> u8 {
-    whole::<255>(number) as u8
+    // Loose limits here and exact ones on the integer compile to the instructions that pack bytes.
+    let above = if number > -1.0 { number } else { -1.0 };
+    let bounded = if above < 256.0 { above } else { 256.0 };
+    // SAFETY: the float is from -1 to 256, which an `i32` holds.
+    unsafe { bounded.to_int_unchecked::<i32>() }.clamp(0, 255) as u8
 }
 
 /// The byte nearest to `number`.

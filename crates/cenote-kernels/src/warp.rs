@@ -31,6 +31,7 @@ pub struct Warp {
 
 /// A weight of 1 has this many bits below it.
 const PRECISION: i32 = 14;
+const ONE: i32 = 1 << PRECISION;
 /// The bits dropped from a row's sum, so that it fits in 16.
 pub(crate) const ROW_SHIFT: i32 = 8;
 /// The bits below a level in the sum of the rows.
@@ -49,21 +50,25 @@ pub(crate) fn point(
     ([y, x], (x >= 0.0) & (x < width as f32) & (y >= 0.0) & (y < height as f32))
 }
 
-/// The first of the `TAPS` pixels around a coordinate, and their weights.
+/// The first of the `TAPS` pixels around a coordinate, and how far it is past a pixel's centre.
 #[inline(always)]
-pub(crate) fn taps<const TAPS: usize>(coordinate: f32) -> (i32, [i32; 4]) {
-    const ONE: i32 = 1 << PRECISION;
+pub(crate) fn window<const TAPS: usize>(coordinate: f32) -> (i32, i32) {
     let next = whole::<{ 1 << 30 }>(coordinate + 0.5);
-    let past = whole::<ONE>((coordinate + 0.5 - next as f32) * ONE as f32);
+    (next - TAPS as i32 / 2, whole::<ONE>((coordinate + 0.5 - next as f32) * ONE as f32))
+}
+
+/// The weights of a window's pixels, which add up to exactly 1.
+#[inline(always)]
+pub(crate) fn weights<const TAPS: usize>(past: i32) -> [i32; 4] {
     let short = ONE - past;
     if TAPS == 2 {
-        return (next - 1, [short, past, 0, 0]);
+        return [short, past, 0, 0];
     }
-    // Keys' cubic with a = -1, which Pillow warps with. The weights add up to exactly 1.
+    // Keys' cubic with a = -1, which Pillow warps with.
     let both = (past * short) >> PRECISION;
     let before = (both * short) >> PRECISION;
     let after = both - before;
-    (next - 2, [-before, short + before, past + after, -after])
+    [-before, short + before, past + after, -after]
 }
 
 /// The `[row, column]` of the source under a pixel of the result, if there is one.
@@ -102,8 +107,9 @@ pub(crate) fn interpolated<const TAPS: usize>(
     if !is_inside {
         return warp.fill;
     }
-    let (top, down) = taps::<TAPS>(y);
-    let (left, across) = taps::<TAPS>(x);
+    let (top, below) = window::<TAPS>(y);
+    let (left, beside) = window::<TAPS>(x);
+    let (down, across) = (weights::<TAPS>(below), weights::<TAPS>(beside));
     let mut sums = [1 << (SUM_SHIFT - 1); 3];
     for (row, row_weight) in down.iter().enumerate().take(TAPS) {
         let row = (top + row as i32).min(height - 1).max(0);

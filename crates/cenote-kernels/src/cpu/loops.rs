@@ -19,6 +19,9 @@ pub(super) fn vectorised<R>(work: impl FnOnce() -> R) -> R {
 /// The pixels that are worked on at once, which stay in the nearest cache.
 pub(super) const BLOCK: usize = 256;
 
+/// A whole number of pixels and of vectors, and few enough to stay in registers.
+pub(super) const LANES: usize = 96;
+
 /// A block of pixels, with each channel apart.
 pub(super) type Planes = [[u8; BLOCK]; 3];
 
@@ -48,22 +51,34 @@ pub(super) fn map_bytes(bytes: &mut [u8], map: impl Fn(u8) -> u8) {
     );
 }
 
-/// `map` also takes the pixel's position. It sees some pixels past the end, which are not kept.
+/// Changes the pixels block by block. `change` also takes the position of the block's first pixel.
+/// The last block has pixels past the end, which are not kept.
 #[inline(always)]
-pub(super) fn map_pixels(pixels: &mut [[u8; 3]], map: impl Fn([u8; 3], u32) -> [u8; 3]) {
+pub(super) fn map_planes(pixels: &mut [[u8; 3]], change: impl Fn(&mut Planes, usize)) {
     vectorised(
         #[inline(always)]
         move || {
             let mut planes = [[0; BLOCK]; 3];
             for (block, pixels) in pixels.chunks_mut(BLOCK).enumerate() {
                 split(pixels, &mut planes);
-                let [reds, greens, blues] = &mut planes;
-                for at in 0..BLOCK {
-                    let position = ((block * BLOCK) as u32).wrapping_add(at as u32);
-                    [reds[at], greens[at], blues[at]] =
-                        map([reds[at], greens[at], blues[at]], position);
-                }
+                change(&mut planes, block * BLOCK);
                 join(&planes, pixels);
+            }
+        },
+    );
+}
+
+/// `map` also takes the pixel's position.
+#[inline(always)]
+pub(super) fn map_pixels(pixels: &mut [[u8; 3]], map: impl Fn([u8; 3], u32) -> [u8; 3]) {
+    map_planes(
+        pixels,
+        #[inline(always)]
+        move |[reds, greens, blues], first| {
+            for at in 0..BLOCK {
+                let position = (first as u32).wrapping_add(at as u32);
+                [reds[at], greens[at], blues[at]] =
+                    map([reds[at], greens[at], blues[at]], position);
             }
         },
     );

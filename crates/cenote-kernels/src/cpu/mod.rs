@@ -2,6 +2,9 @@
 //!
 //! Each function panics if a slice's length does not suit the size given with it.
 
+#[cfg(target_arch = "x86_64")]
+mod blur_avx2;
+mod convert;
 mod convolve;
 mod loops;
 mod recolour;
@@ -9,6 +12,7 @@ mod warp;
 #[cfg(target_arch = "x86_64")]
 mod warp_avx2;
 
+pub use convert::convert;
 pub use convolve::Scratch;
 pub use recolour::{blend, noise, recolour};
 pub use warp::{warp, warp_nearest};

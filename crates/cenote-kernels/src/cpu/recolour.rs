@@ -2,7 +2,7 @@
 
 use super::{
     convolve::{Scratch, blur, sharpen},
-    loops::{BLOCK, map_bytes, map_pixels, split, vectorised},
+    loops::{BLOCK, LANES, Planes, map_bytes, map_pixels, map_planes, split, vectorised},
 };
 use crate::{Colour, Noise, pixel::*};
 
@@ -16,11 +16,7 @@ pub fn recolour(colour: Colour, image: &mut [u8], size: [usize; 2], scratch: &mu
             let mean = mean_grey(grey_sum(pixels), pixels.len() as u64);
             map_bytes(image, move |byte| mixed(mean, byte, factor));
         }
-        Colour::Saturation(factor) => map_pixels(
-            pixels,
-            #[inline(always)]
-            move |pixel, _| saturated(pixel, factor),
-        ),
+        Colour::Saturation(factor) => saturate(pixels, factor),
         Colour::Hue(turn) => map_pixels(
             pixels,
             #[inline(always)]
@@ -31,7 +27,11 @@ pub fn recolour(colour: Colour, image: &mut [u8], size: [usize; 2], scratch: &mu
             #[inline(always)]
             move |pixel, _| hsv_scaled(pixel, gains),
         ),
-        Colour::Grey => map_pixels(pixels, |pixel, _| [grey(pixel); 3]),
+        Colour::Grey => map_planes(
+            pixels,
+            #[inline(always)]
+            |planes, _| *planes = [greys(planes); 3],
+        ),
         Colour::Invert => map_bytes(image, |byte| !byte),
         Colour::Solarize(threshold) => map_bytes(image, move |byte| solarized(byte, threshold)),
         Colour::Posterize(bits) => map_bytes(image, move |byte| posterized(byte, bits)),
@@ -68,6 +68,31 @@ pub fn noise(&noise: &Noise, first: u32, out: &mut [u8]) {
     );
 }
 
+#[inline(always)]
+fn greys([reds, greens, blues]: &Planes) -> [u8; BLOCK] {
+    let mut greys = [0; BLOCK];
+    for at in 0..BLOCK {
+        greys[at] = grey([reds[at], greens[at], blues[at]]);
+    }
+    greys
+}
+
+/// Gives the bytes of [`saturated`], in short loops, of which the processor overlaps more turns.
+fn saturate(pixels: &mut [[u8; 3]], factor: f32) {
+    map_planes(
+        pixels,
+        #[inline(always)]
+        move |planes, _| {
+            let greys = greys(planes);
+            for plane in planes {
+                for (byte, &base) in plane.iter_mut().zip(&greys) {
+                    *byte = mixed(base, *byte, factor);
+                }
+            }
+        },
+    );
+}
+
 fn grey_sum(pixels: &[[u8; 3]]) -> u64 {
     vectorised(
         #[inline(always)]
@@ -76,10 +101,8 @@ fn grey_sum(pixels: &[[u8; 3]]) -> u64 {
             let mut total = 0;
             for pixels in pixels.chunks(BLOCK) {
                 split(pixels, &mut planes);
-                let [reds, greens, blues] = &planes;
-                let greys =
-                    (0..pixels.len().min(BLOCK)).map(|at| grey([reds[at], greens[at], blues[at]]));
-                let sum: u32 = greys.map(u32::from).sum();
+                let sum: u32 =
+                    greys(&planes)[..pixels.len()].iter().map(|&grey| u32::from(grey)).sum();
                 total += u64::from(sum);
             }
             total
@@ -88,28 +111,36 @@ fn grey_sum(pixels: &[[u8; 3]]) -> u64 {
 }
 
 fn autocontrast(pixels: &mut [[u8; 3]]) {
-    // A whole number of pixels and of vectors, so that each lane keeps to one channel.
-    const LANES: usize = 96;
-    let (mut lows, mut highs) = ([u8::MAX; LANES], [0; LANES]);
     let (runs, rest) = pixels.as_flattened().as_chunks::<LANES>();
-    let mut note = |run: &[u8]| {
-        for ((low, high), &byte) in lows.iter_mut().zip(&mut highs).zip(run) {
-            (*low, *high) = (byte.min(*low), byte.max(*high));
-        }
-    };
-    runs.iter().for_each(|run| note(run));
-    note(rest);
+    let (lows, highs) = vectorised(
+        #[inline(always)]
+        || {
+            let (mut lows, mut highs) = ([u8::MAX; LANES], [0; LANES]);
+            lows[..rest.len()].copy_from_slice(rest);
+            highs[..rest.len()].copy_from_slice(rest);
+            for run in runs {
+                for lane in 0..LANES {
+                    lows[lane] = lows[lane].min(run[lane]);
+                    highs[lane] = highs[lane].max(run[lane]);
+                }
+            }
+            (lows, highs)
+        },
+    );
     let (mut least, mut most) = ([u8::MAX; 3], [0; 3]);
     for lane in 0..LANES {
         least[lane % 3] = lows[lane].min(least[lane % 3]);
         most[lane % 3] = highs[lane].max(most[lane % 3]);
     }
-    map_pixels(
+    map_planes(
         pixels,
         #[inline(always)]
-        move |pixel, _| {
-            let level = |channel: usize| stretched(pixel[channel], least[channel], most[channel]);
-            [level(0), level(1), level(2)]
+        move |planes, _| {
+            for (channel, plane) in planes.iter_mut().enumerate() {
+                for byte in plane {
+                    *byte = stretched(*byte, least[channel], most[channel]);
+                }
+            }
         },
     );
 }

@@ -5,7 +5,7 @@ use std::{arch::x86_64::*, mem::transmute};
 
 use crate::{
     Warp,
-    warp::{ROW_SHIFT, SUM_SHIFT, point, taps},
+    warp::{ROW_SHIFT, SUM_SHIFT, point, weights, window},
 };
 
 const BLOCK: usize = 32;
@@ -89,19 +89,25 @@ fn locate<const TAPS: usize>(
     [row, first]: [i32; 2],
     windows: &mut Windows,
 ) {
-    let pair = |low: i32, high: i32| low & 0xffff | high << 16;
-    for at in 0..BLOCK {
+    // In short loops, of which the processor overlaps more turns.
+    let mut pasts = [[0; BLOCK]; 2];
+    for (at, entry) in windows.offsets.iter_mut().enumerate() {
         let ([y, x], is_inside) = point(inverse, [height, width], [row, first + at as i32]);
-        let (top, down) = taps::<TAPS>(y);
-        let (left, across) = taps::<TAPS>(x);
+        let (top, left);
+        (top, pasts[0][at]) = window::<TAPS>(y);
+        (left, pasts[1][at]) = window::<TAPS>(x);
         let offset = top.wrapping_mul(width).wrapping_add(left).wrapping_mul(3);
         let fits = |start: i32, length: i32| (start >= 0) & (start <= length - TAPS as i32);
         let is_whole = fits(top, height) & fits(left, width) & (offset <= last);
         let offset = if is_whole { offset } else { EDGE };
-        windows.offsets[at] = if is_inside { offset } else { OUTSIDE };
-        for half in 0..TAPS / 2 {
-            windows.across[half][at] = pair(across[2 * half], across[2 * half + 1]);
-            windows.down[half][at] = pair(down[2 * half], down[2 * half + 1]);
+        *entry = if is_inside { offset } else { OUTSIDE };
+    }
+    for (pasts, pairs) in pasts.iter().zip([&mut windows.down, &mut windows.across]) {
+        for (at, &past) in pasts.iter().enumerate() {
+            let weights = weights::<TAPS>(past);
+            for half in 0..TAPS / 2 {
+                pairs[half][at] = weights[2 * half] & 0xffff | weights[2 * half + 1] << 16;
+            }
         }
     }
 }
