@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 fn directly_below(name: &str) -> Option<&'static [&'static str]> {
     Some(match name {
         "cenote-format" | "cenote-kernels" | "cenote-store" | "xtask" => &[],
-        "cenote-media" => &["cenote-format", "cenote-kernels"],
+        "cenote-media" => &["cenote-format"],
         "cenote-dataset" => &["cenote-store", "cenote-media"],
         "cenote-version" | "cenote-order" | "cenote-arrow" => &["cenote-dataset"],
-        "cenote-loader" => &["cenote-order"],
+        "cenote-loader" => &["cenote-order", "cenote-kernels"],
         "cenote-tch" => &["cenote-loader"],
         "cenote-tables" => &["cenote-arrow"],
         "cenote-tql" => &["cenote-version", "cenote-order", "cenote-tables"],

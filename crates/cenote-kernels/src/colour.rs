@@ -27,6 +27,8 @@ pub enum Colour {
     Invert,
     /// Inverts the bytes at or above this level of 255. Equals Pillow and torchvision.
     Solarize(f32),
+    /// Adds this to the bytes under 128, up to 255. Equals timm.
+    SolarizeAdd(u8),
     /// Keeps this many of each byte's highest bits. Equals Pillow and torchvision.
     Posterize(u8),
     /// Flattens each channel's histogram. Equals Pillow and torchvision.
@@ -83,6 +85,12 @@ pub fn saturated(pixel @ [red, green, blue]: [u8; 3], factor: f32) -> [u8; 3] {
 pub fn solarized(byte: u8, threshold: f32) -> u8 {
     let least_inverted = 256 - whole::<256>(256.0 - threshold) as u16;
     if u16::from(byte) < least_inverted { byte } else { !byte }
+}
+
+/// [`Colour::SolarizeAdd`].
+#[inline(always)]
+pub fn lifted(byte: u8, addend: u8) -> u8 {
+    if byte < 128 { byte.saturating_add(addend) } else { byte }
 }
 
 /// [`Colour::Posterize`].

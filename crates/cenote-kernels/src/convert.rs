@@ -24,6 +24,17 @@ impl Number {
     }
 }
 
+/// Where a conversion finds and leaves an image's channels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Channels {
+    /// Height × width × channels, before and after.
+    Last,
+    /// Channels × height × width, before and after.
+    First,
+    /// Last before, and first after.
+    ToFirst,
+}
+
 /// What 8-bit pixels become for a model: each byte over 255, less a mean, over a deviation.
 ///
 /// The floats have the bits of torchvision's `ToTensor` and `Normalize`, and of a cast after them.
@@ -35,8 +46,8 @@ pub struct Conversion<'a> {
     pub mean: &'a [f32],
     /// As many as there are means.
     pub std: &'a [f32],
-    /// Whether each image becomes channels × height × width.
-    pub is_planar: bool,
+    /// Where they are, before and after.
+    pub channels: Channels,
 }
 
 /// One `f32` of a [`Conversion`].

@@ -34,7 +34,7 @@ mod number;
 mod warp;
 
 pub use colour::Colour;
-pub use convert::{Conversion, Number};
+pub use convert::{Channels, Conversion, Number};
 pub use noise::Noise;
 pub use warp::{Filter, Warp};
 
@@ -44,7 +44,7 @@ pub mod pixel {
     pub use crate::convolve::blur_weights;
     pub use crate::{
         colour::{
-            blended, equalizer, grey, hsv_scaled, hue_turned, mean_grey, mixed, posterized,
+            blended, equalizer, grey, hsv_scaled, hue_turned, lifted, mean_grey, mixed, posterized,
             saturated, solarized, stretched,
         },
         convert::{bf16_bits, f16_bits, normalized},

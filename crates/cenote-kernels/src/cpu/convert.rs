@@ -2,7 +2,7 @@
 
 use super::loops::{BLOCK, split, vectorised};
 use crate::{
-    Conversion, Number,
+    Channels, Conversion, Number,
     pixel::{bf16_bits, f16_bits, normalized},
 };
 
@@ -26,7 +26,7 @@ pub fn convert(conversion: &Conversion<'_>, images: &[u8], shape: [usize; 2], ou
 
 /// `encode` takes a byte and its float.
 fn run<const SIZE: usize>(
-    &Conversion { mean, std, is_planar, .. }: &Conversion<'_>,
+    &Conversion { mean, std, channels: order, .. }: &Conversion<'_>,
     images: &[u8],
     [pixels, channels]: [usize; 2],
     out: &mut [u8],
@@ -44,7 +44,7 @@ fn run<const SIZE: usize>(
             },
         );
     };
-    if is_planar && channels > 1 {
+    if order == Channels::ToFirst && channels > 1 {
         let mut planes = [[0; BLOCK]; 3];
         let length = pixels * channels;
         for (image, out) in images.chunks_exact(length).zip(out.chunks_exact_mut(length)) {
@@ -68,6 +68,11 @@ fn run<const SIZE: usize>(
         }
     } else if mean.len() == 1 {
         convert_run(images, 0, out);
+    } else if order == Channels::First {
+        for (channel, (plane, out)) in images.chunks(pixels).zip(out.chunks_mut(pixels)).enumerate()
+        {
+            convert_run(plane, channel, out);
+        }
     } else {
         // The numbers are repeated, since a loop over three channels would not vectorise.
         let (means, stds) = (mean.repeat(128), std.repeat(128));

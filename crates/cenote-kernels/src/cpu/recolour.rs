@@ -34,6 +34,7 @@ pub fn recolour(colour: Colour, image: &mut [u8], size: [usize; 2], scratch: &mu
         ),
         Colour::Invert => map_bytes(image, |byte| !byte),
         Colour::Solarize(threshold) => map_bytes(image, move |byte| solarized(byte, threshold)),
+        Colour::SolarizeAdd(addend) => map_bytes(image, move |byte| lifted(byte, addend)),
         Colour::Posterize(bits) => map_bytes(image, move |byte| posterized(byte, bits)),
         Colour::Equalize => equalize(pixels),
         Colour::Autocontrast => autocontrast(pixels),

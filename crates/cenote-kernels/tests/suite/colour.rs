@@ -62,6 +62,11 @@ fn tables_are_exact() {
             if image[at] >= threshold.into() { 255.0 - image[at] } else { image[at] }
         });
     }
+    for addend in [0, 110, 255] {
+        check(Colour::SolarizeAdd(addend), 0.0, |image, _, at| {
+            image[at] + if image[at] < 128.0 { addend.into() } else { 0.0 }
+        });
+    }
     for bits in 0..=8 {
         let step = f64::from(256 >> bits);
         check(Colour::Posterize(bits), 0.0, |image, _, at| (image[at] / step).floor() * step);

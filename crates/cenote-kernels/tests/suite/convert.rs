@@ -1,4 +1,4 @@
-use cenote_kernels::{Conversion, Number, cpu, pixel};
+use cenote_kernels::{Channels, Conversion, Number, cpu, pixel};
 use half::{bf16, f16};
 
 use crate::images::speckled;
@@ -27,11 +27,12 @@ fn short_floats_round_to_even() {
 
 fn expected(conversion: &Conversion<'_>, images: &[u8], [pixels, channels]: [usize; 2]) -> Vec<u8> {
     let number = |mut at: usize| {
-        if conversion.is_planar {
+        if conversion.channels == Channels::ToFirst {
             let within = at % (pixels * channels);
             at = at - within + within % pixels * channels + within / pixels;
         }
-        let channel = at % conversion.mean.len();
+        let step = if conversion.channels == Channels::First { pixels } else { 1 };
+        let channel = at / step % conversion.mean.len();
         let float =
             (f32::from(images[at]) / 255.0 - conversion.mean[channel]) / conversion.std[channel];
         match conversion.number {
@@ -52,9 +53,12 @@ fn conversions_equal_their_steps() {
     {
         let images = speckled([pixels, channels]);
         for number in [Number::U8, Number::F16, Number::BF16, Number::F32] {
-            for (means, is_planar) in [(1, false), (1, true), (channels, false), (channels, true)] {
+            let orders = [Channels::Last, Channels::First, Channels::ToFirst];
+            for (means, channels) in
+                orders.into_iter().flat_map(|order| [(1, order), (channels, order)])
+            {
                 let conversion =
-                    Conversion { number, mean: &mean[..means], std: &std[..means], is_planar };
+                    Conversion { number, mean: &mean[..means], std: &std[..means], channels };
                 let mut out = vec![77; images.len() * number.size()];
                 cpu::convert(&conversion, &images, shape, &mut out);
                 assert!(
