@@ -127,7 +127,7 @@ impl LoaderBuilder {
         Self { columns: Some(columns.collect()), ..self }
     }
 
-    /// Adds transforms to a column. At most one of a column's transforms may resize.
+    /// Adds transforms to a column.
     ///
     /// Boxes, masks, polygons, keypoints and 2-D points move with their image.
     pub fn transform(mut self, column: &str, steps: impl IntoIterator<Item = Transform>) -> Self {

@@ -10,8 +10,8 @@ use crate::{
     allocator::allocate,
     batch::Padding,
     column::ColumnConfig,
-    layout::Layout,
-    transform::{Closure, Size},
+    layout::{Layout, Row},
+    transform::Closure,
 };
 
 /// How a column's samples are put together in a batch. It parses from `stack`, `list`, `pad` and
@@ -67,7 +67,7 @@ impl ColumnConfig {
         &self,
         cells: &[Cell],
         ids: &[RowId],
-        canvas: impl Fn(usize) -> Option<Size>,
+        rows: impl Fn(usize) -> Row,
     ) -> Result<Option<Layout>> {
         if self.collation == Collate::List.into() || self.has_closure() {
             return Ok(None);
@@ -77,7 +77,7 @@ impl ColumnConfig {
             return Ok(None);
         }
         let layout = |(row, cell): (usize, &Cell)| {
-            cell.form().map(|form| self.layout(form, canvas(row))).transpose()
+            cell.form().map(|form| self.layout(form, rows(row))).transpose()
         };
         self.shared_layout(cells.iter().enumerate().map(layout), ids)
     }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use cenote_format::{Column, Content, Error, Kind, Result, RowId, Setting};
-use cenote_media::{Decoding, Filter, Levels};
+use cenote_format::{Column, Content, DType, Error, Kind, Result, RowId, Setting};
+use cenote_media::{Decoding, Levels};
 
 use crate::{
     Collate, Transform,
@@ -12,7 +12,9 @@ use crate::{
         Operation,
         chain::Chain,
         coordinates::Coordinates,
+        execute::{Format, Role},
         finish::Finish,
+        sequence::{Late, arrange},
         timing::{Time, Timing},
     },
 };
@@ -52,6 +54,8 @@ pub(crate) struct Request {
     pub(crate) pixel_range: Option<[f64; 2]>,
     /// The image that it moves with, or that it moves with none.
     pub(crate) follow: Option<Option<String>>,
+    /// Columns with different numbers draw independently.
+    pub(crate) stream: u64,
 }
 
 /// How a column's chain applies to its samples.
@@ -59,7 +63,7 @@ pub(crate) struct Request {
 pub(crate) enum Motion {
     None,
     /// With the axis that is the height.
-    Pixels(usize, Filter),
+    Pixels(usize, Role),
     Coordinates(Coordinates),
 }
 
@@ -67,10 +71,10 @@ impl Motion {
     /// How the column moves, if it does.
     pub(crate) fn of(column: &Column) -> Self {
         match column.kind() {
-            Kind::Image => Self::Pixels(0, Filter::Bilinear),
-            Kind::Video => Self::Pixels(1, Filter::Bilinear),
-            Kind::Mask => Self::Pixels(0, Filter::Nearest),
-            Kind::InstanceMasks => Self::Pixels(1, Filter::Nearest),
+            Kind::Image => Self::Pixels(0, Role::Picture),
+            Kind::Video => Self::Pixels(1, Role::Picture),
+            Kind::Mask => Self::Pixels(0, Role::Classes),
+            Kind::InstanceMasks => Self::Pixels(1, Role::Instances),
             _ => Coordinates::of(column).map_or(Self::None, Self::Coordinates),
         }
     }
@@ -85,10 +89,12 @@ pub(crate) struct ColumnConfig {
     pub(crate) timing: Timing,
     /// Its own, or its leader's.
     pub(crate) chain: Chain,
+    /// Which of a row's independent streams it draws from.
+    pub(crate) stream: u64,
     pub(crate) motion: Motion,
     /// The place among the loader's columns of the image that it moves with.
     pub(crate) leader: Option<usize>,
-    pub(crate) finish: Vec<Finish>,
+    pub(crate) finish: Vec<Late>,
     pub(crate) collation: Collation,
     /// Whether a query computes its cells from stored ones.
     pub(crate) is_computed: bool,
@@ -132,19 +138,24 @@ impl ColumnConfig {
             matches!(kind.content(), Content::Array | Content::Media) && decode != Decode::Skip;
         for (place, transform) in transforms.iter().enumerate() {
             transform.check()?;
-            let earlier = &transforms[..place];
-            if let Some(earlier) = earlier.iter().find(|earlier| transform.must_precede(earlier)) {
-                return Err(Error::invalid(format!("put {transform} before {earlier}")));
-            } else if let Some(wanted) = misfit(transform, column) {
-                return refuse(&format!("and {transform} applies to {wanted}"));
-            } else if !decodes_to_arrays && !transforms[..=place].iter().any(is_closure) {
+            let is_mapped = transforms[..=place].iter().any(is_closure);
+            if let Some(step) = transform.find(&|step| misfit(step, column).is_some()) {
+                let wanted = misfit(step, column).unwrap_or_default();
+                return refuse(&format!("and {step} applies to {wanted}"));
+            } else if (kind, decode) == (Kind::Image, Decode::Native)
+                && transform.recolours()
+                && !is_mapped
+            {
+                return refuse(&format!("and {transform} applies to images that are made RGB"));
+            } else if !decodes_to_arrays && !is_mapped {
                 return refuse(&format!(
                     "and {transform} applies to samples that are decoded to arrays"
                 ));
             }
         }
 
-        let (timing, chain) = (Timing::new(transforms)?, Chain::new(transforms, decoding)?);
+        let (chain, finish) = arrange(transforms, decoding)?;
+        let timing = Timing::new(transforms)?;
         let holds_arrays = decodes_to_arrays && column.nesting() == 0;
         // These differ in length by nature. A batch in which they happen to agree is a list too,
         // so that the caller meets one type.
@@ -166,11 +177,7 @@ impl ColumnConfig {
             }
             Some(chosen) => chosen.clone(),
         };
-        let finishing = |transform: &Transform| match &transform.0 {
-            Operation::Finish(step) => Some(step.clone()),
-            _ => None,
-        };
-        Ok(Self {
+        let config = Self {
             name: column.name().into(),
             column: column.clone(),
             decode,
@@ -178,11 +185,32 @@ impl ColumnConfig {
             timing,
             motion: if chain.is_empty() { Motion::None } else { Motion::of(column) },
             chain,
+            stream: request.stream,
             leader: None,
-            finish: transforms.iter().filter_map(finishing).collect(),
+            finish,
             collation,
             is_computed: false,
-        })
+        };
+        config.check_pixels().map(|()| config)
+    }
+
+    /// Refuses a fill or a value that its pixels cannot hold, as far as their form is known.
+    pub(crate) fn check_pixels(&self) -> Result<()> {
+        let kind = self.column.kind();
+        let mut format = match (kind, self.column.dtype()) {
+            (Kind::Mask, Some(dtype)) => Format { role: Role::Classes, dtype, channels: 1 },
+            (Kind::Image, _) if self.decode == Decode::Rgb => Format::RGB,
+            (Kind::Video, None | Some(DType::U8)) => Format::RGB,
+            _ => return Ok(()),
+        };
+        self.chain.check(format)?;
+        for step in self.finish.iter().take_while(|step| !step.is_closure()) {
+            match step {
+                Late::Finish(step) => format.dtype = step.layout(kind, format.layout()).dtype,
+                Late::Pixels(chain) => chain.check(format)?,
+            }
+        }
+        Ok(())
     }
 
     /// Names a cell in an error, which may name the column already.
@@ -194,7 +222,7 @@ impl ColumnConfig {
 
     /// Whether its samples' shapes are known only once they have been made.
     pub(crate) fn has_closure(&self) -> bool {
-        self.finish.iter().any(|step| matches!(step, Finish::Map(_)))
+        self.finish.iter().any(Late::is_closure)
     }
 
     /// Whether it has transforms, or moves with an image that has.
@@ -207,28 +235,35 @@ impl ColumnConfig {
     }
 
     pub(crate) fn has_channels_first(&self) -> bool {
-        self.finish.contains(&Finish::ChannelsFirst)
+        self.finish.iter().any(Late::is_channels_first)
     }
 }
 
 fn is_closure(transform: &Transform) -> bool {
-    matches!(transform.0, Operation::Finish(Finish::Map(_)))
+    matches!(transform.operation, Operation::Finish(Finish::Map(_)))
 }
 
 /// What a transform is for, unless this column is such.
 fn misfit(transform: &Transform, column: &Column) -> Option<&'static str> {
     let (kind, is_single) = (column.kind(), column.nesting() == 0);
-    let (fits, wanted) = match transform.0 {
+    let (fits, wanted) = match transform.operation {
         Operation::Time(Time::Clip { .. }) => (kind == Kind::Video && is_single, "single videos"),
         Operation::Time(_) => (kind == Kind::Audio, "audio"),
-        Operation::Move(_) => (
+        Operation::Move(_) | Operation::Policy(_) if kind == Kind::Mask => (
+            !transform.fills_only_pictures(),
+            "images and video, as a mask is padded with its mask-fill; give that too",
+        ),
+        Operation::Tint(_) | Operation::Erase(_) => {
+            (matches!(kind, Kind::Image | Kind::Video), "images and video")
+        }
+        Operation::Move(_) | Operation::Policy(_) => (
             matches!(Motion::of(column), Motion::Pixels(..)),
             "images, video and masks; boxes, polygons and points move with their image",
         ),
         Operation::Finish(Finish::ToFloat | Finish::ChannelsFirst) => {
             (matches!(kind, Kind::Image | Kind::Video | Kind::Audio), "images, video and audio")
         }
-        Operation::Finish(_) => return None,
+        Operation::Finish(_) | Operation::Choice { .. } => return None,
     };
     (!fits).then_some(wanted)
 }

@@ -5,6 +5,7 @@ use cenote_format::{Error, Kind, Result};
 use crate::{
     Decode,
     column::{ColumnConfig, Motion},
+    transform::{chain::Chain, sequence::Late},
 };
 
 /// Gives one column the chain of its image, if that has one. `named` is the caller's choice.
@@ -15,8 +16,7 @@ pub(crate) fn attach(
 ) -> Result<()> {
     let follower = &columns[place];
     let mut motion = Motion::of(&follower.column);
-    let can_follow =
-        !matches!(motion, Motion::None) && !is_image(follower) && follower.chain.is_empty();
+    let can_follow = !matches!(motion, Motion::None) && !is_image(follower) && !moves(follower);
     let leader = match named {
         Some(Some(_)) if !can_follow => {
             return Err(Error::invalid(
@@ -33,7 +33,7 @@ pub(crate) fn attach(
         None if can_follow => guess(columns, follower)?,
         _ => None,
     };
-    let Some(leader) = leader.filter(|&leader| !columns[leader].chain.is_empty()) else {
+    let Some(leader) = leader.filter(|&leader| moves(&columns[leader])) else {
         return Ok(());
     };
 
@@ -42,6 +42,7 @@ pub(crate) fn attach(
         follower.column.nesting() > usize::from(follower.column.kind() == Kind::Polygons);
     let fault = match follower.decode {
         Decode::Skip => Some("it is not decoded"),
+        _ if moves_late(image) => Some("that is moved after a function"),
         _ if image.column.nesting() > 0 => Some("that is a sequence"),
         _ if image.timing.clips() && is_sequence => Some("a clip would not cut this sequence too"),
         _ => None,
@@ -55,10 +56,19 @@ pub(crate) fn attach(
     if let (Motion::Coordinates(coordinates), true) = (&mut motion, image.chain.flips()) {
         coordinates.swap_sides(&follower.column)?;
     }
-    let chain = image.chain.clone();
+    let (chain, stream) = (image.chain.clone(), image.stream);
     let follower = &mut columns[place];
     (follower.chain, follower.motion, follower.leader) = (chain, motion, Some(leader));
-    Ok(())
+    follower.stream = stream;
+    follower.check_pixels()
+}
+
+fn moves(column: &ColumnConfig) -> bool {
+    column.chain.moves() || moves_late(column)
+}
+
+fn moves_late(column: &ColumnConfig) -> bool {
+    column.finish.iter().filter_map(Late::as_chain).any(Chain::moves)
 }
 
 fn is_image(column: &ColumnConfig) -> bool {
@@ -74,7 +84,7 @@ fn guess(columns: &[ColumnConfig], follower: &ColumnConfig) -> Result<Option<usi
         images.retain(|&at| group(at) == its_group);
     }
     match images[..] {
-        [first, second, ..] if images.iter().any(|&at| !columns[at].chain.is_empty()) => {
+        [first, second, ..] if images.iter().any(|&at| moves(&columns[at])) => {
             Err(Error::invalid(format!(
                 "it could belong to column {:?} or to column {:?}; set the image that it is to \
                  follow, or leave it out",

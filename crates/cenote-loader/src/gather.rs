@@ -78,7 +78,7 @@ fn measure(column: &ColumnConfig, number: usize, picked: &Picked) -> Option<(Opt
     if matches!(column.collation, Collation::As(Collate::Stack) | Collation::StackOrList)
         && let Some(form) = picked.shared_form(number)
     {
-        let layout = column.layout(form, None).ok().filter(|_| is_unchanged(form))?;
+        let layout = column.layout(form, Default::default()).ok().filter(|_| is_unchanged(form))?;
         let bytes = layout.bytes() as u64 * rows;
         return Some((Some(layout), bytes));
     }

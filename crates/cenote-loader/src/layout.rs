@@ -8,7 +8,7 @@ use cenote_format::{Codec, Content, DType, Error, Form, Kind, Result, Shape, Ten
 use crate::{
     Decode,
     column::{ColumnConfig, Motion},
-    transform::{Size, coordinates::Coordinates},
+    transform::{Size, coordinates::Coordinates, draws::Key, sequence::Late},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,7 +17,20 @@ pub(crate) struct Layout {
     pub(crate) shape: Shape,
 }
 
+/// What a sample's layout depends on, beside its form.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Row {
+    /// With none, a length that is drawn is given as 0.
+    pub(crate) key: Option<Key>,
+    /// The size of the image that the sample moves with, if there is one.
+    pub(crate) canvas: Option<Size>,
+}
+
 impl Layout {
+    pub(crate) fn picture([height, width]: Size) -> Self {
+        Self { dtype: DType::U8, shape: Shape::from_slice(&[height, width, 3]) }
+    }
+
     pub(crate) fn of(array: &Tensor) -> Self {
         Self { dtype: array.dtype(), shape: Shape::from_slice(array.shape()) }
     }
@@ -52,11 +65,10 @@ impl ColumnConfig {
         }
     }
 
-    /// `canvas` is the size of the image that the sample moves with, if there is one.
-    pub(crate) fn layout(&self, form: &Form, canvas: Option<Size>) -> Result<Layout> {
+    pub(crate) fn layout(&self, form: &Form, row: Row) -> Result<Layout> {
         let kind = self.column.kind();
         let layout = match self.picture_size(form) {
-            Some(size) => self.picture_layout(size),
+            Some(size) => Layout::picture(self.moved_size(size, row.key)?),
             None => {
                 let mut layout = self.timing.layout(form)?;
                 match self.motion {
@@ -65,26 +77,32 @@ impl ColumnConfig {
                     Motion::Coordinates(_) => layout.dtype = Coordinates::dtype(layout.dtype),
                     Motion::Pixels(axis, _) => {
                         let stored = plane(&layout.shape, axis)?;
-                        let size = self.chain.size(canvas.unwrap_or(stored));
+                        let size = self.moved_size(row.canvas.unwrap_or(stored), row.key)?;
                         layout.shape[axis..axis + 2].copy_from_slice(&size);
                     }
                 }
                 layout
             }
         };
-        Ok(self.finish.iter().fold(layout, |layout, step| step.layout(kind, layout)))
+        let steps = self.finish.iter().filter_map(Late::as_finish);
+        Ok(steps.fold(layout, |layout, step| step.layout(kind, layout)))
     }
 
-    pub(crate) fn picture_layout(&self, size: Size) -> Layout {
-        let [height, width] = self.chain.size(size);
-        Layout { dtype: DType::U8, shape: Shape::from_slice(&[height, width, 3]) }
+    fn moved_size(&self, image: Size, key: Option<Key>) -> Result<Size> {
+        let known = self.chain.known_size(image);
+        match key {
+            Some(key) if known.contains(&0) && !self.chain.is_empty() => {
+                Ok(self.chain.draw(image, &mut self.draws(key))?.size())
+            }
+            _ => Ok(known),
+        }
     }
 
     /// Bytes that a cell takes in a batch.
-    pub(crate) fn delivered_bytes(&self, cell: &Cell, canvas: Option<Size>) -> u64 {
+    pub(crate) fn delivered_bytes(&self, cell: &Cell, row: Row) -> u64 {
         let form =
             cell.form().filter(|_| self.decode != Decode::Skip && self.column.nesting() == 0);
-        let layout = form.and_then(|form| self.layout(form, canvas).ok());
+        let layout = form.and_then(|form| self.layout(form, row).ok());
         match (layout, self.column.kind().content()) {
             (Some(layout), Content::Array | Content::Media) => layout.bytes() as u64,
             _ => cell.size(),
@@ -104,6 +122,7 @@ impl ColumnConfig {
         {
             *channels = 3;
         }
-        self.layout(&Form::new(Codec::Raw, self.column.dtype().unwrap_or(DType::U8), shape), None)
+        let form = Form::new(Codec::Raw, self.column.dtype().unwrap_or(DType::U8), shape);
+        self.layout(&form, Row::default())
     }
 }

@@ -69,6 +69,7 @@ pub use builder::LoaderBuilder;
 #[doc(hidden)]
 pub use cache::RowCache;
 pub use cenote_format::OnError;
+pub use cenote_kernels::Filter as Interpolation;
 pub use cenote_order::{LoaderState, Order, Shuffle};
 pub use collate::Collate;
 pub use column::Decode;
@@ -77,4 +78,4 @@ pub use epoch::Epoch;
 pub use loader::Loader;
 pub use skip::Skipped;
 pub use stats::EpochStats;
-pub use transform::{SampleInfo, Transform};
+pub use transform::{PaddingMode, SampleInfo, Transform};

@@ -1,43 +1,127 @@
 //! Decodes and transforms one cell.
 
 use cenote_format::{DType, Error, Kind, Result, RowId, Tensor, Value};
-use cenote_media::Renderer;
-use cenote_order::engine::{Purpose, Random};
+use cenote_media::{Decoding, Recipe, Rect, Renderer};
+use cenote_order::engine::Purpose;
 
 use crate::{
     Decode, SampleInfo,
     allocator::zeroed,
     column::{ColumnConfig, Motion},
-    layout::plane,
-    transform::{Size, coordinates::Coordinates, timing::Clip},
+    layout::{Layout, plane},
+    transform::{
+        Size,
+        chain::Chain,
+        coordinates::Coordinates,
+        draws::{Draws, Key, random},
+        execute::{Format, Source},
+        fused::Fused,
+        plan::Plan,
+        sequence::Late,
+        timing::Clip,
+    },
 };
 
 /// What has been read of a cell.
+#[derive(Clone)]
 pub(crate) enum Payload {
     Whole(Value),
     Clip(Box<Clip>),
+    Part(Box<Part>),
+}
+
+/// A rectangle of an image, made RGB.
+#[derive(Clone)]
+pub(crate) struct Part {
+    pixels: Value,
+    /// Its top and its left.
+    origin: [usize; 2],
+    /// The size of the image.
+    whole: Size,
 }
 
 /// What decoding one sample needs.
 pub(crate) struct Tools<'a> {
     pub(crate) renderer: &'a mut Renderer,
     pub(crate) id: RowId,
-    /// The seed, the epoch and the position. Each use starts its stream afresh, so all that belongs
-    /// to a row gets the same draws.
-    pub(crate) key: [u64; 3],
+    /// Each use starts its stream afresh, so all that belongs to a row gets the same draws.
+    pub(crate) key: Key,
     /// The size of the image that the sample moves with.
     pub(crate) canvas: Option<Size>,
 }
 
-impl Tools<'_> {
-    fn random(&self, purpose: Purpose) -> Random {
-        Random::new(purpose, &self.key)
-    }
+/// Decodes once what several views of a column need of a cell. Each then takes a clone of the result.
+#[allow(dead_code)]
+pub(crate) fn decode_for(
+    views: &[&ColumnConfig],
+    read: Payload,
+    tools: &mut Tools<'_>,
+) -> Result<Payload> {
+    let [first, _, ..] = views else { return Ok(read) };
+    let kind = first.column.kind();
+    let file = match read {
+        Payload::Clip(clip) => return Ok(Payload::Clip(Box::new(Clip::Frames(clip.frames()?)))),
+        Payload::Whole(Value::Media(file))
+            if first.decode != Decode::Skip && kind != Kind::Audio =>
+        {
+            file
+        }
+        other => return Ok(other),
+    };
+    let Some(whole) = first.picture_size(file.form()) else {
+        return Ok(Payload::Whole(cenote_media::decode(kind, &file)?.into()));
+    };
+    let plans = views.iter().map(|view| view.chain.draw(whole, &mut view.draws(tools.key)));
+    let plans = plans.collect::<Result<Vec<_>>>()?;
+    let Some(crop) = plans.iter().filter_map(Plan::needed).reduce(union) else {
+        return Ok(Payload::Whole(Value::Media(file)));
+    };
+    let recipe =
+        Recipe { decoding: first.chain.decoding, ..Recipe::new(crop, crop.height, crop.width) };
+    let pixels = picture([crop.height, crop.width], |out| {
+        tools.renderer.render(&Value::Media(file), &recipe, out)
+    })?;
+    Ok(Payload::Part(Box::new(Part { pixels, origin: [crop.top, crop.left], whole })))
+}
+
+fn union(a: Rect, b: Rect) -> Rect {
+    let (top, left) = (a.top.min(b.top), a.left.min(b.left));
+    let height = (a.top + a.height).max(b.top + b.height) - top;
+    let width = (a.left + a.width).max(b.left + b.width) - left;
+    Rect { top, left, height, width }
+}
+
+/// RGB pixels in memory of their own.
+fn picture(size: Size, draw: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Value> {
+    let layout = Layout::picture(size);
+    let mut pixels = zeroed(layout.bytes())?;
+    draw(&mut pixels)?;
+    Tensor::new(layout.dtype, layout.shape, pixels).map(Value::Tensor)
+}
+
+/// Changes a value, or each item of a sequence with the same draws.
+fn each(
+    value: Value,
+    draws: &mut Draws,
+    change: &mut impl FnMut(Value, &mut Draws) -> Result<Value>,
+) -> Result<Value> {
+    let Value::Sequence(items) = value else { return change(value, draws) };
+    let start = draws.clone();
+    let items = items.into_iter().map(|item| {
+        *draws = start.clone();
+        each(item, draws, change)
+    });
+    items.collect::<Result<_>>().map(Value::Sequence)
 }
 
 impl ColumnConfig {
+    pub(crate) fn draws(&self, key: Key) -> Draws {
+        Draws::new(key, self.stream)
+    }
+
     /// Decodes a sample into its slot of a stacked batch.
     pub(crate) fn write(&self, read: Payload, mut tools: Tools<'_>, slot: &mut [u8]) -> Result<()> {
+        let draws = &mut self.draws(tools.key);
         match &read {
             _ if !self.finish.is_empty() => {}
             Payload::Whole(Value::Tensor(classes))
@@ -47,14 +131,29 @@ impl ColumnConfig {
                 widen(classes.data(), slot);
                 return Ok(());
             }
-            Payload::Whole(value) => {
-                if let Some(size) = value.form().and_then(|form| self.picture_size(&form)) {
-                    return self.render(value, size, &mut tools, slot);
+            _ if let Some((source, size)) = self.as_picture(&read) => {
+                if slot.is_empty() && self.chain.is_empty() {
+                    return Ok(());
                 }
+                return self.chain.draw(size, draws)?.run(
+                    tools.renderer,
+                    source,
+                    Format::RGB,
+                    slot,
+                );
             }
-            Payload::Clip(_) => {}
+            _ => {}
         }
-        match self.produce(read, tools)? {
+        let value = self.unfinished(read, &mut tools, draws)?;
+        let steps = || self.finish.iter().filter_map(Late::as_finish);
+        if let Some(fused) = Fused::of(self.column.kind(), &value, steps())
+            && (fused.steps, fused.layout.bytes()) == (steps().count(), slot.len())
+            && self.erases_nothing_late(&value, draws.clone())
+        {
+            fused.write(slot);
+            return Ok(());
+        }
+        match self.finished(value, &mut tools, draws)? {
             Value::Tensor(array) if array.data().len() == slot.len() => {
                 slot.copy_from_slice(array.data());
                 Ok(())
@@ -65,73 +164,123 @@ impl ColumnConfig {
 
     /// Decodes a sample into memory of its own.
     pub(crate) fn produce(&self, read: Payload, mut tools: Tools<'_>) -> Result<Value> {
-        let value = match read {
-            Payload::Whole(value) if self.decode == Decode::Skip => value,
-            Payload::Whole(value) => self.decoded(value, &mut tools)?,
-            Payload::Clip(clip) => self.moved(self.timing.decode_clip(*clip)?, &mut tools)?.into(),
-        };
-        if self.finish.is_empty() {
-            return Ok(value);
-        }
-        let info = SampleInfo { id: tools.id, seed: tools.random(Purpose::Closure).bits() };
-        self.finish
-            .iter()
-            .try_fold(value, |value, step| step.apply(self.column.kind(), value, info))
+        let draws = &mut self.draws(tools.key);
+        let value = self.unfinished(read, &mut tools, draws)?;
+        self.finished(value, &mut tools, draws)
     }
 
-    fn render(
+    /// A sample that is made RGB, and the size of its image.
+    fn as_picture<'a>(&self, read: &'a Payload) -> Option<(Source<'a>, Size)> {
+        match read {
+            Payload::Whole(image @ (Value::Tensor(_) | Value::Media(_))) => {
+                let size = self.picture_size(&image.form()?)?;
+                Some((Source { image, origin: [0, 0], decoding: self.chain.decoding }, size))
+            }
+            Payload::Part(part) => {
+                let decoding = Decoding::default();
+                Some((Source { image: &part.pixels, origin: part.origin, decoding }, part.whole))
+            }
+            _ => None,
+        }
+    }
+
+    /// Takes the steps in time, and the chain.
+    fn unfinished(&self, read: Payload, tools: &mut Tools<'_>, draws: &mut Draws) -> Result<Value> {
+        if let Some((source, size)) = self.as_picture(&read) {
+            if size.contains(&0) && self.chain.is_empty() {
+                return picture(size, |_| Ok(()));
+            }
+            let plan = self.chain.draw(size, draws)?;
+            return picture(plan.size(), |out| plan.run(tools.renderer, source, Format::RGB, out));
+        }
+        let array = match read {
+            Payload::Clip(clip) => self.timing.decode_clip(*clip)?,
+            Payload::Part(part) => return Ok(part.pixels),
+            Payload::Whole(value) => match value {
+                _ if self.decode == Decode::Skip => return Ok(value),
+                Value::Sequence(_) => {
+                    return each(value, draws, &mut |item, draws| {
+                        self.unfinished(Payload::Whole(item), tools, draws)
+                    });
+                }
+                Value::Tensor(_) | Value::Media(_)
+                    if self.timing.changes_audio()
+                        && let Some(form) = value.form() =>
+                {
+                    let mut random = random(Purpose::Time, tools.key, self.stream);
+                    self.timing.audio(&value, &form, &mut random)?
+                }
+                Value::Media(media) => cenote_media::decode(self.column.kind(), &media)?,
+                Value::Tensor(classes) if self.column.kind() == Kind::Label => {
+                    classes.cast(DType::I64)?
+                }
+                Value::Tensor(array) => array,
+                other => return Ok(other),
+            },
+        };
+        self.motion.apply(&self.chain, array, tools, draws).map(Value::Tensor)
+    }
+
+    fn finished(
         &self,
-        image: &Value,
-        size: Size,
+        mut value: Value,
         tools: &mut Tools<'_>,
-        out: &mut [u8],
-    ) -> Result<()> {
-        if out.is_empty() && self.chain.is_empty() {
-            return Ok(());
+        draws: &mut Draws,
+    ) -> Result<Value> {
+        let kind = self.column.kind();
+        let mut steps = &self.finish[..];
+        while let [step, rest @ ..] = steps {
+            if let Some(fused) = Fused::of(kind, &value, steps.iter().map_while(Late::as_finish)) {
+                steps = &steps[fused.steps..];
+                value = fused.into_value()?;
+                continue;
+            }
+            value = match step {
+                Late::Finish(step) => {
+                    let seed = random(Purpose::Closure, tools.key, self.stream).bits();
+                    step.apply(kind, value, SampleInfo { id: tools.id, seed })?
+                }
+                Late::Pixels(chain) => each(value, draws, &mut |item, draws| match item {
+                    Value::Null => Ok(item),
+                    Value::Tensor(array) => Motion::of(&self.column)
+                        .apply(chain, array, tools, draws)
+                        .map(Value::Tensor),
+                    _ => Err(Error::invalid(
+                        "a closure must give an array to the transforms after it",
+                    )),
+                })?,
+            };
+            steps = rest;
         }
-        let frame = self.chain.frame(size, &mut tools.random(Purpose::Transform))?;
-        self.chain.render(tools.renderer, (image, &frame), out)
+        Ok(value)
     }
 
-    fn decoded(&self, value: Value, tools: &mut Tools<'_>) -> Result<Value> {
-        let form = match value {
-            Value::Sequence(items) => {
-                let items = items.into_iter().map(|item| self.decoded(item, tools));
-                return items.collect::<Result<_>>().map(Value::Sequence);
-            }
-            Value::Tensor(_) | Value::Media(_) if let Some(form) = value.form() => form,
-            _ => return Ok(value),
+    /// Most samples are not erased, and their last steps then take one pass.
+    fn erases_nothing_late(&self, value: &Value, mut draws: Draws) -> bool {
+        let axis = usize::from(self.column.kind() == Kind::Video);
+        let Some(Ok(size)) = value.as_tensor().map(|array| plane(array.shape(), axis)) else {
+            return false;
         };
-        if let Some(size) = self.picture_size(&form) {
-            let layout = self.picture_layout(size);
-            let mut pixels = zeroed(layout.bytes())?;
-            self.render(&value, size, tools, &mut pixels)?;
-            return Tensor::new(layout.dtype, layout.shape, pixels).map(Value::Tensor);
-        }
-        let array = match value {
-            _ if self.timing.changes_audio() => {
-                self.timing.audio(&value, &form, &mut tools.random(Purpose::Time))?
-            }
-            Value::Media(media) => cenote_media::decode(self.column.kind(), &media)?,
-            Value::Tensor(classes) if self.column.kind() == Kind::Label => {
-                classes.cast(DType::I64)?
-            }
-            Value::Tensor(array) => array,
-            other => return Ok(other),
-        };
-        self.moved(array, tools).map(Value::Tensor)
+        let mut chains = self.finish.iter().filter_map(Late::as_chain);
+        chains.all(|chain| chain.draw(size, &mut draws).is_ok_and(|plan| plan.changes_nothing()))
     }
+}
 
-    fn moved(&self, array: Tensor, tools: &mut Tools<'_>) -> Result<Tensor> {
-        let key = tools.key;
-        let frame = |size| self.chain.frame(size, &mut Random::new(Purpose::Transform, &key));
-        match (&self.motion, tools.canvas) {
-            (Motion::None, _) => Ok(array),
-            (Motion::Coordinates(_), None) => array.cast(Coordinates::dtype(array.dtype())),
-            (Motion::Coordinates(coordinates), Some(size)) => {
-                coordinates.moved(&array, size, &frame(size)?)
+impl Motion {
+    fn apply(
+        &self,
+        chain: &Chain,
+        array: Tensor,
+        tools: &mut Tools<'_>,
+        draws: &mut Draws,
+    ) -> Result<Tensor> {
+        match (self, tools.canvas) {
+            (Self::None, _) => Ok(array),
+            (Self::Coordinates(_), None) => array.cast(Coordinates::dtype(array.dtype())),
+            (Self::Coordinates(coordinates), Some(size)) => {
+                coordinates.moved(&array, &chain.draw(size, draws)?)
             }
-            (&Motion::Pixels(axis, filter), canvas) => {
+            (&Self::Pixels(axis, role), canvas) => {
                 let stored = plane(array.shape(), axis)?;
                 let size = canvas.unwrap_or(stored);
                 if size != stored && !array.shape()[..axis].contains(&0) {
@@ -141,7 +290,10 @@ impl ColumnConfig {
                         stored[0], stored[1], size[0], size[1]
                     )));
                 }
-                self.chain.warp(tools.renderer, (&array, &frame(size)?), (axis, filter))
+                let channels = array.shape()[axis + 2..].iter().product();
+                let format = Format { role, dtype: array.dtype(), channels };
+                chain.check(format)?;
+                chain.draw(size, draws)?.run_planes(tools.renderer, array, axis, format)
             }
         }
     }

@@ -7,7 +7,7 @@ use crate::{
     Collate, Skipped,
     collate::Collation,
     column::{ColumnConfig, Motion},
-    layout::{Layout, plane},
+    layout::{Layout, Row, plane},
     loader::Config,
     sample::Payload,
     skip::SkippedRows,
@@ -61,12 +61,15 @@ impl Step {
 
         let mut work = 0u64;
         for (place, (column, cells)) in config.columns.iter().zip(cells).enumerate() {
-            let layout = column.slot_layout(cells, &self.ids, |row| self.canvas(place, row))?;
+            let key = |row: usize| Some(config.key(self.epoch, self.positions[row]));
+            let canvases = &self.canvases[place];
+            let about = |row| Row { key: key(row), canvas: canvases.get(row).copied().flatten() };
+            let layout = column.slot_layout(cells, &self.ids, about)?;
             let (slot_bytes, mut largest) =
                 (layout.as_ref().map(|layout| layout.bytes() as u64), 0);
             for (row, cell) in cells.iter().enumerate() {
-                let delivered = slot_bytes
-                    .unwrap_or_else(|| column.delivered_bytes(cell, self.canvas(place, row)));
+                let delivered =
+                    slot_bytes.unwrap_or_else(|| column.delivered_bytes(cell, about(row)));
                 let source = cell.form().map_or(0, |form| form.decoded_size() as u64);
                 self.decoded_bytes = self.decoded_bytes.saturating_add(delivered);
                 work = work.saturating_add(delivered.max(source).max(CELL_BYTES));

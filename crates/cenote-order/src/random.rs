@@ -44,6 +44,7 @@ pub(crate) fn absorb(state: u64, word: u64) -> u64 {
 }
 
 /// SplitMix64.
+#[derive(Clone)]
 pub struct Random(u64);
 
 impl Random {

@@ -1,189 +1,141 @@
-//! Collapses a column's crops, flips and resize into one pass over each image.
+//! A column's steps on pixels, which are drawn into a plan for each sample.
 
-use cenote_format::{DType, Error, Result, Shape, Tensor, Value};
-use cenote_media::{Decoding, Filter, Recipe, Renderer};
+use cenote_format::{Error, Result};
+use cenote_media::Decoding;
 use cenote_order::engine::Random;
 
 use super::{
     Operation, Size, Transform,
-    frame::{Frame, Span},
+    draws::{Draws, happens, up_to},
+    geometry::Move,
+    plan::Plan,
 };
-use crate::{allocator::zeroed, layout::Layout};
 
-/// A step that moves pixels.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Move {
-    ResizeShortSide(usize),
-    Resize(Size),
-    CenterCrop(Size),
-    RandomResizedCrop { size: Size, area: [f64; 2], aspect: [f64; 2] },
-    Flip,
-}
-
-impl Move {
-    /// The size that it was given.
-    pub(super) fn size(self) -> Option<Size> {
-        match self {
-            Self::ResizeShortSide(side) => Some([side, side]),
-            Self::Resize(size) | Self::CenterCrop(size) | Self::RandomResizedCrop { size, .. } => {
-                Some(size)
-            }
-            Self::Flip => None,
-        }
-    }
-}
-
-/// Crops and flips in any order, around at most one resize.
+/// Geometry, colours and erasing, in any order.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Chain {
-    moves: Vec<Move>,
-    decoding: Decoding,
+    pub(super) steps: Vec<Transform>,
+    pub(crate) decoding: Decoding,
 }
 
 impl Chain {
-    /// Takes those transforms that move pixels.
-    pub(crate) fn new(transforms: &[Transform], decoding: Decoding) -> Result<Self> {
-        let moving = |transform: &Transform| match transform.0 {
-            Operation::Move(step) => Some(step),
-            _ => None,
-        };
-        let moves: Vec<Move> = transforms.iter().filter_map(moving).collect();
-        let resizes = moves.iter().filter(|step| !matches!(step, Move::CenterCrop(_) | Move::Flip));
-        if let [first, second, ..] = &Vec::from_iter(resizes.copied().map(Transform::moving))[..] {
-            return Err(Error::invalid(format!(
-                "{first} and {second} both resize, and an image is resized once; leave one out"
-            )));
-        }
-        Ok(Self { moves, decoding })
+    pub(crate) fn is_empty(&self) -> bool {
+        self.steps.is_empty()
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.moves.is_empty()
+    pub(crate) fn moves(&self) -> bool {
+        self.steps.iter().any(Transform::moves)
     }
 
     pub(crate) fn flips(&self) -> bool {
-        self.moves.contains(&Move::Flip)
+        let is_flip = |step: &Operation| matches!(step, Operation::Move(Move::Flip { .. }));
+        self.steps.iter().any(|step| step.has(is_flip))
     }
 
-    /// The size of the result, which no random draw affects.
-    pub(crate) fn size(&self, image: Size) -> Size {
-        self.moves.iter().fold(image, |size, step| match *step {
-            Move::ResizeShortSide(side) => with_short_side(size, side),
-            _ => step.size().unwrap_or(size),
-        })
-    }
-
-    /// Writes an image as RGB pixels.
-    pub(crate) fn render(
-        &self,
-        renderer: &mut Renderer,
-        (image, frame): (&Value, &Frame),
-        out: &mut [u8],
-    ) -> Result<()> {
-        frame.fill(3, out, |out| renderer.render(image, &frame.recipe(self.decoding), out))
-    }
-
-    /// Moves every plane of an array alike, in its own dtype and channels. `axis` is its height's.
-    pub(crate) fn warp(
-        &self,
-        renderer: &mut Renderer,
-        (array, frame): (&Tensor, &Frame),
-        (axis, filter): (usize, Filter),
-    ) -> Result<Tensor> {
-        let (dtype, mut shape) = (array.dtype(), Shape::from_slice(array.shape()));
-        shape[axis..axis + 2].copy_from_slice(&frame.size());
-        let mut out = zeroed(Layout { dtype, shape: shape.clone() }.bytes())?;
-        if out.is_empty() {
-            return Tensor::new(dtype, shape, out);
-        }
-        let planes: usize = shape[..axis].iter().product();
-        let pixel = shape[axis + 2..].iter().product::<usize>() * dtype.size();
-        let (from_bytes, to_bytes) = (array.data().len() / planes, out.len() / planes);
-        let recipe = Recipe { filter, ..frame.recipe(self.decoding) };
-        for (place, target) in out.chunks_exact_mut(to_bytes).enumerate() {
-            let data = array.data().slice(place * from_bytes..(place + 1) * from_bytes);
-            let plane = Tensor::new(dtype, &array.shape()[axis..], data)?;
-            if (dtype, pixel, filter) == (DType::U8, 3, Filter::Bilinear) {
-                self.render(renderer, (&plane.into(), frame), target)?;
-            } else {
-                frame.fill(pixel, target, |out| recipe.apply(&plane, out))?;
-            }
-        }
-        Tensor::new(dtype, shape, out)
+    /// The size of the result, as far as no draw affects it. Here 0 is a length that varies.
+    pub(crate) fn known_size(&self, image: Size) -> Size {
+        known_size(&self.steps, image)
     }
 
     /// Draws what becomes of an image of this size.
-    pub(crate) fn frame(&self, size: Size, random: &mut Random) -> Result<Frame> {
-        if size.contains(&0) {
+    pub(crate) fn draw(&self, image: Size, draws: &mut Draws) -> Result<Plan> {
+        if image.contains(&0) {
             return Err(Error::invalid("the image has no pixels to transform"));
         }
-        let mut frame = Frame::new(size);
-        for step in &self.moves {
-            let size = frame.size();
-            match *step {
-                Move::ResizeShortSide(side) => frame.resize(with_short_side(size, side))?,
-                Move::Resize(size) => frame.resize(size)?,
-                Move::CenterCrop(kept) => {
-                    frame.crop([0, 1].map(|axis| centered(size[axis], kept[axis])));
-                }
-                Move::RandomResizedCrop { size: resized, area, aspect } => {
-                    frame.crop(random_part(size, area, aspect, random));
-                    frame.resize(resized)?;
-                }
-                Move::Flip if random.below(2) == 1 => frame.flip(),
-                Move::Flip => {}
+        let mut plan = Plan::new(image);
+        self.steps.iter().try_for_each(|step| step.draw(&mut plan, draws))?;
+        Ok(plan)
+    }
+}
+
+fn known_size(steps: &[Transform], image: Size) -> Size {
+    let agreed = |a: Size, b: Size| [0, 1].map(|axis| if a[axis] == b[axis] { a[axis] } else { 0 });
+    steps.iter().fold(image, |size, step| {
+        let result = match &step.operation {
+            Operation::Move(step) => step.known_size(size),
+            Operation::Choice { branches, .. } => {
+                branches.iter().map(|steps| known_size(steps, size)).reduce(agreed).unwrap_or(size)
             }
-        }
-        Ok(frame)
-    }
-}
-
-/// The longer side is rounded down, as in torchvision.
-fn with_short_side([height, width]: Size, side: usize) -> Size {
-    let short = height.min(width).max(1);
-    [height, width].map(|len| len.saturating_mul(side) / short)
-}
-
-/// torchvision rounds a crop's offset to even, and puts an odd pixel of padding at the end.
-fn centered(len: usize, kept: usize) -> Span {
-    let spare = len as isize - kept as isize;
-    let start = if spare < 0 { spare / 2 } else { (spare as f64 / 2.0).round_ties_even() as isize };
-    Span { start, len: kept }
-}
-
-/// torchvision's choice: ten tries for a part that fits, and then the largest one in the middle.
-fn random_part(size: Size, area: [f64; 2], aspect: [f64; 2], random: &mut Random) -> [Span; 2] {
-    let round = |len: f64| len.round_ties_even() as usize;
-    let [height, width] = size.map(|len| len as f64);
-    for _ in 0..10 {
-        let pixels = height * width * random.between(area[0], area[1]);
-        let ratio = random.between(aspect[0].ln(), aspect[1].ln()).exp();
-        let part = [round((pixels / ratio).sqrt()), round((pixels * ratio).sqrt())];
-        if [0, 1].iter().all(|&axis| (1..=size[axis]).contains(&part[axis])) {
-            return [0, 1].map(|axis| {
-                let start = random.below((size[axis] - part[axis] + 1) as u64) as isize;
-                Span { start, len: part[axis] }
-            });
-        }
-    }
-    let part = [round(width / aspect[0]), round(height * aspect[1])];
-    [0, 1].map(|axis| {
-        let len = part[axis].clamp(1, size[axis]);
-        Span { start: ((size[axis] - len) / 2) as isize, len }
+            _ => size,
+        };
+        if step.probability < 1.0 { agreed(result, size) } else { result }
     })
+}
+
+impl Transform {
+    fn draw(&self, plan: &mut Plan, draws: &mut Draws) -> Result<()> {
+        let random = if self.has(|step| matches!(step, Operation::Move(_))) {
+            &mut draws.geometry
+        } else if self.moves() {
+            &mut draws.policy
+        } else {
+            &mut draws.colour
+        };
+        if !happens(random, self.probability) {
+            return Ok(());
+        }
+        match &self.operation {
+            Operation::Move(step) => step.draw(plan, self.sampling, random)?,
+            Operation::Tint(step) => step.draw(plan, random),
+            Operation::Policy(step) => step.draw(plan, self.sampling, random),
+            Operation::Erase(step) => step.draw(plan, random),
+            Operation::Choice { branches, weights } => {
+                let steps = &branches[choose(branches.len(), weights, random)];
+                steps.iter().try_for_each(|step| step.draw(plan, draws))?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn choose(count: usize, weights: &[f64], random: &mut Random) -> usize {
+    if count == 1 {
+        return 0;
+    } else if weights.is_empty() {
+        return up_to(random, count - 1);
+    }
+    let mut rest = random.between(0.0, weights.iter().sum());
+    let is_chosen = |weight: &f64| {
+        rest -= weight;
+        rest < 0.0
+    };
+    weights.iter().position(is_chosen).unwrap_or(count - 1)
 }
 
 #[cfg(test)]
 mod tests {
-    use cenote_media::Rect;
-    use cenote_order::engine::Purpose;
+    use cenote_media::{Recipe, Rect};
 
-    use super::*;
+    use super::{super::plan::Stage, *};
+
+    fn plan(transforms: &[Transform], size: Size, position: u64) -> Plan {
+        let chain = Chain { steps: transforms.to_vec(), ..Chain::default() };
+        chain.draw(size, &mut Draws::new([7, 0, position], 0)).unwrap()
+    }
 
     fn recipe(transforms: &[Transform], size: Size, position: u64) -> Recipe {
-        let mut random = Random::new(Purpose::Transform, &[7, 0, position]);
-        let exact = Decoding::default();
-        Chain::new(transforms, exact).unwrap().frame(size, &mut random).unwrap().recipe(exact)
+        let plan = plan(transforms, size, position);
+        let [Stage::Resample(frame)] = plan.stages() else { panic!("{plan:?}") };
+        frame.recipe().unwrap()
+    }
+
+    #[test]
+    fn steps_share_a_pass_where_that_changes_no_pixel() {
+        let passes = [
+            ("letterbox:64,flip:p=1,vertical-flip:p=1,pad:2:fill=114", 1),
+            ("scale-jitter:64,random-crop:64:pad-if-needed", 1),
+            ("resize:64,invert,center-crop:32,equalize,flip:p=1", 3),
+            ("equalize,center-crop:32", 3),
+            ("random-rotation:5/9,invert,center-crop:32", 3),
+            ("random-affine:0:translate=0.1", 1),
+            ("resize:64,random-resized-crop:32", 2),
+            ("pad:1,pad:1:fill=9", 2),
+        ];
+        for (text, expected) in passes {
+            let plan = plan(&Transform::parse_list(text).unwrap(), [375, 500], 0);
+            assert_eq!(plan.stages().len(), expected, "{text}: {plan:?}");
+        }
     }
 
     /// Users replay old runs by these.

@@ -2,9 +2,11 @@
 //!
 //! Coordinates are continuous, as in COCO: pixel *n* spans *n* to *n* + 1.
 
+use std::array::from_fn;
+
 use cenote_format::{BoxFormat, BoxUnit, Column, DType, Error, Kind, Result, Tensor};
 
-use super::{Size, frame::Frame};
+use super::plan::{Plan, Stage};
 
 /// The item of a keypoints column's metadata that gives each keypoint's mirror image.
 const FLIP: &str = "flip";
@@ -53,42 +55,72 @@ impl Coordinates {
         if stored == DType::F64 { stored } else { DType::F32 }
     }
 
-    /// `size` is that of the image before it was moved.
-    pub(crate) fn moved(&self, sample: &Tensor, size: Size, frame: &Frame) -> Result<Tensor> {
+    /// For each box of a sample, moved or not, whether it has any area. Points have none to lose.
+    #[allow(dead_code)]
+    pub(crate) fn has_area(&self, sample: &Tensor) -> Vec<bool> {
+        let Self::Boxes(format, _) = self else { return Vec::new() };
+        let numbers: Vec<f64> = sample.numbers().map(|number| number.as_f64()).collect();
+        let boxes = numbers.as_chunks().0.iter().map(|it| format.convert(*it, BoxFormat::Ltwh));
+        boxes.map(|[_, _, width, height]| width > 0.0 && height > 0.0).collect()
+    }
+
+    pub(crate) fn moved(&self, sample: &Tensor, plan: &Plan) -> Result<Tensor> {
         let mut numbers: Vec<f64> = sample.numbers().map(|number| number.as_f64()).collect();
-        let [from, to] = [size, frame.size()].map(|[height, width]| [width as f64, height as f64]);
         match self {
             Self::Points => {
-                numbers.as_chunks_mut().0.iter_mut().for_each(|point| *point = frame.point(*point));
+                for point in numbers.as_chunks_mut().0 {
+                    *point = plan.stages().iter().fold(*point, |point, stage| stage.point(point));
+                }
             }
             Self::Boxes(format, unit) => {
-                let units = if *unit == BoxUnit::Pixels { [[1.0; 2]; 2] } else { [from, to] };
-                for own in numbers.as_chunks_mut().0 {
-                    let [a, b, c, d] = format.convert(*own, BoxFormat::Ltrb);
-                    let [first, second] = [[a, b], [c, d]].map(|[x, y]| {
-                        let moved = frame.point([x * units[0][0], y * units[0][1]]);
-                        [0, 1].map(|axis| moved[axis].clamp(0.0, to[axis]) / units[1][axis])
-                    });
-                    let sides = [first[0], second[0]];
-                    let [left, right] =
-                        if frame.is_mirrored() { [sides[1], sides[0]] } else { sides };
-                    *own = BoxFormat::Ltrb.convert([left, first[1], right, second[1]], *format);
+                let [from, to] = [plan.source_size(), plan.size()].map(|[height, width]| {
+                    let sides = [width, height, width, height].map(|len| len as f64);
+                    if *unit == BoxUnit::Pixels { [1.0; 4] } else { sides }
+                });
+                for stored in numbers.as_chunks_mut().0 {
+                    let edges = format.convert(*stored, BoxFormat::Ltrb);
+                    let edges =
+                        plan.stages().iter().fold(from_fn(|at| edges[at] * from[at]), moved_box);
+                    *stored = BoxFormat::Ltrb.convert(from_fn(|at| edges[at] / to[at]), *format);
                 }
             }
             Self::Keypoints(mirrored) => {
                 let points = numbers.as_chunks_mut::<3>().0;
                 for point in points.iter_mut().filter(|point| point[2] != 0.0) {
-                    let [x, y] = frame.point([point[0], point[1]]);
-                    let is_inside = (0.0..=to[0]).contains(&x) && (0.0..=to[1]).contains(&y);
-                    *point = if is_inside { [x, y, point[2]] } else { [0.0; 3] };
+                    let moved =
+                        plan.stages().iter().try_fold([point[0], point[1]], |point, stage| {
+                            Some(stage.point(point))
+                                .filter(|&moved| nearest_inside(moved, stage) == moved)
+                        });
+                    *point = moved.map_or([0.0; 3], |[x, y]| [x, y, point[2]]);
                 }
                 if let Some(mirrored) = mirrored.as_ref().filter(|_| !points.is_empty()) {
-                    swap(points, sample.shape()[1], mirrored, frame.is_mirrored())?;
+                    swap(points, sample.shape()[1], mirrored, plan.is_mirror())?;
                 }
             }
         }
         Tensor::from_vec(sample.shape(), numbers)?.cast(Self::dtype(sample.dtype()))
     }
+}
+
+fn nearest_inside([x, y]: [f64; 2], stage: &Stage) -> [f64; 2] {
+    let Some([rows, columns]) = stage.picture() else { return [x, y] };
+    [(x, columns), (y, rows)].map(|(at, range)| at.clamp(range.start as f64, range.end as f64))
+}
+
+/// The box around the moved corners, cut to the image. One that has no area never gains any.
+fn moved_box([left, top, right, bottom]: [f64; 4], stage: &Stage) -> [f64; 4] {
+    let mut end = [right.max(left), bottom.max(top)];
+    if matches!(stage, Stage::Warp(_)) && (right <= left || bottom <= top) {
+        end = [left, top];
+    }
+    let corners = [[left, top], [end[0], top], [left, end[1]], end].map(|at| stage.point(at));
+    let [[left, top], [right, bottom]] = [f64::min, f64::max].map(|pick| {
+        let outermost =
+            |axis: usize| corners.iter().fold(corners[0][axis], |a, b| pick(a, b[axis]));
+        nearest_inside([outermost(0), outermost(1)], stage)
+    });
+    [left, top, right, bottom]
 }
 
 /// The count is checked whatever was drawn, so that a wrong list shows at once.

@@ -1,43 +1,92 @@
 //! The steps that can be applied to samples.
 //!
-//! A column's steps run in three stages: [`timing`] cuts a clip or a window, [`chain`] moves pixels
-//! and what [`coordinates`] refer to them, and [`finish`] changes values.
+//! [`timing`] cuts a clip or a window. The steps on pixels are a [`chain`], which is drawn into a
+//! [`plan`] for each sample. [`execute`] follows the plan with pixels, and [`coordinates`] with
+//! boxes and points. Last, [`finish`] changes values.
 
+mod affine;
+mod border;
 pub(crate) mod chain;
+mod check;
+mod colour;
+mod constructors;
 pub(crate) mod coordinates;
+pub(crate) mod draws;
+mod erase;
+pub(crate) mod execute;
 pub(crate) mod finish;
-pub(crate) mod frame;
+mod frame;
+pub(crate) mod fused;
+mod geometry;
 mod names;
+mod options;
+pub(crate) mod plan;
+mod policy;
+pub(crate) mod sequence;
 pub(crate) mod timing;
+mod values;
 
-use std::{fmt, ops::RangeInclusive, sync::Arc};
+use std::{fmt, sync::Arc};
 
-use cenote_format::{DType, Error, Result, RowId, Value};
+use cenote_format::RowId;
+use cenote_kernels::Filter;
 
-use self::{chain::Move, finish::Finish, timing::Time};
-
-const MAX_SIDE: usize = 65_535;
-const MAX_WINDOW: usize = 1 << 28;
+pub use self::border::PaddingMode;
+use self::{
+    colour::Tint, erase::Erasing, finish::Finish, geometry::Move, plan::Fill, policy::Policy,
+    timing::Time,
+};
 
 /// One step applied to every sample of a column. Those for images have the meaning that
-/// torchvision gives them.
+/// torchvision gives them. `docs/augmentation.md` lists them, with their text forms.
 ///
 /// ```
-/// use cenote_loader::Transform;
+/// use cenote_loader::{Interpolation, Transform};
 ///
-/// assert_eq!("resize:256".parse::<Transform>()?, Transform::resize(256));
 /// assert_eq!("resize:120x160".parse::<Transform>()?, Transform::resize_to(120, 160));
-/// assert_eq!(Transform::random_resized_crop(224).to_string(), "random-resized-crop:224");
+/// let crop = Transform::random_resized_crop(224).interpolation(Interpolation::Bicubic);
+/// assert_eq!(crop.to_string(), "random-resized-crop:224:interpolation=bicubic");
+/// let seldom = Transform::grayscale().probability(0.2);
+/// let either = Transform::one_of([vec![seldom], vec![Transform::flip(), Transform::invert()]]);
+/// assert_eq!(either.to_string(), "one-of(grayscale:p=0.2|flip,invert)");
 /// # Ok::<(), cenote_format::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
-pub struct Transform(pub(crate) Operation);
+pub struct Transform {
+    pub(crate) operation: Operation,
+    probability: f64,
+    sampling: Sampling,
+    /// An option that it was given and does not have, for which a loader refuses it.
+    stray_option: Option<&'static str>,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Operation {
     Time(Time),
     Move(Move),
+    Tint(Tint),
+    Policy(Policy),
+    Erase(Erasing),
+    /// One list of steps. With no weights, all are equally likely.
+    Choice {
+        branches: Vec<Vec<Transform>>,
+        weights: Vec<f64>,
+    },
     Finish(Finish),
+}
+
+/// How a step that moves pixels finds those between and beyond the image's.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Sampling {
+    filter: Filter,
+    fill: [u8; 3],
+    mask_fill: Option<i64>,
+}
+
+impl Sampling {
+    fn fill(self) -> Fill {
+        Fill { pixel: self.fill, class: self.mask_fill.unwrap_or(0) }
+    }
 }
 
 /// A height and a width.
@@ -76,166 +125,59 @@ impl<F: ?Sized> fmt::Debug for Closure<F> {
 }
 
 impl Transform {
-    /// Resizes so that the shorter side has this length, keeping the aspect ratio.
-    pub fn resize(short_side: usize) -> Self {
-        Self::moving(Move::ResizeShortSide(short_side))
+    pub(crate) fn new(operation: Operation) -> Self {
+        Self { operation, probability: 1.0, sampling: Sampling::default(), stray_option: None }
     }
 
-    /// Resizes to exactly this size.
-    pub fn resize_to(height: usize, width: usize) -> Self {
-        Self::moving(Move::Resize([height, width]))
-    }
-
-    /// Keeps a square from the middle. A smaller image is padded with black.
-    pub fn center_crop(side: usize) -> Self {
-        Self::center_crop_to(side, side)
-    }
-
-    /// Keeps a rectangle from the middle. A smaller image is padded with black.
-    pub fn center_crop_to(height: usize, width: usize) -> Self {
-        Self::moving(Move::CenterCrop([height, width]))
-    }
-
-    /// Resizes a random part to a square. The part has 0.08 to 1 of the image's area, and a width
-    /// of 3/4 to 4/3 of its height.
-    pub fn random_resized_crop(side: usize) -> Self {
-        Self::usual_random_crop([side, side])
-    }
-
-    /// Resizes a random part to this size. `area` is its share of the image, and `aspect` its width
-    /// over its height.
-    pub fn random_resized_crop_with(
-        height: usize,
-        width: usize,
-        area: RangeInclusive<f64>,
-        aspect: RangeInclusive<f64>,
-    ) -> Self {
-        let (area, aspect) = (area.into_inner().into(), aspect.into_inner().into());
-        Self::moving(Move::RandomResizedCrop { size: [height, width], area, aspect })
-    }
-
-    /// Mirrors half of the images, chosen at random, from left to right.
-    pub fn flip() -> Self {
-        Self::moving(Move::Flip)
-    }
-
-    /// Keeps this many frames, `stride` apart, from the middle of a video, and reads only the bytes
-    /// that they need. A video that is too short repeats its last frame.
-    pub fn clip(frames: usize, stride: usize) -> Self {
-        Self(Operation::Time(Time::Clip { frames, stride, random: false }))
-    }
-
-    /// Like [`Transform::clip`], from a random place.
-    pub fn random_clip(frames: usize, stride: usize) -> Self {
-        Self(Operation::Time(Time::Clip { frames, stride, random: true }))
-    }
-
-    /// Resamples audio to so many samples a second, as `float32` from -1 to 1.
-    pub fn resample(rate: u32) -> Self {
-        Self(Operation::Time(Time::Resample(rate)))
-    }
-
-    /// Keeps this many samples from the middle of audio, as `float32` from -1 to 1, and decodes
-    /// little else. Audio that is too short ends in silence.
-    pub fn window(samples: usize) -> Self {
-        Self(Operation::Time(Time::Window { samples, random: false }))
-    }
-
-    /// Like [`Transform::window`], from a random place.
-    pub fn random_window(samples: usize) -> Self {
-        Self(Operation::Time(Time::Window { samples, random: true }))
-    }
-
-    /// Averages the channels of audio into one, as `float32` from -1 to 1.
-    pub fn mono() -> Self {
-        Self(Operation::Time(Time::Mono))
-    }
-
-    /// Scales to `float32`: images and video from 0 to 1, and audio from -1 to 1.
-    pub fn to_float() -> Self {
-        Self(Operation::Finish(Finish::ToFloat))
-    }
-
-    /// Subtracts `mean` and divides by `std`, which have one number for each channel or one for
-    /// all. Images, video and audio are first scaled as by [`Transform::to_float`].
-    pub fn normalize(mean: impl Into<Vec<f32>>, std: impl Into<Vec<f32>>) -> Self {
-        Self(Operation::Finish(Finish::Normalize { mean: mean.into(), std: std.into() }))
-    }
-
-    /// Converts the elements, and scales nothing. One that does not fit is an error.
-    pub fn dtype(dtype: DType) -> Self {
-        Self(Operation::Finish(Finish::DType(dtype)))
-    }
-
-    /// Puts the channels before an image's or a frame's height and width, or audio's samples.
-    pub fn channels_first() -> Self {
-        Self(Operation::Finish(Finish::ChannelsFirst))
-    }
-
-    /// Runs a closure on each decoded cell, NULLs among them, on the loader's threads.
-    ///
-    /// Its error or panic ends the epoch. [`OnError::Skip`](crate::OnError::Skip) leaves a row out
-    /// for an [`Error::corrupt`].
-    pub fn map(map: impl Fn(Value, SampleInfo) -> Result<Value> + Send + Sync + 'static) -> Self {
-        Self(Operation::Finish(Finish::Map(Closure(Arc::new(map)))))
-    }
-
-    fn moving(step: Move) -> Self {
-        Self(Operation::Move(step))
-    }
-
-    fn usual_random_crop([height, width]: Size) -> Self {
-        Self::random_resized_crop_with(height, width, 0.08..=1.0, 3.0 / 4.0..=4.0 / 3.0)
-    }
-
-    pub(crate) fn check(&self) -> Result<()> {
-        let fit = |lengths: &[usize], most| lengths.iter().all(|len| (1..=most).contains(len));
-        let is_range = |[low, high]: [f64; 2]| 0.0 < low && low <= high && high.is_finite();
-        let fault = match self.0 {
-            Operation::Move(step) if step.size().is_some_and(|size| !fit(&size, MAX_SIDE)) => {
-                format!("a side has 1 to {MAX_SIDE} pixels")
+    /// The first step that passes a test, of itself and those within it.
+    pub(crate) fn find(&self, test: &impl Fn(&Self) -> bool) -> Option<&Self> {
+        match &self.operation {
+            Operation::Choice { branches, .. } => {
+                branches.iter().flatten().find_map(|step| step.find(test))
             }
-            Operation::Move(Move::RandomResizedCrop { area, aspect, .. })
-                if !is_range(area) || !is_range(aspect) || area[1] > 1.0 =>
-            {
-                format!(
-                    "the area {area:?} and the aspect {aspect:?} must be rising ranges above 0, \
-                     and the area at most 1"
-                )
-            }
-            Operation::Time(Time::Clip { frames, stride, .. })
-                if !fit(&[frames, stride], MAX_SIDE) =>
-            {
-                format!("the frames and their stride are from 1 to {MAX_SIDE}")
-            }
-            Operation::Time(Time::Window { samples, .. }) if !fit(&[samples], MAX_WINDOW) => {
-                format!("a window has 1 to {MAX_WINDOW} samples")
-            }
-            Operation::Time(Time::Resample(0)) => "a rate is above 0".to_owned(),
-            Operation::Finish(Finish::Normalize { ref mean, ref std })
-                if mean.is_empty()
-                    || mean.len() != std.len()
-                    || !mean
-                        .iter()
-                        .zip(std)
-                        .all(|(mean, std)| mean.is_finite() && std.is_normal()) =>
-            {
-                "it needs as many means as deviations, all finite, and no deviation of 0".to_owned()
-            }
-            _ => return Ok(()),
-        };
-        Err(Error::invalid(format!("{self}: {fault}")))
-    }
-
-    /// Whether it can only come before `earlier`, and not after.
-    pub(crate) fn must_precede(&self, earlier: &Self) -> bool {
-        match (&self.0, &earlier.0) {
-            (Operation::Time(_) | Operation::Move(_), Operation::Finish(_)) => true,
-            (Operation::Time(Time::Resample(_)), Operation::Time(Time::Window { .. })) => true,
-            (Operation::Finish(step), Operation::Finish(Finish::ChannelsFirst)) => {
-                matches!(step, Finish::Normalize { .. })
-            }
-            _ => false,
+            _ => test(self).then_some(self),
         }
+    }
+
+    fn has(&self, test: impl Fn(&Operation) -> bool) -> bool {
+        self.find(&|step| test(&step.operation)).is_some()
+    }
+
+    /// Whether it belongs in a chain.
+    fn is_on_pixels(&self) -> bool {
+        matches!(
+            self.operation,
+            Operation::Move(_)
+                | Operation::Tint(_)
+                | Operation::Policy(_)
+                | Operation::Erase(_)
+                | Operation::Choice { .. }
+        )
+    }
+
+    fn moves(&self) -> bool {
+        self.has(|step| matches!(step, Operation::Move(_) | Operation::Policy(_)))
+    }
+
+    pub(crate) fn recolours(&self) -> bool {
+        self.has(|step| matches!(step, Operation::Tint(_) | Operation::Policy(_)))
+    }
+
+    fn erases(&self) -> bool {
+        self.has(|step| matches!(step, Operation::Erase(_)))
+    }
+
+    /// Whether it was given a fill that a mask would not get.
+    pub(crate) fn fills_only_pictures(&self) -> bool {
+        let usual = self.name().and_then(names::default_of).map(|(usual, _)| usual.sampling.fill);
+        self.sampling.mask_fill.is_none() && usual.is_some_and(|fill| fill != self.sampling.fill)
+    }
+
+    /// Whether it has a fill.
+    fn fills(&self) -> bool {
+        self.has(|step| match step {
+            Operation::Move(step) => step.fills(),
+            other => matches!(other, Operation::Policy(_)),
+        })
     }
 }

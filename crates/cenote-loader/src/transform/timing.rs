@@ -45,11 +45,27 @@ impl Cut {
 }
 
 /// What has been read of a video for its clip.
+#[derive(Clone)]
 pub(crate) enum Clip {
     Frames(Tensor),
     Packets(VideoIndex, Range<usize>, Vec<Bytes>),
     /// It has no stored index.
     File(Media, Range<usize>),
+}
+
+impl Clip {
+    /// Every frame from its first to its last.
+    pub(crate) fn frames(self) -> Result<Tensor> {
+        match self {
+            Self::Frames(frames) => Ok(frames),
+            Self::Packets(index, frames, parts) => {
+                cenote_media::decode_frames(&index, frames, &parts)
+            }
+            Self::File(file, frames) => {
+                cenote_media::decode_slice(Kind::Video, &file, std::slice::from_ref(&frames))
+            }
+        }
+    }
 }
 
 /// A column's steps in time.
@@ -66,7 +82,7 @@ impl Timing {
     pub(crate) fn new(transforms: &[Transform]) -> Result<Self> {
         let mut timing = Self::default();
         for transform in transforms {
-            let Operation::Time(step) = transform.0 else { continue };
+            let Operation::Time(step) = transform.operation else { continue };
             let is_second = match step {
                 Time::Clip { frames: len, stride, random } => {
                     timing.clip.replace(Cut { len, stride, random }).is_some()
@@ -146,15 +162,7 @@ impl Timing {
     }
 
     pub(crate) fn decode_clip(&self, read: Clip) -> Result<Tensor> {
-        let span = match read {
-            Clip::Frames(frames) => frames,
-            Clip::Packets(index, frames, parts) => {
-                cenote_media::decode_frames(&index, frames, &parts)?
-            }
-            Clip::File(file, frames) => {
-                cenote_media::decode_slice(Kind::Video, &file, std::slice::from_ref(&frames))?
-            }
-        };
+        let span = read.frames()?;
         let (count, mut shape) = (span.shape()[0], Shape::from_slice(span.shape()));
         let Some(clip) = self.clip.filter(|clip| (clip.len, clip.stride) != (count, 1)) else {
             return Ok(span);

@@ -106,11 +106,28 @@ fn bad_settings_are_refused_with_the_reason() {
             "column \"label\": it is label, and flip applies to images",
         ),
         (with().transform("image", [Transform::resize(0)]), "a side has 1 to"),
+        (with().transform("image", steps("normalize:0:1,pad:1")), "put pad:1 before normalize"),
+        (with().transform("image", steps("dtype:int16,invert")), "put invert before dtype:int16"),
         (
-            with().transform("image", [Transform::resize(9), Transform::random_resized_crop(8)]),
-            "resize:9 and random-resized-crop:8 both resize",
+            with().transform("image", steps("to-float,random-erasing,flip")),
+            "put flip before random-erasing",
         ),
-        (with().transform("image", steps("to-float,flip")), "put flip before to-float"),
+        (
+            with().transform("image", [Transform::flip().max_size(9)]),
+            "column \"image\": flip: it has no option max-size",
+        ),
+        (
+            with().transform("image", steps("random-erasing:value=0.5")),
+            "column \"image\": random-erasing:value=0.5: ",
+        ),
+        (
+            with().transform("image", steps("to-float,random-erasing:value=0/1")),
+            "not a pixel of 3 channels",
+        ),
+        (
+            with().transform("image", steps("one-of(flip|invert)")).decode("image", Decode::Native),
+            "images that are made RGB",
+        ),
         (
             with().transform("image", steps("channels-first,normalize:0:1")),
             "put normalize:0:1 before",

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod annotations;
+mod augmentation;
 mod closures;
 mod collate;
 mod epochs;

@@ -74,7 +74,7 @@ pub(crate) fn failure(builder: LoaderBuilder) -> String {
 
 /// Transforms as a command line writes them.
 pub(crate) fn steps(text: &str) -> Vec<Transform> {
-    text.split(',').map(|step| step.parse().unwrap()).collect()
+    Transform::parse_list(text).unwrap()
 }
 
 pub(crate) fn output(command: &mut Command) -> Vec<u8> {

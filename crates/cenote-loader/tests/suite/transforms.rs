@@ -49,7 +49,7 @@ fn difference(a: &[u8], b: &[u8]) -> u8 {
 
 #[test]
 fn any_chain_equals_its_steps_one_at_a_time() {
-    let (mut random, mut compared) = (StdRng::seed_from_u64(0), 0);
+    let mut random = StdRng::seed_from_u64(0);
     for case in 0..300 {
         let mut size = || [random.random_range(1..=9), random.random_range(1..=9)];
         let (first, sizes) = (size(), [size(), size(), size(), size()]);
@@ -71,20 +71,12 @@ fn any_chain_equals_its_steps_one_at_a_time() {
                 chain.push(Transform::center_crop_to(height, width));
             }
         }
-        let results = match load(&image.into(), 64, &chain) {
-            Ok(results) => results,
-            Err(error) => {
-                assert!(error.to_string().contains("padding cannot be resized"), "{error}");
-                continue;
-            }
-        };
+        let results = load(&image.into(), 64, &chain).unwrap();
         let near =
             |a: &Tensor, b: &Tensor| a.shape() == b.shape() && difference(a.data(), b.data()) <= 1;
         assert!(results.iter().all(|r| outcomes.iter().any(|o| near(r, o))), "{first:?} {chain:?}");
         assert!(outcomes.iter().all(|o| results.iter().any(|r| near(r, o))), "{first:?} {chain:?}");
-        compared += 1;
     }
-    assert!(compared > 200, "{compared}");
 }
 
 #[test]

@@ -43,8 +43,6 @@ pub(super) struct Settings {
 #[derive(FromPyObject)]
 enum Step {
     Named(String),
-    /// The height, the width, and the ranges of the area and the aspect.
-    RandomCrop(usize, usize, [f64; 2], [f64; 2]),
     /// A function of a value, its row's id and a seed.
     Function(Py<PyAny>),
 }
@@ -101,14 +99,6 @@ impl Settings {
             let mut json = Some(column.clone()).filter(|column| column.kind() == Kind::Json);
             let steps = steps.into_iter().map(|step| match step {
                 Step::Named(text) => text.parse(),
-                Step::RandomCrop(height, width, [least, most], [narrowest, widest]) => {
-                    Ok(Transform::random_resized_crop_with(
-                        height,
-                        width,
-                        least..=most,
-                        narrowest..=widest,
-                    ))
-                }
                 Step::Function(function) => Ok(map(function, json.take(), gate.clone())),
             });
             let steps = steps.collect::<cenote::Result<Vec<_>>>();

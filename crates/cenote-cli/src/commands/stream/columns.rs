@@ -12,16 +12,26 @@ pub(super) struct Columns {
     columns: Vec<String>,
     /// Such as 'image=random-resized-crop:224,flip'. May be repeated
     ///
-    /// Pixels: resize:N, resize:HxW, center-crop:N, random-resized-crop:N, flip. Boxes, masks and
-    /// points move with them.
+    /// A step is NAME[:VALUE][:OPTION=VALUE]…, as in resize:256:interpolation=bicubic or
+    /// grayscale:p=0.2.
+    ///
+    /// Geometry: resize:N, resize:HxW, center-crop:N, random-crop:N, random-resized-crop:N,
+    /// letterbox:N, pad:N, scale-jitter:N, random-shortest-size:N/N, flip, vertical-flip,
+    /// random-rotation:DEGREES, random-affine:DEGREES. Boxes, masks and points move with it.
+    ///
+    /// Colours: color-jitter, hsv-jitter, grayscale, gaussian-blur:SIZE, solarize:LEVEL,
+    /// posterize:BITS, equalize, autocontrast, invert, sharpness:FACTOR.
+    ///
+    /// Mixtures: trivial-augment, rand-augment, timm-rand-augment, random-erasing:P,
+    /// random-apply:P(A,B), one-of(A|B,C).
     ///
     /// Video: clip:FRAMES, clip:FRAMESxSTRIDE, random-clip:FRAMES.
     ///
     /// Audio: resample:HZ, mono, window:SAMPLES, random-window:SAMPLES.
     ///
     /// Values: to-float, normalize:imagenet, normalize:MEAN:STD, dtype:NAME, channels-first.
-    #[arg(long, value_name = "COLUMN=STEPS", value_parser = setting::<Steps>)]
-    transform: Vec<(String, Steps)>,
+    #[arg(long, value_name = "COLUMN=STEPS", value_parser = steps)]
+    transform: Vec<(String, Vec<Transform>)>,
     /// How a column's samples are put together; pad:-1 pads with -1. May be repeated
     #[arg(long, value_name = "COLUMN=stack|list|pad", value_parser = setting::<Collate>)]
     collate: Vec<(String, Collate)>,
@@ -42,15 +52,14 @@ pub(super) struct Columns {
     pixel_range: Vec<(String, (f64, f64))>,
 }
 
-#[derive(Clone)]
-struct Steps(Vec<Transform>);
-
-impl FromStr for Steps {
-    type Err = Error;
-
-    fn from_str(steps: &str) -> Result<Self> {
-        steps.split(',').map(str::parse).collect::<Result<_>>().map(Self)
-    }
+/// Both a column's name and a step's options may hold '=', so each place to split is tried.
+fn steps(text: &str) -> Result<(String, Vec<Transform>)> {
+    split(text)?;
+    let mut readings = text
+        .match_indices('=')
+        .map(|(at, _)| Ok((text[..at].trim().to_owned(), Transform::parse_list(&text[at + 1..])?)));
+    let first = readings.next().expect("it has an '='");
+    first.or_else(|error| readings.find(Result::is_ok).unwrap_or(Err(error)))
 }
 
 fn split(text: &str) -> Result<(String, String)> {
@@ -76,7 +85,7 @@ impl Columns {
         if !self.columns.is_empty() {
             builder = builder.columns(self.columns.iter().map(|name| name.trim()));
         }
-        for (column, Steps(steps)) in &self.transform {
+        for (column, steps) in &self.transform {
             builder = builder.transform(column, steps.iter().cloned());
         }
         for (column, collate) in &self.collate {
