@@ -9,7 +9,7 @@ use crate::{
     allocator::zeroed,
     column::{ColumnConfig, Motion},
     layout::plane,
-    transform::{Size, coordinates::Coordinates, timing::Clip},
+    transform::{Size, coordinates::Coordinates, fused::Fused, timing::Clip},
 };
 
 /// What has been read of a cell.
@@ -54,7 +54,14 @@ impl ColumnConfig {
             }
             Payload::Clip(_) => {}
         }
-        match self.produce(read, tools)? {
+        let value = self.unfinished(read, &mut tools)?;
+        if let Some(fused) = Fused::of(self.column.kind(), &value, &self.finish)
+            && (fused.steps, fused.layout.bytes()) == (self.finish.len(), slot.len())
+        {
+            fused.write(slot);
+            return Ok(());
+        }
+        match self.finished(value, &tools)? {
             Value::Tensor(array) if array.data().len() == slot.len() => {
                 slot.copy_from_slice(array.data());
                 Ok(())
@@ -65,18 +72,34 @@ impl ColumnConfig {
 
     /// Decodes a sample into memory of its own.
     pub(crate) fn produce(&self, read: Payload, mut tools: Tools<'_>) -> Result<Value> {
-        let value = match read {
-            Payload::Whole(value) if self.decode == Decode::Skip => value,
-            Payload::Whole(value) => self.decoded(value, &mut tools)?,
-            Payload::Clip(clip) => self.moved(self.timing.decode_clip(*clip)?, &mut tools)?.into(),
-        };
-        if self.finish.is_empty() {
-            return Ok(value);
+        let value = self.unfinished(read, &mut tools)?;
+        self.finished(value, &tools)
+    }
+
+    fn unfinished(&self, read: Payload, tools: &mut Tools<'_>) -> Result<Value> {
+        match read {
+            Payload::Whole(value) if self.decode == Decode::Skip => Ok(value),
+            Payload::Whole(value) => self.decoded(value, tools),
+            Payload::Clip(clip) => {
+                self.moved(self.timing.decode_clip(*clip)?, tools).map(Value::Tensor)
+            }
         }
-        let info = SampleInfo { id: tools.id, seed: tools.random(Purpose::Closure).bits() };
-        self.finish
-            .iter()
-            .try_fold(value, |value, step| step.apply(self.column.kind(), value, info))
+    }
+
+    fn finished(&self, mut value: Value, tools: &Tools<'_>) -> Result<Value> {
+        let kind = self.column.kind();
+        let mut steps = &self.finish[..];
+        while let [step, rest @ ..] = steps {
+            if let Some(fused) = Fused::of(kind, &value, steps) {
+                steps = &steps[fused.steps..];
+                value = fused.into_value()?;
+            } else {
+                let info = SampleInfo { id: tools.id, seed: tools.random(Purpose::Closure).bits() };
+                value = step.apply(kind, value, info)?;
+                steps = rest;
+            }
+        }
+        Ok(value)
     }
 
     fn render(

@@ -3,6 +3,7 @@
 mod callback;
 mod epoch;
 mod host;
+mod pixels;
 mod settings;
 
 use cenote::{Column, Error, LoaderState};
@@ -129,6 +130,7 @@ fn blocking<T: Send + 'static>(
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(pixels::convert_pixels, module)?)?;
     module.add_class::<Buffer>()?;
     module.add_class::<Epoch>()?;
     module.add_class::<Heap>()?;

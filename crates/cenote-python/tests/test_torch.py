@@ -47,6 +47,19 @@ def test_images_take_each_style(torch, photos, steps):
         assert torch.equal(first["image"], last["image"].permute(0, 3, 1, 2))
 
 
+@pytest.mark.parametrize("name", ["float16", "bfloat16", "float32", "float64"])
+def test_floats_have_the_bits_of_torchvisions(torch, photos, name):
+    from torchvision.transforms.functional import normalize, to_tensor
+
+    dtype, mean, std = getattr(torch, name), MEAN.tolist(), STD.tolist()
+    expected = torch.stack([normalize(to_tensor(picture(n)), mean, std) for n in range(ROWS)])
+    (styled,) = photos.loader(ROWS).torch(pixels="imagenet", dtype=dtype)
+    steps = [T.Normalize(mean, std), T.DType(name), T.ChannelsFirst()]
+    (stepped,) = photos.loader(ROWS, transforms={"image": steps}).torch()
+    for batch in (styled, stepped):
+        assert batch["image"].dtype == dtype and torch.equal(batch["image"], expected.to(dtype))
+
+
 def test_every_dtype_is_the_decoders_own_memory(torch, tmp_path, monkeypatch, photos):
     addresses = training.addresses(monkeypatch)
     (batch,) = training.every_dtype(tmp_path / "d").loader().torch()

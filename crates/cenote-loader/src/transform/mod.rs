@@ -7,6 +7,7 @@ pub(crate) mod chain;
 pub(crate) mod coordinates;
 pub(crate) mod finish;
 pub(crate) mod frame;
+pub(crate) mod fused;
 mod names;
 pub(crate) mod timing;
 

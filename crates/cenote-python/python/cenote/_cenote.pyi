@@ -221,6 +221,14 @@ class Heap:
     def __new__(cls) -> Heap: ...
     def empty(self, dtype: str, shape: Sequence[int]) -> Buffer: ...
 
+def convert_pixels(
+    images: NDArray[Any],
+    dtype: str,
+    normal: Sequence[tuple[float, float]],
+    axes: tuple[int, int],
+    heap: Heap,
+) -> Buffer: ...
+
 @final
 class RowCache:
     def __new__(cls) -> RowCache: ...

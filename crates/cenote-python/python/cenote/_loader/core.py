@@ -156,8 +156,8 @@ class Loader:
                 `(mean, std)` for those floats normalised, or "bytes".
             dtype: The type of those floats. The default is `torch.float32`.
             channels_first: Puts the channels before the height and the width, and not after.
-            memory_format: `torch.channels_last` leaves the pixels in memory as they were decoded,
-                which saves a copy. By default they are contiguous.
+            memory_format: `torch.channels_last` leaves the pixels in memory as they were decoded.
+                By default they are contiguous.
         """
         from cenote._loader.torch import Style, handover
 

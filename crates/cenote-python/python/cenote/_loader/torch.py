@@ -19,6 +19,8 @@ from cenote._loader.handover import Batch, Handover
 Pixels = Literal["float", "bytes", "imagenet"] | tuple[Sequence[float], Sequence[float]]
 
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+#: The types that the CPU's conversion writes. Any other float is cast from `float32`.
+CONVERTED = {None: "uint8", torch.float16: "float16", torch.bfloat16: "bfloat16"}
 
 
 def found(device: Any) -> torch.device:
@@ -36,14 +38,14 @@ def handover(device: Any, style: Style) -> Callable[[], Handover]:
     return partial(Streamed if device.type == "cuda" else Direct, device, style)
 
 
-def _affine(pixels: Pixels) -> NDArray[np.float32] | None:
-    """A scale and a shift for each channel, from bytes to normalised floats."""
+def _normal(pixels: Pixels) -> list[tuple[float, float]] | None:
+    """A mean and a deviation for each channel, or one pair for all."""
     if pixels in ("float", "bytes"):
         return None
     try:
         mean, std = np.asarray(IMAGENET if pixels == "imagenet" else pixels, np.float64)
         if mean.ndim <= 1 and mean.size and np.isfinite([mean, std]).all() and std.all():
-            return np.array([1 / (255 * std), -mean / std], np.float32).reshape(2, -1)
+            return list(zip(mean.ravel().tolist(), std.ravel().tolist(), strict=True))
     except (TypeError, ValueError):
         pass
     raise InvalidInputError(
@@ -56,7 +58,7 @@ class Style:
     """The form that images and video are delivered in."""
 
     dtype: torch.dtype | None
-    affine: NDArray[np.float32] | None
+    normal: list[tuple[float, float]] | None
     channels_first: bool
     is_contiguous: bool
 
@@ -73,7 +75,7 @@ class Style:
                 f"memory_format is torch.channels_last or None, not {memory_format!r}"
             )
         floats = None if pixels == "bytes" else dtype
-        return cls(floats, _affine(pixels), channels_first, memory_format != torch.channels_last)
+        return cls(floats, _normal(pixels), channels_first, memory_format != torch.channels_last)
 
 
 class Direct(Handover):
@@ -83,7 +85,11 @@ class Direct(Handover):
 
     def __init__(self, device: torch.device, style: Style) -> None:
         self._device, self._style = device, style
-        self._affine = None if style.affine is None else torch.from_numpy(style.affine).to(device)
+        self._affine = None
+        if style.normal and device.type != "cpu":
+            # A scale and a shift for each channel, sent once, since sending waits for the device.
+            pairs = [(1 / (255 * std), -mean / std) for mean, std in style.normal]
+            self._affine = torch.from_numpy(np.array(pairs, np.float32).T.copy()).to(device)
         self._heap = _cenote.Heap()
 
     def begin(self, loader: _cenote.Loader) -> None:
@@ -125,56 +131,49 @@ class Direct(Handover):
         if axis == -1 and images.shape[-3] in (1, 3) and images.shape[-1] > 4:
             shape = " × ".join(map(str, images.shape[-3:]))
             warn_all([f"column {name!r} is taken as height × width × channels, and is {shape}"])
+        self._check_normal(name, images, axis)
+        stored = wanted if self._style.is_contiguous else axis
+        if images.dtype == torch.uint8 and self._device.type == "cpu":
+            return self._on_cpu(images, axis, stored).movedim(stored, wanted)
         if self._style.is_contiguous:
             # Before the scaling, which then writes each float once, in its place.
-            images, axis = self._contiguous(images.movedim(axis, wanted)), wanted
+            images = images.movedim(axis, stored).contiguous()
         if images.dtype == torch.uint8 and self._style.dtype:
-            images = self._scaled(name, images, axis).to(self._style.dtype)
-        elif self._affine is not None and images.numel():
+            images = self._scaled_on_device(images, stored).to(self._style.dtype)
+        return images.movedim(stored, wanted)
+
+    def _check_normal(self, name: str, images: torch.Tensor, axis: int) -> None:
+        if not self._style.normal or not images.numel():
+            return
+        if images.dtype != torch.uint8:
             raise InvalidInputError(
                 f"column {name!r} is {images.dtype}, and `pixels` normalises 8-bit images; use the "
                 "transform Normalize in its place"
             )
-        return images.movedim(axis, wanted)
+        channels, means = images.shape[axis], len(self._style.normal)
+        if means not in (1, channels):
+            raise InvalidInputError(f"column {name!r} has {channels} channels, not {means}")
 
-    def _contiguous(self, images: torch.Tensor) -> torch.Tensor:
-        if images.is_contiguous() or images.dtype != torch.uint8 or self._device.type != "cpu":
-            return images.contiguous()
-        # In NumPy, for the reason that `_scaled_on_cpu` is.
-        copy = torch.from_dlpack(self._heap.empty("uint8", images.shape))
-        np.copyto(copy.numpy(), images.numpy())
-        return copy
+    def _on_cpu(self, images: torch.Tensor, axis: int, stored: int) -> torch.Tensor:
+        """In one native pass. PyTorch would fault in new pages for each batch, and its idle threads
+        would then spin on the decoders' cores."""
+        dtype, normal = self._style.dtype, self._style.normal or [(0.0, 1.0)]
+        if (axis, stored) == (-3, -1):
+            images, axis = images.movedim(axis, stored).contiguous(), stored
+        if dtype is None and axis == stored:
+            return images
+        name = CONVERTED.get(dtype, "float32")
+        buffer = _cenote.convert_pixels(images.numpy(), name, normal, (axis, stored), self._heap)
+        return torch.from_dlpack(buffer).to(dtype or torch.uint8)
 
-    def _scaled(self, name: str, images: torch.Tensor, axis: int) -> torch.Tensor:
-        affine = None
-        if self._affine is not None and images.numel():
-            channels, means = images.shape[axis], self._affine.shape[1]
-            if means not in (1, channels):
-                raise InvalidInputError(f"column {name!r} has {channels} channels, not {means}")
-            # A whole row of pixels is the inner loop. Three channels alone would not vectorise.
-            affine = self._affine.expand(2, channels)
-            affine = affine.repeat(1, images.shape[-2]) if axis == -1 else affine[..., None]
-        scale = self._scaled_on_cpu if self._device.type == "cpu" else _scaled_on_device
-        return scale(images.flatten(-2), affine).view(images.shape)
-
-    def _scaled_on_cpu(self, rows: torch.Tensor, affine: torch.Tensor | None) -> torch.Tensor:
-        """PyTorch would fault in new pages for each batch, and its idle threads would then spin on
-        the decoders' cores."""
-        floats = torch.from_dlpack(self._heap.empty("float32", rows.shape))
-        out = floats.numpy()
-        if affine is None:
-            np.divide(rows.numpy(), np.float32(255), out=out)
-        else:
-            scale, shift = affine.numpy()
-            np.add(np.multiply(rows.numpy(), scale, out=out), shift, out=out)
-        return floats
-
-
-def _scaled_on_device(rows: torch.Tensor, affine: torch.Tensor | None) -> torch.Tensor:
-    floats = rows.float()
-    if affine is None:
-        return floats.div_(255)
-    return torch.addcmul(affine[1], floats, affine[0], out=floats)
+    def _scaled_on_device(self, images: torch.Tensor, axis: int) -> torch.Tensor:
+        rows = images.flatten(-2).float()
+        if self._affine is None or not images.numel():
+            return rows.div_(255).view(images.shape)
+        # A whole row of pixels is the inner loop. Three channels alone would not vectorise.
+        affine = self._affine.expand(2, images.shape[axis])
+        scale, shift = affine.repeat(1, images.shape[-2]) if axis == -1 else affine[..., None]
+        return torch.addcmul(shift, rows, scale, out=rows).view(images.shape)
 
 
 class Streamed(Direct):
