@@ -103,8 +103,11 @@ pub fn posterized(byte: u8, bits: u8) -> u8 {
 #[inline(always)]
 pub fn stretched(byte: u8, least: u8, most: u8) -> u8 {
     let (start, range) = if most > least { (least, most - least) } else { (0, 255) };
-    // A quotient is whole or at least 1/255 from it, so the small term mends only rounding errors.
-    truncated(f32::from(byte.wrapping_sub(start)) * (255.0 / f32::from(range)) + 0.001)
+    // With 16 bits of fraction, rounded up, the product has the whole part of the exact one. It is
+    // taken a byte at a time, so that no number needs more than 16 bits.
+    let [_, times, high, low] = (255_u32 << 16).div_ceil(u32::from(range.max(1))).to_be_bytes();
+    let by = |factor: u8| u16::from(byte.wrapping_sub(start)) * u16::from(factor);
+    (by(times) + ((by(high) + (by(low) >> 8)) >> 8)) as u8
 }
 
 /// What [`Colour::Equalize`] makes of each byte, given how often each occurs in the channel.

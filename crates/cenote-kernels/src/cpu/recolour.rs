@@ -162,11 +162,16 @@ fn equalize(pixels: &mut [[u8; 3]]) {
         let total = |byte| (channel..WAYS).step_by(3).map(|way| counts[way][byte]).sum();
         equalizer(&std::array::from_fn(total))
     });
-    let look_up = |run: &mut [u8]| {
-        for (at, byte) in run.iter_mut().enumerate() {
-            *byte = tables[at % 3][usize::from(*byte)];
+    let level = |at: usize, byte: u8| tables[at % 3][usize::from(byte)];
+    for run in runs {
+        // Few wide stores, and not one for each byte.
+        let mut words = [0_u32; WAYS / 4];
+        for (at, &byte) in run.iter().enumerate() {
+            words[at / 4] |= u32::from(level(at, byte)) << (at % 4 * 8);
         }
-    };
-    runs.iter_mut().for_each(|run| look_up(run));
-    look_up(rest);
+        run.copy_from_slice(words.map(u32::to_le_bytes).as_flattened());
+    }
+    for (at, byte) in rest.iter_mut().enumerate() {
+        *byte = level(at, *byte);
+    }
 }
