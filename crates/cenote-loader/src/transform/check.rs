@@ -149,7 +149,9 @@ fn check_tint(step: &Tint) -> Checked {
             rule(is_positive(sigma, largest), "sigma must be a rising range above 0")
         }
         Tint::Solarize(threshold) => {
-            rule(within(threshold, 0.0, 256.0), "the threshold is from 0 to 256")
+            // A fraction is meant for pixels from 0 to 1, and would invert nearly all of these.
+            let is_level = threshold == 0.0 || within(threshold, 1.0, 256.0);
+            rule(is_level, "the threshold is a level of 255, such as 128")
         }
         Tint::Posterize(bits) => rule(bits <= 8, "it keeps 0 to 8 bits"),
         Tint::Sharpness(factor) => rule(within(factor, 0.0, largest), "the factor is 0 or more"),

@@ -201,6 +201,7 @@ fn mistake(text: &str, name: &str) -> String {
         "normalize" => "needs means and deviations, as in normalize:0.5:0.5, \
                         normalize:0.4/0.5/0.6:0.2/0.2/0.3 or normalize:imagenet"
             .to_owned(),
+        "map" => "stands for a function, which cannot be text, nor a choice".to_owned(),
         "dtype" => "needs a dtype, as in dtype:float16".to_owned(),
         _ if PLAIN_NAMES.contains(&name) => format!("is too long: {name} takes nothing"),
         _ => {
@@ -305,6 +306,7 @@ mod tests {
             ("pad:1:fill=256", "from 0 to 255"),
             ("color-jitter:hue=0.6", "-0.5 to 0.5"),
             ("color-jitter:-1", "rising"),
+            ("solarize:0.5", "a level of 255"),
             ("gaussian-blur:4", "odd"),
             ("random-affine:0:shear=90", "between -90 and 90"),
             ("rand-augment:magnitude=31", "below the number of bins"),

@@ -20,7 +20,16 @@ from cenote._loader.batches import Batches
 from cenote._loader.handover import Batch, Delivery, Handover
 from cenote._loader.keeping import row_cache
 from cenote._loader.place import Place
-from cenote._loader.settings import Collate, LastBatch, Options, Step, by_column, count, pixel_ranges, steps_of
+from cenote._loader.settings import (
+    Collate,
+    LastBatch,
+    Options,
+    Step,
+    by_column,
+    count,
+    pixel_ranges,
+    steps_of,
+)
 from cenote._loader.workers import Watch, WorkerPass
 
 if TYPE_CHECKING:
