@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 /// What a crate may use, besides all that those may use. `None` for a crate with no place yet.
 fn directly_below(name: &str) -> Option<&'static [&'static str]> {
     Some(match name {
-        "cenote-format" | "cenote-store" | "xtask" => &[],
+        "cenote-format" | "cenote-kernels" | "cenote-store" | "xtask" => &[],
         "cenote-media" => &["cenote-format"],
         "cenote-dataset" => &["cenote-store", "cenote-media"],
         "cenote-version" | "cenote-order" | "cenote-arrow" => &["cenote-dataset"],
-        "cenote-loader" => &["cenote-order"],
+        "cenote-loader" => &["cenote-order", "cenote-kernels"],
         "cenote-tch" => &["cenote-loader"],
         "cenote-tables" => &["cenote-arrow"],
         "cenote-tql" => &["cenote-version", "cenote-order", "cenote-tables"],

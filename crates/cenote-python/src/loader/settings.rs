@@ -34,6 +34,8 @@ pub(super) struct Settings {
     on_error: String,
     strict: bool,
     fast_dct: bool,
+    reduce_jpeg: bool,
+    pixel_range: Vec<(String, [f64; 2])>,
     threads: Option<usize>,
     memory: Option<String>,
 }
@@ -41,8 +43,6 @@ pub(super) struct Settings {
 #[derive(FromPyObject)]
 enum Step {
     Named(String),
-    /// The height, the width, and the ranges of the area and the aspect.
-    RandomCrop(usize, usize, [f64; 2], [f64; 2]),
     /// A function of a value, its row's id and a seed.
     Function(Py<PyAny>),
 }
@@ -79,7 +79,11 @@ impl Settings {
             .local_processes(self.local_processes)
             .on_error(self.on_error.parse()?)
             .strict(self.strict)
-            .fast_dct(self.fast_dct);
+            .fast_dct(self.fast_dct)
+            .reduce_jpeg(self.reduce_jpeg);
+        for (name, [black, white]) in self.pixel_range {
+            builder = builder.pixel_range(&name, black, white);
+        }
         if let Some(columns) = self.columns {
             builder = builder.columns(columns);
         }
@@ -95,14 +99,6 @@ impl Settings {
             let mut json = Some(column.clone()).filter(|column| column.kind() == Kind::Json);
             let steps = steps.into_iter().map(|step| match step {
                 Step::Named(text) => text.parse(),
-                Step::RandomCrop(height, width, [least, most], [narrowest, widest]) => {
-                    Ok(Transform::random_resized_crop_with(
-                        height,
-                        width,
-                        least..=most,
-                        narrowest..=widest,
-                    ))
-                }
                 Step::Function(function) => Ok(map(function, json.take(), gate.clone())),
             });
             let steps = steps.collect::<cenote::Result<Vec<_>>>();
