@@ -21,6 +21,7 @@ use crate::{
     deal::Deal,
     follow,
     loader::Config,
+    rows::{RowRequest, Rows, Wishes, named_boxes},
     transform::Closure,
 };
 
@@ -42,6 +43,7 @@ pub struct LoaderBuilder {
     resumed: Option<LoaderState>,
     columns: Option<Vec<String>>,
     requests: Vec<(String, Request)>,
+    pub(crate) rows: RowRequest,
     on_error: OnError,
     strict: bool,
     decoding: Decoding,
@@ -65,6 +67,7 @@ impl LoaderBuilder {
             resumed: None,
             columns: None,
             requests: Vec::new(),
+            rows: RowRequest::default(),
             on_error: OnError::Fail,
             strict: false,
             decoding: Decoding { reduction: Reduction::Close, ..Decoding::default() },
@@ -137,6 +140,9 @@ impl LoaderBuilder {
 
     /// Sets the image that a column of boxes, masks, polygons or points moves with, or that it
     /// moves with none. The default is the one image in its group, or else the one image of all.
+    ///
+    /// A column that follows a column of boxes has an item for each box, which is
+    /// [dropped](Self::drop_objects) and mixed with it.
     pub fn follow(mut self, column: &str, image: Option<&str>) -> Self {
         self.request(column).follow = Some(image.map(str::to_owned));
         self
@@ -239,11 +245,16 @@ impl LoaderBuilder {
         if !(1..=MAX_THREADS).contains(&threads) {
             return Err(Error::invalid(format!("a loader has 1 to {MAX_THREADS} threads")));
         }
-        let (columns, share) = (self.column_configs()?, self.share()?);
+        let mut columns = self.column_configs()?;
+        let Self { source, requests, rows, strict, .. } = &self;
+        let wishes = Wishes { source: &**source, requests, rows, strict: *strict };
+        let rows = Rows::new(&wishes, &mut columns)?;
+        let share = self.share()?;
         let order = cenote_store::block_on(self.order())?;
         let lanes = order.block_span().map_or(0, |_| self.batch_size as u64);
         let config = Config {
             columns,
+            rows,
             deal: self.deal(order, share)?,
             stride: self.stride,
             resumed: self.resumed.as_ref().map(|state| (state.epoch(), state.step())),
@@ -312,7 +323,15 @@ impl LoaderBuilder {
             Some(names) => names.iter().map(String::as_str).filter(|name| *name != "_id").collect(),
             None => schema.columns().iter().map(|column| column.name()).collect(),
         };
-        for (name, _) in &self.requests {
+        for (name, request) in &self.requests {
+            let Request { transforms, decode, follow, pixel_range, .. } = request;
+            let only_collates = transforms.is_empty()
+                && decode.is_none()
+                && follow.is_none()
+                && pixel_range.is_none();
+            if only_collates && self.rows.may_add_columns() {
+                continue;
+            }
             schema.column(name)?;
             if !names.contains(&name.as_str()) {
                 return Err(Error::invalid(format!(
@@ -332,12 +351,16 @@ impl LoaderBuilder {
                 return Err(Error::invalid(format!("column {name:?} is asked for twice")));
             }
             let column = schema.column(name)?;
-            let config = ColumnConfig::new(column, request(name), self.strict, self.decoding);
+            let stream = self.source.derivation(name).copies_before;
+            let request = Request { stream, ..request(name).clone() };
+            let config = ColumnConfig::new(column, &request, self.strict, self.decoding);
             let is_computed = self.source.is_computed(name);
             configs.push(ColumnConfig { is_computed, ..config.in_column(name)? });
         }
+        let described = names.iter().map(|name| schema.column(name)).collect::<Result<Vec<_>>>()?;
         for (place, name) in names.into_iter().enumerate() {
             let named = request(name).follow.as_ref().map(Option::as_deref);
+            let named = named.filter(|_| named_boxes(&described, named).is_none());
             follow::attach(&mut configs, place, named).in_column(name)?;
         }
         Ok(configs)

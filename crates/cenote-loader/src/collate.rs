@@ -69,11 +69,9 @@ impl ColumnConfig {
         ids: &[RowId],
         rows: impl Fn(usize) -> Row,
     ) -> Result<Option<Layout>> {
-        if self.collation == Collate::List.into() || self.has_closure() {
-            return Ok(None);
-        }
-        self.check_rates(cells, ids)?;
-        if !matches!(self.collation, Collation::As(Collate::Stack) | Collation::StackOrList) {
+        if self.has_closure()
+            || !matches!(self.collation, Collation::As(Collate::Stack) | Collation::StackOrList)
+        {
             return Ok(None);
         }
         let layout = |(row, cell): (usize, &Cell)| {
@@ -83,8 +81,10 @@ impl ColumnConfig {
     }
 
     /// Once audio is in one array, nothing tells that its rows had different rates.
-    fn check_rates(&self, cells: &[Cell], ids: &[RowId]) -> Result<()> {
+    pub(crate) fn check_rates(&self, cells: &[Cell], ids: &[RowId]) -> Result<()> {
         if self.column.kind() != Kind::Audio
+            || self.collation == Collate::List.into()
+            || self.has_closure()
             || self.decode == Decode::Skip
             || self.timing.resamples()
         {

@@ -59,7 +59,7 @@ pub(crate) struct Request {
 }
 
 /// How a column's chain applies to its samples.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Motion {
     None,
     /// With the axis that is the height.
@@ -80,7 +80,7 @@ impl Motion {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct ColumnConfig {
     pub(crate) name: Arc<str>,
     pub(crate) column: Column,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use cenote_dataset::{Cell, fetch};
 use cenote_format::{Context, Media, Result, Tensor, Value};
-use cenote_order::engine::{Purpose, Random};
+use cenote_order::engine::Purpose;
 use futures::future::{join, join_all, try_join_all};
 
 use crate::{
@@ -17,6 +17,7 @@ use crate::{
     sample::Payload,
     skip::{Skipped, SkippedRows, may_be_of_a_row},
     step::Step,
+    transform::draws,
 };
 
 /// From this size on, the format gives a sample a block of its own.
@@ -100,7 +101,8 @@ async fn fetch_column(
     if !column.timing.clips() {
         return Ok(fetch_apart(cells).await?.into_iter().map(Payload::Whole).collect());
     }
-    let random = |row: usize| Random::new(Purpose::Time, &config.key(epoch, positions[row]));
+    let random =
+        |row: usize| draws::random(Purpose::Time, config.key(epoch, positions[row]), column.stream);
     let clips = (0..cells.len()).map(|row| column.timing.read_clip(&cells[row], random(row)));
     let payload =
         |clip: Option<_>| clip.map(Box::new).map_or(Payload::Whole(Value::Null), Payload::Clip);

@@ -16,7 +16,7 @@ pub(crate) fn attach(
 ) -> Result<()> {
     let follower = &columns[place];
     let mut motion = Motion::of(&follower.column);
-    let can_follow = !matches!(motion, Motion::None) && !is_image(follower) && !moves(follower);
+    let can_follow = is_annotation(follower) && !moves(follower);
     let leader = match named {
         Some(Some(_)) if !can_follow => {
             return Err(Error::invalid(
@@ -75,14 +75,24 @@ fn is_image(column: &ColumnConfig) -> bool {
     matches!(column.column.kind(), Kind::Image | Kind::Video)
 }
 
-/// The one image in the column's group, or else the one image of all.
-fn guess(columns: &[ColumnConfig], follower: &ColumnConfig) -> Result<Option<usize>> {
+pub(crate) fn is_annotation(column: &ColumnConfig) -> bool {
+    !matches!(Motion::of(&column.column), Motion::None) && !is_image(column)
+}
+
+/// The images in the column's group, or else all images.
+pub(crate) fn candidates(columns: &[ColumnConfig], follower: &ColumnConfig) -> Vec<usize> {
     let group = |place: usize| columns[place].name.rsplit_once('/').map(|(group, _)| group);
     let its_group = follower.name.rsplit_once('/').map(|(group, _)| group);
     let mut images: Vec<usize> = (0..columns.len()).filter(|&at| is_image(&columns[at])).collect();
     if images.iter().any(|&at| group(at) == its_group) {
         images.retain(|&at| group(at) == its_group);
     }
+    images
+}
+
+/// The one candidate. There may be several if none of them moves.
+fn guess(columns: &[ColumnConfig], follower: &ColumnConfig) -> Result<Option<usize>> {
+    let images = candidates(columns, follower);
     match images[..] {
         [first, second, ..] if images.iter().any(|&at| moves(&columns[at])) => {
             Err(Error::invalid(format!(

@@ -19,6 +19,9 @@ pub(crate) struct Gather {
 impl Gather {
     /// Gives the rows back if one must be decoded or transformed.
     pub(crate) fn new(config: &Config, picked: Picked) -> Result<Self, Box<Picked>> {
+        if !config.rows.is_by_column {
+            return Err(Box::new(picked));
+        }
         let mut layouts = Vec::with_capacity(config.columns.len());
         let mut decoded_bytes = 0u64;
         for (number, column) in config.columns.iter().enumerate() {

@@ -51,6 +51,7 @@ mod panic;
 mod picked;
 mod queue;
 mod reader;
+mod rows;
 mod sample;
 mod scheduling;
 mod skip;
@@ -76,6 +77,9 @@ pub use column::Decode;
 pub use deal::LastBatch;
 pub use epoch::Epoch;
 pub use loader::Loader;
+#[doc(hidden)]
+pub use rows::Role;
+pub use rows::{DropObjects, Mix, Row};
 pub use skip::Skipped;
 pub use stats::EpochStats;
 pub use transform::{PaddingMode, SampleInfo, Transform};

@@ -10,13 +10,19 @@ use cenote_format::{Column, Error, Kind, Result, RowId};
 
 use crate::{
     Allocator, Decode, Epoch, Heap, LoaderBuilder, LoaderState, OnError, RowCache, Shuffle,
-    budget::Memory, collate::Collation, column::ColumnConfig, deal::Deal,
+    budget::Memory,
+    collate::Collation,
+    column::ColumnConfig,
+    deal::Deal,
+    rows::{Role, Rows},
 };
 
 /// The checked settings that every epoch shares.
 pub(crate) struct Config {
     pub(crate) source: Arc<dyn RowSource>,
     pub(crate) columns: Vec<ColumnConfig>,
+    /// What a batch has of those.
+    pub(crate) rows: Rows,
     pub(crate) deal: Deal,
     /// The first step that it takes of each epoch, and the distance to the next.
     pub(crate) stride: (u64, u64),
@@ -50,6 +56,12 @@ impl Config {
     pub(crate) fn positions(&self, epoch: u64, step: u64) -> Vec<u64> {
         let (first, distance) = self.stride;
         self.deal.positions(epoch, first + step * distance)
+    }
+
+    /// The rows at the start of this rank's batch that are not padding, if any may be.
+    pub(crate) fn valid_rows(&self, step: u64) -> Option<u64> {
+        let (first, distance) = self.stride;
+        self.deal.valid_rows(first + step * distance)
     }
 
     /// What a row's random draws follow from.
@@ -152,9 +164,16 @@ impl<A: Allocator> Loader<A> {
         cenote_store::block_on(self.config.source.ids(&self.config.positions(epoch, step)))
     }
 
-    /// The columns that it delivers, as the source describes them.
+    /// The columns that it delivers, unless a row transform adds or removes some.
     pub fn columns(&self) -> impl ExactSizeIterator<Item = &Column> {
-        self.config.columns.iter().map(|column| &column.column)
+        self.config.rows.outputs.iter().map(|output| &output.config.column)
+    }
+
+    /// What each of those columns is to the others.
+    #[doc(hidden)]
+    pub fn roles(&self) -> impl Iterator<Item = Role<'_>> {
+        let outputs = &self.config.rows.outputs;
+        outputs.iter().map(|output| output.role(outputs))
     }
 
     /// Where the channels are in a column of decoded images or video, counted from the last axis:
@@ -162,7 +181,8 @@ impl<A: Allocator> Loader<A> {
     /// columns have none, nor has one that a closure collates.
     #[doc(hidden)]
     pub fn channel_axis(&self, column: &str) -> Option<isize> {
-        let config = self.config.columns.iter().find(|config| *config.name == *column)?;
+        let mut configs = self.config.rows.outputs.iter().map(|output| &output.config);
+        let config = configs.find(|config| *config.name == *column)?;
         let has_pixels = matches!(config.column.kind(), Kind::Image | Kind::Video)
             && config.decode != Decode::Skip
             && !matches!(config.collation, Collation::With(_));

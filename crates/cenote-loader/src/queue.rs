@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 
 use crate::{
     Allocator, Batch,
-    assembly::{Assembly, Job},
+    assembly::{Assembly, Finished, Job},
     budget::{Budget, Memory},
     gather::Gather,
     loader::Config,
@@ -289,9 +289,17 @@ impl<B: AsMut<[u8]> + Send> Queue<B> {
             };
             if let Some(assembly) = state.take_complete(number) {
                 drop(state);
-                let batch = contained(|| assembly.finish(config, allocator));
+                let finished = contained(|| assembly.finish(config, allocator));
                 state = self.lock();
-                state.set(number, Stage::Done(batch));
+                let stage = match finished {
+                    Ok(Finished::Batch(batch)) => Stage::Done(Ok(batch)),
+                    Ok(Finished::Mixing(round)) => {
+                        self.work.notify_all();
+                        Stage::Decoding(round)
+                    }
+                    Err(error) => Stage::Done(Err(error)),
+                };
+                state.set(number, stage);
             }
             let State { budget, steps, busy, .. } = &mut *state;
             *busy += started.elapsed();

@@ -51,7 +51,6 @@ pub(crate) struct Tools<'a> {
 }
 
 /// Decodes once what several views of a column need of a cell. Each then takes a clone of the result.
-#[allow(dead_code)]
 pub(crate) fn decode_for(
     views: &[&ColumnConfig],
     read: Payload,
@@ -185,7 +184,12 @@ impl ColumnConfig {
     }
 
     /// Takes the steps in time, and the chain.
-    fn unfinished(&self, read: Payload, tools: &mut Tools<'_>, draws: &mut Draws) -> Result<Value> {
+    pub(crate) fn unfinished(
+        &self,
+        read: Payload,
+        tools: &mut Tools<'_>,
+        draws: &mut Draws,
+    ) -> Result<Value> {
         if let Some((source, size)) = self.as_picture(&read) {
             if size.contains(&0) && self.chain.is_empty() {
                 return picture(size, |_| Ok(()));
@@ -221,7 +225,7 @@ impl ColumnConfig {
         self.motion.apply(&self.chain, array, tools, draws).map(Value::Tensor)
     }
 
-    fn finished(
+    pub(crate) fn finished(
         &self,
         mut value: Value,
         tools: &mut Tools<'_>,

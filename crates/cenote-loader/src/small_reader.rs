@@ -89,7 +89,8 @@ pub(crate) async fn read_small<B: AsMut<[u8]> + Send + 'static>(
         }
     };
     let budget = queue.make_room_for_cache(config.memory, cached.bytes);
-    let has_transforms = config.columns.iter().any(ColumnConfig::has_transforms);
+    let has_transforms =
+        !config.rows.is_by_column || config.columns.iter().any(ColumnConfig::has_transforms);
     let decoded = cached.size.decoded.saturating_mul(config.batch_size());
     let start = |number| {
         let picked = Picked::locate(Arc::clone(&config), Arc::clone(&cached), epoch, number);

@@ -19,7 +19,7 @@ const JOB_BYTES: u64 = 64 << 10;
 /// What a cell and its value take in memory, beside the payload.
 pub(crate) const CELL_BYTES: u64 = (size_of::<Cell>() + size_of::<Payload>()) as u64;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Step {
     pub(crate) epoch: u64,
     pub(crate) number: u64,
@@ -33,6 +33,7 @@ pub(crate) struct Step {
     pub(crate) layouts: Vec<Option<Layout>>,
     pub(crate) decoded_bytes: u64,
     pub(crate) job_rows: usize,
+    pub(crate) mixes_done: usize,
 }
 
 impl Step {
@@ -64,12 +65,18 @@ impl Step {
             let key = |row: usize| Some(config.key(self.epoch, self.positions[row]));
             let canvases = &self.canvases[place];
             let about = |row| Row { key: key(row), canvas: canvases.get(row).copied().flatten() };
-            let layout = column.slot_layout(cells, &self.ids, about)?;
+            column.check_rates(cells, &self.ids)?;
+            let by_column =
+                config.rows.is_by_column.then(|| column.slot_layout(cells, &self.ids, about));
+            let layout = by_column.transpose()?.flatten();
             let (slot_bytes, mut largest) =
                 (layout.as_ref().map(|layout| layout.bytes() as u64), 0);
             for (row, cell) in cells.iter().enumerate() {
-                let delivered =
-                    slot_bytes.unwrap_or_else(|| column.delivered_bytes(cell, about(row)));
+                let delivered = match slot_bytes {
+                    Some(bytes) => bytes,
+                    None if config.rows.is_by_column => column.delivered_bytes(cell, about(row)),
+                    None => config.rows.bytes(place, column, cell, about(row)),
+                };
                 let source = cell.form().map_or(0, |form| form.decoded_size() as u64);
                 self.decoded_bytes = self.decoded_bytes.saturating_add(delivered);
                 work = work.saturating_add(delivered.max(source).max(CELL_BYTES));
@@ -82,7 +89,8 @@ impl Step {
             self.layouts.push(layout);
         }
         // A closure may take any time, and stopping waits for a job.
-        let has_closure = config.columns.iter().any(ColumnConfig::has_closure);
+        let has_closure =
+            config.columns.iter().any(ColumnConfig::has_closure) || config.rows.has_closure();
         let job_rows = if has_closure { 1 } else { JOB_BYTES * rows as u64 / work.max(1) };
         self.job_rows = job_rows.max(1) as usize;
         Ok(())
@@ -90,6 +98,14 @@ impl Step {
 
     pub(crate) fn canvas(&self, column: usize, row: usize) -> Option<Size> {
         *self.canvases[column].get(row)?
+    }
+
+    /// How many of its first rows are not padding.
+    pub(crate) fn valid_rows(&self, config: &Config) -> usize {
+        let Some(valid) = config.valid_rows(self.number) else { return self.ids.len() };
+        let dealt = config.positions(self.epoch, self.number).into_iter().take(valid as usize);
+        let mut left = self.positions.iter().peekable();
+        dealt.filter(|position| left.next_if_eq(&position).is_some()).count()
     }
 
     /// Takes rows out of itself, and out of a list for each column.

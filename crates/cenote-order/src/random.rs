@@ -29,6 +29,8 @@ pub enum Purpose {
     Closure = 7,
     /// The length of a lane's first window.
     Cut = 8,
+    /// What the rows of a batch are mixed with.
+    Mix = 9,
 }
 
 /// SplitMix64's output function, a bijection.

@@ -55,15 +55,6 @@ impl Coordinates {
         if stored == DType::F64 { stored } else { DType::F32 }
     }
 
-    /// For each box of a sample, moved or not, whether it has any area. Points have none to lose.
-    #[allow(dead_code)]
-    pub(crate) fn has_area(&self, sample: &Tensor) -> Vec<bool> {
-        let Self::Boxes(format, _) = self else { return Vec::new() };
-        let numbers: Vec<f64> = sample.numbers().map(|number| number.as_f64()).collect();
-        let boxes = numbers.as_chunks().0.iter().map(|it| format.convert(*it, BoxFormat::Ltwh));
-        boxes.map(|[_, _, width, height]| width > 0.0 && height > 0.0).collect()
-    }
-
     pub(crate) fn moved(&self, sample: &Tensor, plan: &Plan) -> Result<Tensor> {
         let mut numbers: Vec<f64> = sample.numbers().map(|number| number.as_f64()).collect();
         match self {
@@ -108,8 +99,28 @@ fn nearest_inside([x, y]: [f64; 2], stage: &Stage) -> [f64; 2] {
     [(x, columns), (y, rows)].map(|(at, range)| at.clamp(range.start as f64, range.end as f64))
 }
 
-/// The box around the moved corners, cut to the image. One that has no area never gains any.
-fn moved_box([left, top, right, bottom]: [f64; 4], stage: &Stage) -> [f64; 4] {
+/// The share of a box that a plan leaves in the image. It is given by its sides, in pixels.
+pub(crate) fn visible_share(mut sides: [f64; 4], plan: &Plan) -> f64 {
+    let area = |[left, top, right, bottom]: [f64; 4]| (right - left) * (bottom - top);
+    let mut share = 1.0;
+    for stage in plan.stages() {
+        let whole = area(uncut_box(sides, stage));
+        sides = moved_box(sides, stage);
+        share *= area(sides) / whole;
+    }
+    share
+}
+
+/// The box around the moved corners, cut to the image.
+fn moved_box(sides: [f64; 4], stage: &Stage) -> [f64; 4] {
+    let [left, top, right, bottom] = uncut_box(sides, stage);
+    let [[left, top], [right, bottom]] =
+        [[left, top], [right, bottom]].map(|at| nearest_inside(at, stage));
+    [left, top, right, bottom]
+}
+
+/// One that has no area never gains any.
+fn uncut_box([left, top, right, bottom]: [f64; 4], stage: &Stage) -> [f64; 4] {
     let mut end = [right.max(left), bottom.max(top)];
     if matches!(stage, Stage::Warp(_)) && (right <= left || bottom <= top) {
         end = [left, top];
@@ -118,7 +129,7 @@ fn moved_box([left, top, right, bottom]: [f64; 4], stage: &Stage) -> [f64; 4] {
     let [[left, top], [right, bottom]] = [f64::min, f64::max].map(|pick| {
         let outermost =
             |axis: usize| corners.iter().fold(corners[0][axis], |a, b| pick(a, b[axis]));
-        nearest_inside([outermost(0), outermost(1)], stage)
+        [outermost(0), outermost(1)]
     });
     [left, top, right, bottom]
 }

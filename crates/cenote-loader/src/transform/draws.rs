@@ -41,12 +41,12 @@ pub(super) fn up_to(random: &mut Random, most: usize) -> usize {
 }
 
 /// What is certain draws nothing.
-pub(super) fn happens(random: &mut Random, probability: f64) -> bool {
+pub(crate) fn happens(random: &mut Random, probability: f64) -> bool {
     probability >= 1.0 || random.between(0.0, 1.0) >= 1.0 - probability
 }
 
 /// From the standard normal distribution, by Box and Muller's method.
-pub(super) fn normal(random: &mut Random) -> f64 {
+pub(crate) fn normal(random: &mut Random) -> f64 {
     let radius = (-2.0 * (1.0 - random.between(0.0, 1.0)).ln()).sqrt();
     radius * random.between(0.0, std::f64::consts::TAU).cos()
 }

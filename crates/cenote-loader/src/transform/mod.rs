@@ -18,13 +18,13 @@ pub(crate) mod finish;
 mod frame;
 pub(crate) mod fused;
 mod geometry;
-mod names;
+pub(crate) mod names;
 mod options;
 pub(crate) mod plan;
 mod policy;
 pub(crate) mod sequence;
 pub(crate) mod timing;
-mod values;
+pub(crate) mod values;
 
 use std::{fmt, sync::Arc};
 
@@ -155,7 +155,7 @@ impl Transform {
         )
     }
 
-    fn moves(&self) -> bool {
+    pub(crate) fn moves(&self) -> bool {
         self.has(|step| matches!(step, Operation::Move(_) | Operation::Policy(_)))
     }
 

@@ -131,7 +131,7 @@ impl Transform {
     }
 }
 
-fn outside_brackets(text: &str, separator: char) -> impl Iterator<Item = &str> {
+pub(crate) fn outside_brackets(text: &str, separator: char) -> impl Iterator<Item = &str> {
     let mut depth = 0;
     text.split(move |letter| {
         depth += i32::from(letter == '(') - i32::from(letter == ')');

@@ -69,7 +69,7 @@ impl Clip {
 }
 
 /// A column's steps in time.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Timing {
     clip: Option<Cut>,
     window: Option<Cut>,

@@ -31,7 +31,7 @@ pub(super) fn ends(range: RangeInclusive<f64>) -> [f64; 2] {
 }
 
 /// Numbers with `/` between them, or with `x` as in a size.
-pub(super) fn list<T: FromStr>(text: &str) -> Option<Vec<T>> {
+pub(crate) fn list<T: FromStr>(text: &str) -> Option<Vec<T>> {
     text.split(['/', 'x', 'X', '×']).map(|item| item.trim().parse().ok()).collect()
 }
 

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use cenote::{Collate, Decode, Error, LoaderBuilder, Result, Transform};
+use cenote::{Collate, Decode, DropObjects, Error, LoaderBuilder, Mix, Result, Transform};
 use clap::Args;
 
 #[derive(Args)]
@@ -32,6 +32,23 @@ pub(super) struct Columns {
     /// Values: to-float, normalize:imagenet, normalize:MEAN:STD, dtype:NAME, channels-first.
     #[arg(long, value_name = "COLUMN=STEPS", value_parser = steps)]
     transform: Vec<(String, Vec<Transform>)>,
+    /// One of several views of a column, from one decode, such as 'image/a=random-resized-crop:96'.
+    /// May be repeated
+    #[arg(long, value_name = "COLUMN/NAME=STEPS", value_parser = view)]
+    views: Vec<(String, String, Vec<Transform>)>,
+    /// Leave out objects whose box has no area, or less than min-size=N,min-area=N,min-visible=SHARE
+    #[arg(long, value_name = "LIMITS", num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    drop_objects: Option<DropObjects>,
+    /// Mix each batch's rows: mixup:ALPHA, cutmix:ALPHA, 'one-of(A|B)' or mosaic:SIZE, each with an
+    /// optional :p=CHANCE. May be repeated
+    #[arg(long, value_name = "HOW")]
+    mix: Vec<Mix>,
+    /// The share of a soft label that is spread over all classes
+    #[arg(long, value_name = "SHARE", default_value_t = 0.0)]
+    label_smoothing: f64,
+    /// How many classes a column's soft labels have. May be repeated
+    #[arg(long, value_name = "COLUMN=N", value_parser = classes)]
+    num_classes: Vec<(String, usize)>,
     /// How a column's samples are put together; pad:-1 pads with -1. May be repeated
     #[arg(long, value_name = "COLUMN=stack|list|pad", value_parser = setting::<Collate>)]
     collate: Vec<(String, Collate)>,
@@ -62,6 +79,21 @@ fn steps(text: &str) -> Result<(String, Vec<Transform>)> {
     first.or_else(|error| readings.find(Result::is_ok).unwrap_or(Err(error)))
 }
 
+fn view(text: &str) -> Result<(String, String, Vec<Transform>)> {
+    let (path, steps) = match text.strip_suffix('=') {
+        Some(path) => (path.to_owned(), Vec::new()),
+        None => steps(text)?,
+    };
+    let usage = || Error::invalid("it must start with a column and a name, as in image/a=");
+    let (column, name) = path.rsplit_once('/').ok_or_else(usage)?;
+    Ok((column.to_owned(), name.to_owned(), steps))
+}
+
+fn classes(text: &str) -> Result<(String, usize)> {
+    let (column, classes) = split(text)?;
+    Ok((column, classes.parse().map_err(|_| Error::invalid("it is a count, as in label=1000"))?))
+}
+
 fn split(text: &str) -> Result<(String, String)> {
     let usage = || Error::invalid("it must start with a column's name and '='");
     let (column, value) = text.rsplit_once('=').ok_or_else(usage)?;
@@ -87,6 +119,15 @@ impl Columns {
         }
         for (column, steps) in &self.transform {
             builder = builder.transform(column, steps.iter().cloned());
+        }
+        for (column, name, steps) in &self.views {
+            builder = builder.view(column, name, steps.iter().cloned());
+        }
+        builder = self.drop_objects.into_iter().fold(builder, LoaderBuilder::drop_objects);
+        builder = self.mix.iter().cloned().fold(builder, LoaderBuilder::mix);
+        builder = builder.label_smoothing(self.label_smoothing);
+        for (column, classes) in &self.num_classes {
+            builder = builder.num_classes(column, *classes);
         }
         for (column, collate) in &self.collate {
             builder = builder.collate(column, *collate);
