@@ -108,7 +108,10 @@ pub(crate) fn argument(setting: &Setting) -> String {
         name => name,
     };
     let Some(value) = &setting.value else { return format!("{name}=") };
-    match value.rsplit_once('=').filter(|_| matches!(name, "types" | "columns")) {
+    let is_by_column = matches!(name, "types" | "columns" | "follow" | "num_classes");
+    match value.rsplit_once('=').filter(|_| is_by_column) {
+        Some((column, "")) if name == "follow" => format!("{name}={{{column:?}: None}}"),
+        Some((column, count)) if name == "num_classes" => format!("{name}={{{column:?}: {count}}}"),
         Some((column, given)) => format!("{name}={{{column:?}: {given:?}}}"),
         None if value.parse::<u64>().is_ok() => format!("{name}={value}"),
         None => format!("{name}={value:?}"),

@@ -2,6 +2,7 @@
 
 mod callback;
 mod epoch;
+mod functions;
 mod host;
 mod pixels;
 mod settings;
@@ -93,6 +94,12 @@ impl Loader {
     fn channel_axes(&self) -> Vec<(&str, isize)> {
         let names = self.loader.columns().map(Column::name);
         names.filter_map(|name| Some((name, self.loader.channel_axis(name)?))).collect()
+    }
+
+    /// Each column, with the image that it follows and the column that lists its objects.
+    fn roles(&self) -> Vec<(crate::column::Column, Option<&str>, Option<&str>)> {
+        let roles = self.loader.roles();
+        roles.map(|it| (crate::column::Column(it.column.clone()), it.image, it.objects)).collect()
     }
 
     fn state(&self, py: Python<'_>, epoch: u64, step: u64) -> Result<String> {

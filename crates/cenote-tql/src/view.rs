@@ -152,7 +152,8 @@ impl View {
             schema.add(column.clone()).map_err(|error| {
                 Error::invalid(format!("{error}; give it another name with AS"))
             })?;
-            let copies_before = *copies.entry(&value.expr).and_modify(|count| *count += 1).or_default();
+            let copies_before =
+                *copies.entry(&value.expr).and_modify(|count| *count += 1).or_default();
             columns.push(ViewColumn::new(planned, value, copies_before, &mut hold)?);
         }
         *schema.metadata_mut(None)? = context.snapshot.schema().metadata().clone();
@@ -352,7 +353,10 @@ impl RowSource for View {
     }
 
     fn derivation(&self, column: &str) -> Derivation {
-        self.schema().index_of(column).map(|at| self.parts.columns[at].derivation).unwrap_or_default()
+        self.schema()
+            .index_of(column)
+            .map(|at| self.parts.columns[at].derivation)
+            .unwrap_or_default()
     }
 
     async fn locate_runs(&self, name: &str, positions: &Runs, budget: u64) -> Result<Located> {

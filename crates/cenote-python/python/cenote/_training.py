@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Literal, TypedDict, Unpack, cast
 
 from cenote import _cenote
 from cenote._loader.core import Loader
-from cenote._loader.settings import Collate, LastBatch, Step
+from cenote._loader.rows import Mixes, RowTransform
+from cenote._loader.settings import Collate, LastBatch
+from cenote.transforms._rows import DropObjects, Step
 
 if TYPE_CHECKING:
     from cenote._table import Table
@@ -23,6 +25,11 @@ class LoaderOptions(TypedDict, total=False):
     last_batch: LastBatch | None
     columns: Sequence[str] | None
     transforms: Mapping[str, Step | Sequence[Step]] | None
+    row_transform: RowTransform | None
+    drop_objects: bool | DropObjects
+    mix: Mixes | None
+    label_smoothing: float
+    num_classes: Mapping[str, int] | None
     follow: Mapping[str, str | None] | None
     decode: Mapping[str, Literal["rgb", "native", "skip"]] | None
     collate: Mapping[str, Collate] | None

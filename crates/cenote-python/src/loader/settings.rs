@@ -1,18 +1,17 @@
 //! A loader's settings, as Python states them.
 
-use std::num::NonZero;
+use std::{collections::BTreeSet, num::NonZero};
 
 use bytesize::ByteSize;
-use cenote::{Column, Error, Kind, LoaderBuilder, Transform, Value};
+use cenote::{Column, Error, Kind, LoaderBuilder, Value};
 use pyo3::{prelude::*, types::PyList};
 
-use super::{callback::Gate, host::adopt};
-use crate::{
-    array::to_tensor,
-    error::Result,
-    rows::Rows,
-    value::{to_loose_value, to_python},
+use super::{
+    callback::Gate,
+    functions::{map, row_map},
+    host::adopt,
 };
+use crate::{array::to_tensor, error::Result, rows::Rows, value::to_python};
 
 /// What `Options.native` in `_loader/settings.py` gives.
 #[derive(FromPyObject)]
@@ -28,6 +27,13 @@ pub(super) struct Settings {
     local_processes: usize,
     columns: Option<Vec<String>>,
     transforms: Vec<(String, Vec<Step>)>,
+    /// A column, the name of one of its views, and that view's steps.
+    views: Vec<(String, String, Vec<Step>)>,
+    row_transform: Option<Py<PyAny>>,
+    drop_objects: Option<String>,
+    mix: Vec<String>,
+    label_smoothing: f64,
+    num_classes: Vec<(String, usize)>,
     follow: Vec<(String, Option<String>)>,
     decode: Vec<(String, String)>,
     collate: Vec<(String, Gather)>,
@@ -62,9 +68,15 @@ impl Settings {
         };
         let source = rows.source();
         let columns = source.schema().columns().iter();
+        let views: BTreeSet<&String> = self.views.iter().map(|(_, view, _)| view).collect();
+        // A column of the objects' attributes may come once for each view of their image.
+        let with_views = |column: &Column| {
+            let named = |view| column.clone().with_name(format!("{}/{view}", column.name()));
+            Vec::from_iter(views.iter().map(named).chain([column.clone()]))
+        };
         columns
             .filter(|column| column.kind() == Kind::Json && !is_mapped(column))
-            .cloned()
+            .flat_map(with_views)
             .collect()
     }
 
@@ -94,16 +106,38 @@ impl Settings {
             let refusal = |_| Error::invalid(format!("{size:?} is not a size such as \"256MB\""));
             builder = builder.memory(size.parse::<ByteSize>().map_err(refusal)?.as_u64());
         }
-        for (name, steps) in self.transforms {
-            let column = source.schema().column(&name)?;
+        let parsed = |name: &str, steps: Vec<Step>| {
+            let column = source.schema().column(name)?;
             let mut json = Some(column.clone()).filter(|column| column.kind() == Kind::Json);
             let steps = steps.into_iter().map(|step| match step {
                 Step::Named(text) => text.parse(),
                 Step::Function(function) => Ok(map(function, json.take(), gate.clone())),
             });
-            let steps = steps.collect::<cenote::Result<Vec<_>>>();
-            let steps = steps.map_err(|error| error.within(format!("column {name:?}")))?;
-            builder = builder.transform(&name, steps);
+            steps.collect::<cenote::Result<Vec<_>>>().map_err(|error| error.in_column(name))
+        };
+        for (name, steps) in self.transforms {
+            builder = builder.transform(&name, parsed(&name, steps)?);
+        }
+        for (name, view, steps) in self.views {
+            builder = builder.view(&name, &view, parsed(&name, steps)?);
+        }
+        if let Some(function) = self.row_transform {
+            builder = builder.row_transform(row_map(
+                function,
+                source.clone(),
+                json_columns.clone(),
+                gate.clone(),
+            ));
+        }
+        if let Some(limits) = self.drop_objects {
+            builder = builder.drop_objects(limits.parse()?);
+        }
+        for mix in self.mix {
+            builder = builder.mix(mix.parse()?);
+        }
+        builder = builder.label_smoothing(self.label_smoothing);
+        for (name, classes) in self.num_classes {
+            builder = builder.num_classes(&name, classes);
         }
         for (name, image) in self.follow {
             builder = builder.follow(&name, image.as_deref());
@@ -126,15 +160,6 @@ impl Settings {
         }
         Ok(builder)
     }
-}
-
-fn map(function: Py<PyAny>, json: Option<Column>, gate: Gate) -> Transform {
-    Transform::map(move |value, info| {
-        gate.call(|py| {
-            let arguments = (sample(py, value, json.as_ref())?, info.id.0, info.seed);
-            to_loose_value(&function.bind(py).call1(arguments)?)
-        })
-    })
 }
 
 /// A cell with a `Buffer` for each of its arrays. `json` is its column, if its text is JSON.

@@ -20,22 +20,16 @@ from cenote._loader.batches import Batches
 from cenote._loader.handover import Batch, Delivery, Handover
 from cenote._loader.keeping import row_cache
 from cenote._loader.place import Place
-from cenote._loader.settings import (
-    Collate,
-    LastBatch,
-    Options,
-    Step,
-    by_column,
-    count,
-    pixel_ranges,
-    steps_of,
-)
+from cenote._loader.rows import Mixes, RowOptions, RowTransform
+from cenote._loader.settings import Collate, LastBatch, Options, by_column, count, pixel_ranges
+from cenote._loader.steps import refuse_left_annotations, steps_of
 from cenote._loader.workers import Watch, WorkerPass
 
 if TYPE_CHECKING:
     from cenote._loader.dataloader import DataLoader
     from cenote._loader.torch import Pixels
     from cenote._table import Table
+    from cenote.transforms._rows import DropObjects, Step
 
 #: Rows of a pass whose skipping draws a warning.
 NAMED_SKIPS = 20
@@ -59,7 +53,12 @@ class Loader:
             "drop" is `drop_last`.
         columns: Those to read. The default is all.
         transforms: By column, steps from `cenote.transforms`, or functions of a sample.
-        follow: By column of annotations, the image that it moves with, or None.
+        row_transform: A function from a row's dict to a row, after those, or a pipeline of
+            albumentations or torchvision v2.
+        drop_objects: Leaves out objects whose box has no area, or as a `DropObjects` says.
+        mix: `MixUp`, `CutMix`, `OneOf` those, or `Mosaic`; or a list, to take in turn.
+        label_smoothing, num_classes: For soft labels. The counts are by column.
+        follow: By column, the image that it moves with, the boxes that it describes, or None.
         decode: By column, "rgb", "native", or "skip" for the encoded files.
         collate: By column, "stack", "list", "pad", "pad:-1", or a function from the list of
             samples to an array. Padding adds `NAME.lengths` and `NAME.shapes` to the batch.
@@ -96,6 +95,11 @@ class Loader:
         last_batch: LastBatch | None = None,
         columns: Sequence[str] | None = None,
         transforms: Mapping[str, Step | Sequence[Step]] | None = None,
+        row_transform: RowTransform | None = None,
+        drop_objects: bool | DropObjects = False,
+        mix: Mixes | None = None,
+        label_smoothing: float = 0.0,
+        num_classes: Mapping[str, int] | None = None,
         follow: Mapping[str, str | None] | None = None,
         decode: Mapping[str, Literal["rgb", "native", "skip"]] | None = None,
         collate: Mapping[str, Collate] | None = None,
@@ -117,6 +121,8 @@ class Loader:
             self._given_rank = sharing.Share(count("rank", rank), count("world_size", world_size))
         columns = [columns] if isinstance(columns, str) else columns
         steps = by_column("transforms", transforms)
+        counts = by_column("num_classes", num_classes).items()
+        classes = {name: count("num_classes", number) for name, number in counts}
         self._options = Options(
             batch_size=count("batch_size", batch_size),
             shuffle=shuffle if isinstance(shuffle, str) else "full" if shuffle else "none",
@@ -125,6 +131,7 @@ class Loader:
             last_batch=None if last_batch == "drop" else last_batch,
             columns=None if columns is None else list(columns),
             transforms={name: steps_of(name, own) for name, own in steps.items()},
+            rows=RowOptions.of(row_transform, drop_objects, mix, label_smoothing, classes),
             follow=by_column("follow", follow),
             decode=by_column("decode", decode),
             collate=by_column("collate", collate),
@@ -142,7 +149,9 @@ class Loader:
         self._stats: dict[str, float] = {}
         self._forget_process()
         native = self._build(self._options)
-        self._options = replace(self._options, shuffle=native.shuffle)
+        rows = self._options.rows.for_columns_of(native)
+        refuse_left_annotations(self._options.transforms, rows.roles)
+        self._options = replace(self._options, shuffle=native.shuffle, rows=rows)
         if native.shuffle != "none":
             commit = self._source._rows().handle().commit()
             contents = self._process, commit, *native.columns, native.shuffle, self._options.memory
@@ -355,8 +364,11 @@ class Loader:
         functions: list[Any] | None = None,
     ) -> _cenote.Loader:
         current = self._rank()
-        settings = options.native(rank or current, stride, functions)
+        settings = options.native(rank or current, stride, functions, self._kind_of)
         return _cenote.Loader(self._source._rows(), settings, lender or self._heap, state, cache)
+
+    def _kind_of(self, column: str) -> str:
+        return self._source.schema[column].kind if column in self._source.columns else ""
 
     def _order(self) -> _cenote.Loader:
         """A loader of no columns. It holds no function, which would hide it from the collector."""
@@ -364,7 +376,8 @@ class Loader:
         if rank not in self._orders:
             bare = replace(self._options, columns=[], transforms={}, follow={}, decode={})
             self._orders[rank] = self._build(
-                replace(bare, collate={}), state=self._resumed[1] if self._resumed else None
+                replace(bare, rows=RowOptions(), collate={}),
+                state=self._resumed[1] if self._resumed else None,
             )
         return self._orders[rank]
 

@@ -2,7 +2,7 @@
 
 import operator
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -10,9 +10,9 @@ from cenote._buffers import to_numpy
 from cenote._cenote import map_buffers
 from cenote._errors import InvalidInputError
 from cenote._loader import sharing
-from cenote.transforms import Map, Transform
+from cenote._loader.rows import RowOptions
+from cenote._loader.steps import Steps, native_steps
 
-Step = Transform | str | Callable[[Any], Any]
 Collate = str | Callable[[list[Any]], Any]
 LastBatch = Literal["spread", "short", "pad", "drop"]
 
@@ -26,7 +26,7 @@ class Options:
     seed: int
     drop_last: bool
     columns: list[str] | None
-    transforms: dict[str, list[Transform | str]]
+    transforms: dict[str, Steps]
     follow: dict[str, str | None]
     decode: dict[str, str]
     collate: dict[str, Collate]
@@ -38,6 +38,7 @@ class Options:
     last_batch: LastBatch | None = None
     reduce_jpeg: bool = True
     pixel_range: tuple[tuple[str, tuple[float, float]], ...] = ()
+    rows: RowOptions = RowOptions()
 
     @property
     def is_padded(self) -> bool:
@@ -55,7 +56,11 @@ class Options:
             )
 
     def native(
-        self, rank: sharing.Share, stride: tuple[int, int], functions: list[Any] | None
+        self,
+        rank: sharing.Share,
+        stride: tuple[int, int],
+        functions: list[Any] | None,
+        kind_of: Callable[[str], str],
     ) -> dict[str, Any]:
         """`Settings` in `src/loader/settings.rs`.
 
@@ -69,23 +74,24 @@ class Options:
             functions.append(step)
             return weakref.proxy(step)
 
-        transforms = [
-            (name, [step if isinstance(step, str) else held(step._step()) for step in steps])
-            for name, steps in self.transforms.items()
-        ]
-        return vars(self) | {
-            "rank": rank.number,
-            "world_size": rank.among,
-            "last_batch": "drop" if self.drop_last else self.last_batch or "spread",
-            "reduce_jpeg": self.reduce_jpeg,
-            "pixel_range": self.pixel_range,
-            "stride": stride,
-            "local_processes": sharing.local_processes(),
-            "transforms": transforms,
-            "follow": list(self.follow.items()),
-            "decode": list(self.decode.items()),
-            "collate": [(name, held(_gather(how))) for name, how in self.collate.items()],
-        }
+        steps = native_steps(self.transforms, kind_of, held)
+        return (
+            vars(self)
+            | steps
+            | self.rows.native(held)
+            | {
+                "rank": rank.number,
+                "world_size": rank.among,
+                "last_batch": "drop" if self.drop_last else self.last_batch or "spread",
+                "reduce_jpeg": self.reduce_jpeg,
+                "pixel_range": self.pixel_range,
+                "stride": stride,
+                "local_processes": sharing.local_processes(),
+                "follow": list(self.follow.items()),
+                "decode": list((steps["decode"] | self.decode).items()),
+                "collate": [(name, held(_gather(how))) for name, how in self.collate.items()],
+            }
+        )
 
 
 def _gather(collate: Collate) -> Collate:
@@ -120,18 +126,3 @@ def pixel_ranges(given: Mapping[str, Any] | None) -> tuple[tuple[str, tuple[floa
         raise InvalidInputError(
             f"pixel_range has two numbers for a column, such as (0, 4095), and not {given!r}"
         ) from None
-
-
-def steps_of(column: str, steps: Step | Sequence[Step]) -> list[Transform | str]:
-    """One column's transforms, with each plain function as a `Map`."""
-
-    def checked(step: Any) -> Transform | str:
-        if isinstance(step, Transform | str):
-            return step
-        if not callable(step) or (isinstance(step, type) and issubclass(step, Transform)):
-            raise InvalidInputError(
-                f"column {column!r}: {step!r} is not a transform such as Flip(), nor a function"
-            )
-        return Map(step)
-
-    return [checked(step) for step in (steps if isinstance(steps, list | tuple) else [steps])]

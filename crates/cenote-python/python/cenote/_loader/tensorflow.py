@@ -17,7 +17,7 @@ from cenote._errors import InvalidInputError, UnsupportedError
 from cenote._loader.handover import Batch, Handover
 from cenote._loader.settings import Options
 from cenote._loader.sharing import Share
-from cenote.transforms import Map
+from cenote._loader.steps import functions_by_output
 
 if TYPE_CHECKING:
     from cenote._loader.core import Loader
@@ -61,8 +61,7 @@ def _generated(generate: Callable[[], Iterator[Batch]], spec: dict[str, Any]) ->
 
 def _mapped(options: Options) -> set[str]:
     """The columns whose form is up to the user's functions."""
-    steps = options.transforms.items()
-    return {name for name, own in steps if any(isinstance(step, Map) for step in own)}
+    return set(dict(functions_by_output(options.transforms)))
 
 
 def _first_batch(loader: Loader, options: Options, rank: Share) -> Batch:
@@ -80,6 +79,7 @@ def _spec(loader: Loader) -> dict[str, Any]:
     samples = {name: _sample(name, column) for name, column in real.items()}
     ragged = {name for name, own in samples.items() if own and isinstance(real[name], list)}
     free = _mapped(options) | {name for name, own in options.collate.items() if callable(own)}
+    free |= set(real) if options.rows.transform else set()
 
     # The rank after the last row gets no rows, and its arrays have 0 for each length that varies.
     rows = len(loader._source)

@@ -94,14 +94,17 @@ class Direct(Handover):
 
     def begin(self, loader: _cenote.Loader) -> None:
         self._channel_axes = dict(loader.channel_axes())
-        self._columns = {"_id", *loader.columns}
-        if loader.valid_rows(0) is not None:
-            self._columns.add("_valid")
+        self._columns = set(loader.columns)
+
+    def _uploaded(self, batch: Batch) -> set[str]:
+        """Packed sequences want the lengths of a padded column on the CPU."""
+        padding = {f"{name}.{part}" for name in batch for part in ("lengths", "shapes")}
+        return set(batch) - (padding - self._columns)
 
     def send(self, batch: Batch) -> Batch:
-        # Packed sequences want the lengths of a padded column on the CPU.
+        uploaded = self._uploaded(batch)
         return {
-            name: map_buffers(self._upload if name in self._columns else torch.from_dlpack, column)
+            name: map_buffers(self._upload if name in uploaded else torch.from_dlpack, column)
             for name, column in batch.items()
         }
 
@@ -111,6 +114,8 @@ class Direct(Handover):
     def receive(self, batch: Batch) -> Batch:
         wanted = -3 if self._style.channels_first else -1
         for name, axis in self._channel_axes.items():
+            if name not in batch:
+                continue
             column, shapes = batch[name], f"{name}.shapes"
             # A function may have made something else of an image.
             least = 3 if isinstance(column, list) else 4
@@ -208,7 +213,7 @@ class Streamed(Direct):
     def receive(self, batch: Batch) -> Batch:
         stream = torch.cuda.current_stream(self._device)
         stream.wait_stream(self._stream)
-        for name in self._columns:
+        for name in self._uploaded(batch):
             map_buffers(lambda tensor: tensor.record_stream(stream), batch[name], torch.Tensor)
         return super().receive(batch)
 

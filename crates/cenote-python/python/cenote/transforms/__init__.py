@@ -57,19 +57,24 @@ from cenote.transforms._geometry import (
     Resize,
     ScaleJitter,
 )
+from cenote.transforms._rows import CutMix, DropObjects, MixUp, Mosaic, Views
 
 __all__ = [
     "CenterCrop",
     "ChannelsFirst",
     "Clip",
     "ColorJitter",
+    "CutMix",
     "DType",
+    "DropObjects",
     "Flip",
     "GaussianBlur",
     "HSVJitter",
     "Letterbox",
     "Map",
+    "MixUp",
     "Mono",
+    "Mosaic",
     "Normalize",
     "OneOf",
     "Pad",
@@ -101,5 +106,6 @@ __all__ = [
     "Transform",
     "TrivialAugment",
     "TrivialAugmentWide",
+    "Views",
     "Window",
 ]

@@ -2,18 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-from cenote._buffers import to_numpy
-from cenote._cenote import map_buffers
+from cenote._functions.sample import SampleInfo, Site, sample_call
 from cenote.transforms._base import Transform, _Step
 
-
-class SampleInfo(NamedTuple):
-    """Which sample a function has been given: its row's `_id`, and a seed that a resume repeats."""
-
-    id: int
-    seed: int
+__all__ = ["Map", "SampleInfo"]
 
 
 @dataclass(frozen=True)
@@ -22,14 +16,13 @@ class Map(Transform):
 
     With `with_info` it also gets a `SampleInfo`. It gives an array, a number, text, bytes, a list
     or None. Its exception ends the epoch, unless that is a `CorruptError` and the loader skips.
+
+    A transform of torchvision, timm or albumentations gets the type that it expects, and any other
+    function gets NumPy's. A resume repeats its draws from `random`, `numpy.random` and `torch`.
     """
 
     function: Callable[..., Any]
     with_info: bool = False
 
-    def _step(self) -> _Step:
-        def call(sample: Any, row: int, seed: int) -> Any:
-            info = [SampleInfo(row, seed)] if self.with_info else []
-            return self.function(map_buffers(to_numpy, sample), *info)
-
-        return call
+    def _step(self, site: Site | None = None) -> _Step:
+        return sample_call(self.function, self.with_info, site or Site())
