@@ -103,7 +103,7 @@ def files_for(page, bucket):
                 write("predictions.csv", "path,score\nhat/1.jpg,0.5\n")
             case "large-samples":
                 pictures("data/pictures")
-            case "loader":
+            case "loader" | "augmentation":
                 cenote.import_(coco(), "staged")
                 Path("coco").rename("files")
                 Path("staged").rename("coco")
@@ -276,6 +276,12 @@ def test_the_transforms_page_runs(photos):
     assert cenote.open("photos", at="stats")["brightness"][:].tolist() == [128] * 3
     assert cenote.open("crops")["image"][:].shape == (6, 40, 30, 3)
     assert cenote.open("bucket/books")["text"][:] == ["Once"]
+
+
+def test_the_augmentation_page_runs(photos):
+    names = run("augmentation")
+    assert next(iter(names["classification"]))["image"].shape == (3, 224, 224, 3)
+    assert next(iter(names["detection"]))["boxes"][0].shape == (2, 4)
 
 
 def anchors(path):
