@@ -1,7 +1,8 @@
 //! Still images: JPEG, PNG, WebP, TIFF, BMP, GIF and PNM.
 //!
 //! Each codec's module has `header`, which also proves that the file is whole, and `samples`, which
-//! gives the stored values in stored order. Palettes and orientation are applied here, once.
+//! gives the stored values in stored order, or `decode`, which gives a region of them. Palettes and
+//! orientation are applied here, once.
 
 mod bmp;
 mod encode;
@@ -72,20 +73,23 @@ pub(crate) fn decode(media: &Media, region: Option<Rect>) -> Result<Tensor> {
     let turn = Turn::of(form.orientation);
     let wanted = turn.to_stored(region, upright);
     let depth = form.decoded_size() / upright.area();
-    let (covered, data) = if header.codec == Codec::Jpeg {
-        let mut data = Vec::new();
-        let request = jpeg::Request { wanted, by: 1, channels: depth, fast_dct: false };
-        let covered = jpeg::decode(file, &header, request, &mut data)?;
-        data.truncate(covered.area() * depth);
-        (covered, data)
-    } else {
-        let samples = read_samples(file, &header)?;
-        let data = match &header.palette {
-            Some(palette) if shape.len() == 3 => palette.apply(&samples),
-            _ => samples,
-        };
-        (header.rect(), data)
+    let mut data = Vec::new();
+    let covered = match header.codec {
+        Codec::Jpeg => {
+            let request = jpeg::Request { wanted, by: 1, channels: depth, fast_dct: false };
+            jpeg::decode(file, &header, request, &mut data)?
+        }
+        Codec::Webp => webp::decode(file, &header, wanted, depth, &mut data)?,
+        _ => {
+            let samples = read_samples(file, &header)?;
+            data = match &header.palette {
+                Some(palette) if shape.len() == 3 => palette.apply(&samples),
+                _ => samples,
+            };
+            header.rect()
+        }
     };
+    data.truncate(covered.area() * depth);
     if covered == wanted && turn == Turn::NONE {
         return Tensor::new(form.dtype, shape, data);
     }
@@ -135,7 +139,6 @@ fn read_header(file: &[u8]) -> Result<Header> {
 fn read_samples(file: &[u8], header: &Header) -> Result<Vec<u8>> {
     let samples = guard::contain(header.codec, || match header.codec {
         Codec::Png => png::samples(file, header),
-        Codec::Webp => webp::samples(file, header),
         Codec::Tiff | Codec::TiffStraight => tiff::samples(file, header),
         Codec::Pnm => pnm::samples(file),
         Codec::Bmp => bmp::samples(file, header),

@@ -9,13 +9,13 @@ use super::{
     geometry::{Pixels, Turn},
     jpeg,
     resize::{Axis, Resizer},
-    samples,
+    samples, webp,
 };
 
 /// Follows [`Recipe`]s. Keep one for each thread: it reuses its buffers.
 #[derive(Default)]
 pub struct Renderer {
-    /// A JPEG's pixels, or a deeper image's as bytes.
+    /// A JPEG's or a WebP's pixels, or a deeper image's as bytes.
     decoded: Vec<u8>,
     /// The needed pixels of an image that is not RGB.
     rgb: Vec<[u8; 3]>,
@@ -37,6 +37,9 @@ impl Renderer {
         match image {
             Value::Media(media) if keeps_bytes && media.form().codec == Codec::Jpeg => {
                 self.render_jpeg(media, recipe, out)
+            }
+            Value::Media(media) if keeps_bytes && media.form().codec == Codec::Webp => {
+                self.render_webp(media, recipe, out)
             }
             Value::Media(media) => {
                 let stored = super::decode(&media.clone().ignoring_orientation(), None)?;
@@ -69,6 +72,14 @@ impl Renderer {
         }
         let request = jpeg::Request { wanted: plan.needed, by, channels: 3, fast_dct };
         let covered = jpeg::decode(file, &header, request, &mut self.decoded)?;
+        self.finisher.finish(Pixels::new(&self.decoded, covered, 3).part(plan.needed), &plan, out);
+        Ok(())
+    }
+
+    fn render_webp(&mut self, media: &Media, recipe: &Recipe, out: &mut [u8]) -> Result<()> {
+        let (header, turn) = (super::open(media)?, Turn::of(media.form().orientation));
+        let plan = self.finisher.plan(header.rect(), turn, 1, recipe, out.len())?;
+        let covered = webp::decode(media.bytes(), &header, plan.needed, 3, &mut self.decoded)?;
         self.finisher.finish(Pixels::new(&self.decoded, covered, 3).part(plan.needed), &plan, out);
         Ok(())
     }

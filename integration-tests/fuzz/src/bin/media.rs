@@ -50,7 +50,9 @@ fn render(media: Media, pixels: &Tensor) {
     let crop = Rect { top: 0, left: 0, height: pixels.shape()[0], width: pixels.shape()[1] };
     let mut recipe = Recipe { flip: true, ..Recipe::new(crop, 3, 5) };
     recipe.decoding.fast_dct = true;
-    _ = Renderer::new().render(&media.into(), &recipe, &mut [0; 3 * 5 * 3]);
+    let (image, mut renderer) = (media.into(), Renderer::new());
+    _ = renderer.render(&image, &recipe, &mut [0; 3 * 5 * 3]);
+    _ = renderer.preview(&image, &recipe, &mut [0; 3 * 5 * 3]);
 }
 
 fn stack(file: &[u8]) {

@@ -1,6 +1,8 @@
 //! JPEG, by libjpeg-turbo or, without the `turbojpeg` feature, in pure Rust.
 
 mod components;
+mod eighth;
+mod huffman;
 mod markers;
 #[cfg(not(feature = "turbojpeg"))]
 mod portable;
@@ -40,7 +42,7 @@ pub(super) struct Request {
     pub(super) wanted: Rect,
     /// What the sides are divided by, rounding up: 1, or the recipe's [`divisor`].
     pub(super) by: usize,
-    /// 1 for a grey file as grey, or 3 for any file as RGB.
+    /// 1 for a grey file as grey, which is never reduced, or 3 for any file as RGB.
     pub(super) channels: usize,
     pub(super) fast_dct: bool,
 }
@@ -70,6 +72,11 @@ pub(super) fn decode(
     request: Request,
     buffer: &mut Vec<u8>,
 ) -> Result<Rect> {
+    if request.by == 8
+        && let Some(covered) = eighth::decode(file, header, request.wanted.rows().end, buffer)
+    {
+        return Ok(covered);
+    }
     let channels = if header.jpeg.cmyk { 4 } else { request.channels };
     let decoder = backend::Decoder::open(file, header, request.wanted, request.by)?;
     let covered = decoder.covered();

@@ -147,7 +147,9 @@ def variants():
     save("1 L LA P P4 RGB RGBA I;16", "png")
     save("RGB P", "png", save_all=True, append_images=[rgb.rotate(90).quantize(200)])
     save("RGB RGBA", "webp", lossless=True)
-    save("RGB RGBA", "webp")
+    for quality in range(10, 100, 15):
+        save("RGB RGBA", "webp", quality=quality, method=quality % 7)
+    save("RGB RGBA", "webp", save_all=True, append_images=[rgb.rotate(90)])
     save("RGB RGBA", "webp", lossless=True, save_all=True, append_images=[rgb.rotate(90)])
     save("1 L P P4 RGB RGBA", "bmp")
     save("1 L P P4", "gif")

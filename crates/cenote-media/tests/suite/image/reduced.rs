@@ -67,3 +67,54 @@ fn small_images_mild_shrinks_and_nearest_are_exact() {
     let nearest = Recipe { filter: Filter::Nearest, ..Recipe::new(whole, 16, 16) };
     assert_eq!(error(&large, nearest).1, 0);
 }
+
+/// At an eighth of its sides, which are multiples of 8.
+#[cfg(feature = "turbojpeg")]
+fn eighth(file: &[u8]) -> Result<Tensor> {
+    let media = inspect(file)?;
+    let [height, width] = [0, 1].map(|axis| media.form().shape[axis]);
+    let mut recipe = Recipe::new(Rect::whole(height, width), height / 8, width / 8);
+    recipe.decoding.reduction = Reduction::Coarse;
+    render(&mut Renderer::new(), media, &recipe)
+}
+
+/// A progressive file has the same coefficients, and libjpeg-turbo decodes them all.
+#[cfg(feature = "turbojpeg")]
+#[test]
+fn passing_over_coefficients_gives_what_decoding_them_gives() {
+    use SamplingFactor::*;
+    let kinds = [(ColorType::Rgb, F_2_2), (ColorType::Rgb, F_1_1), (ColorType::Luma, F_1_1)];
+    for (colours, sampling) in kinds {
+        // From blocks that are nearly empty to those that end with their last coefficient.
+        for (quality, restarts) in [(10, 0), (50, 1), (85, 0), (95, 5), (100, 0)] {
+            let [baseline, progressive] = [false, true].map(|is_progressive| {
+                let mut file = Vec::new();
+                let mut encoder = Encoder::new(&mut file, quality);
+                encoder.set_sampling_factor(sampling);
+                encoder.set_progressive(is_progressive);
+                encoder.set_restart_interval(restarts);
+                encoder.encode(noise(&[104, 168, 3], 5).data(), 168, 104, colours).unwrap();
+                eighth(&file).unwrap()
+            });
+            let distance = distance(&baseline, &progressive);
+            assert!(distance <= 3, "{distance}: {colours:?} {sampling:?} at quality {quality}");
+        }
+    }
+}
+
+#[cfg(feature = "turbojpeg")]
+#[test]
+fn a_damaged_file_is_reduced_unless_it_cannot_be_decoded() {
+    let (mut random, mut reduced) = (StdRng::seed_from_u64(4), 0);
+    for restarts in [0, 2].repeat(1500) {
+        let mut file =
+            jpeg([32, 48], ColorType::Rgb, |encoder| encoder.set_restart_interval(restarts));
+        let at = random.random_range(0..file.len());
+        file[at] = random.random();
+        if decode(&file).is_ok_and(|whole| whole.shape() == [32, 48, 3]) {
+            eighth(&file).unwrap();
+            reduced += 1;
+        }
+    }
+    assert!(reduced > 2000, "{reduced}");
+}
