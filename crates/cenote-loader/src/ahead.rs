@@ -46,6 +46,9 @@ fn total(bytes: impl Iterator<Item = u64>) -> u64 {
     bytes.fold(0, u64::saturating_add)
 }
 
+/// The fewest bytes that are worth a task of their own.
+const PART_BYTES: u64 = 4 << 20;
+
 /// A row of a step.
 #[derive(Clone, Copy)]
 pub(crate) struct Slot {
@@ -53,7 +56,7 @@ pub(crate) struct Slot {
     pub(crate) row: usize,
 }
 
-/// The rows to read when a step's turn comes.
+/// Rows that one task reads when a step's turn comes.
 pub(crate) struct Request {
     pub(crate) slots: Vec<Slot>,
     pub(crate) positions: Vec<u64>,
@@ -133,17 +136,31 @@ impl Ahead {
         }
     }
 
-    /// The first step, and the request for its `runs`.
-    pub(crate) fn pop(&mut self, runs: Vec<Vec<Slot>>) -> Option<(LocatedStep, Request)> {
+    /// The first step, and its `runs` as at most so many requests of about equal size.
+    ///
+    /// A read from the page cache, its checksum and its decompression all take the core of the
+    /// task that asks. A block stays in one request, so that it is still one read.
+    pub(crate) fn pop(
+        &mut self,
+        runs: Vec<Vec<Slot>>,
+        parts: u64,
+    ) -> Option<(LocatedStep, Vec<Request>)> {
         let columns = self.steps.front()?.cells.len();
-        let mut request =
-            Request { slots: Vec::new(), positions: Vec::new(), cells: vec![Vec::new(); columns] };
+        let all = self.bytes(&runs, u64::MAX);
+        let part_bytes = all.div_ceil((all / PART_BYTES).clamp(1, parts)).max(1);
+        let (mut requests, mut requested) = (Vec::<Request>::new(), 0u64);
         for run in runs {
             let (mut bytes, mut last) = (0u64, 0);
-            for slot in run {
+            for (index, slot) in run.into_iter().enumerate() {
+                let may_split = index == 0 || self.span.is_none();
+                if may_split && requested >= part_bytes.saturating_mul(requests.len() as u64) {
+                    let cells = vec![Vec::new(); columns];
+                    requests.push(Request { slots: Vec::new(), positions: Vec::new(), cells });
+                }
                 last = self.place(slot);
-                let located = &self.steps[last];
+                let (located, request) = (&self.steps[last], requests.last_mut()?);
                 bytes = bytes.saturating_add(located.row_bytes[slot.row]);
+                requested = requested.saturating_add(located.row_bytes[slot.row]);
                 request.slots.push(slot);
                 request.positions.push(located.step.positions[slot.row]);
                 for (all, cells) in request.cells.iter_mut().zip(&located.cells) {
@@ -154,7 +171,7 @@ impl Ahead {
         }
         let located = self.steps.pop_front()?;
         self.bytes = self.bytes.saturating_sub(located.bytes());
-        Some((located, request))
+        Some((located, requests))
     }
 
     fn place(&self, slot: Slot) -> usize {

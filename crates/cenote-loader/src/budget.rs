@@ -11,6 +11,8 @@ const READ_AHEAD_ROWS: u64 = 1024;
 const MIN_GATHER_AHEAD: u64 = 6;
 
 const DEFAULT_MEMORY: u64 = 128 << 20;
+/// For each row of a batch: three steps of photos, both read and decoded, with room to spare.
+const DEFAULT_MEMORY_A_ROW: u64 = 2 << 20;
 /// Twice the largest window that a shuffle of blocks chooses, so that blocks are read whole.
 const DEFAULT_MEMORY_A_LANE: u64 = 8 << 20;
 const MAX_DEFAULT_MEMORY: u64 = 2 << 30;
@@ -27,11 +29,10 @@ pub(crate) enum Memory {
 }
 
 impl Memory {
-    /// `lanes` is the batch size if blocks are shuffled, and otherwise 0.
-    pub(crate) fn new(given: Option<u64>, lanes: u64) -> Self {
-        let for_lanes = lanes.saturating_mul(DEFAULT_MEMORY_A_LANE);
-        given
-            .map_or(Self::Default(for_lanes.clamp(DEFAULT_MEMORY, MAX_DEFAULT_MEMORY)), Self::Given)
+    pub(crate) fn new(given: Option<u64>, batch_size: u64, shuffles_blocks: bool) -> Self {
+        let row = if shuffles_blocks { DEFAULT_MEMORY_A_LANE } else { DEFAULT_MEMORY_A_ROW };
+        let default = batch_size.saturating_mul(row).clamp(DEFAULT_MEMORY, MAX_DEFAULT_MEMORY);
+        given.map_or(Self::Default(default), Self::Given)
     }
 
     pub(crate) fn for_cache(self) -> u64 {
@@ -56,7 +57,8 @@ pub(crate) struct Budget {
     limit: u64,
     decode_ahead: u64,
     read_ahead: u64,
-    first: u64,
+    /// The first step, if reading starts slowly to leave the cores to its batch.
+    pub(crate) slow_start: Option<u64>,
     /// The step that the consumer takes next.
     pub(crate) next: u64,
     /// The first step whose reads have not begun.
@@ -79,7 +81,7 @@ impl Budget {
             limit,
             decode_ahead,
             read_ahead,
-            first,
+            slow_start: Some(first),
             next: first,
             unrequested: first,
             awaited: first,
@@ -121,8 +123,8 @@ impl Budget {
 
     /// Whether a step's reads may start, room permitting.
     pub(crate) fn is_readable(&self, step: u64) -> bool {
-        // Reading starts slowly, to leave the cores to the first batch.
-        step < self.next + self.read_ahead.min(2 + 2 * (self.next - self.first))
+        let ramp = self.slow_start.map_or(u64::MAX, |first| 2 + 2 * (self.next - first));
+        step < self.next + self.read_ahead.min(ramp)
     }
 
     pub(crate) fn has_room_to_read(&self, bytes: u64, share: u64) -> bool {

@@ -216,8 +216,8 @@ impl LoaderBuilder {
     /// Bytes that it may hold in rows read ahead, in batches not yet taken, and in small rows that
     /// it keeps across epochs. The batch that is needed next may pass it.
     ///
-    /// The default is 128 MiB, or for a shuffle of blocks 8 MiB for each row of a batch, from that
-    /// up to 2 GiB. Small rows may then take another 400 MiB.
+    /// The default is 2 MiB for each row of a batch, or 8 MiB with a shuffle of blocks, from 128
+    /// MiB up to 2 GiB. Small rows may then take another 400 MiB.
     pub fn memory(self, bytes: u64) -> Self {
         Self { memory: Some(bytes), ..self }
     }
@@ -241,7 +241,7 @@ impl LoaderBuilder {
         }
         let (columns, share) = (self.column_configs()?, self.share()?);
         let order = cenote_store::block_on(self.order())?;
-        let lanes = order.block_span().map_or(0, |_| self.batch_size as u64);
+        let memory = Memory::new(self.memory, self.batch_size as u64, order.block_span().is_some());
         let config = Config {
             columns,
             deal: self.deal(order, share)?,
@@ -251,7 +251,7 @@ impl LoaderBuilder {
             source: self.source,
             on_error: self.on_error,
             threads,
-            memory: Memory::new(self.memory, lanes),
+            memory,
             cache: self.cache.unwrap_or_default(),
         };
         Ok(Loader::new(config, allocator))

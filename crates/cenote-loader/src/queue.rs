@@ -125,6 +125,11 @@ impl<B: AsMut<[u8]> + Send> Queue<B> {
         *budget
     }
 
+    /// Lets reads run fully ahead from the first step on.
+    pub(crate) fn start_quickly(&self) {
+        self.lock().budget.slow_start = None;
+    }
+
     /// Hands a turn of a computation to the workers.
     pub(crate) fn compute(&self, turn: Turn) {
         self.lock().turns.push(turn);

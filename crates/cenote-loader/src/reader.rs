@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, ops::Range, pin::pin, sync::Arc, time::Duration};
 
+use cenote_dataset::Cell;
 use cenote_format::{Content, Result};
 use futures::{
     StreamExt,
@@ -35,9 +36,14 @@ const LOCATE_AHEAD_FOR_BLOCKS: usize = 16;
 /// the several round trips of a bucket's first batch, which they should overlap.
 const HEAD_START: Duration = Duration::from_millis(100);
 
-/// A step, and the read that began at its turn, which may hold rows of later steps too.
+/// A step, and the reads that began at its turn, which may hold rows of later steps too.
 struct Requested {
     located: LocatedStep,
+    parts: Vec<Part>,
+}
+
+/// The rows that one task reads.
+struct Part {
     slots: Vec<Slot>,
     payloads: RemoteHandle<Result<Vec<Vec<Payload>>>>,
 }
@@ -113,6 +119,10 @@ async fn request<B: AsMut<[u8]> + Send + 'static>(
                 Ok(next) => {
                     if awaited == steps.start {
                         small = SmallRows::after(config, &next, steps.end - steps.start - 1);
+                        // A bucket's reads mostly wait, and those of the next steps can wait too.
+                        if next.cells.iter().flatten().any(Cell::is_remote) {
+                            queue.start_quickly();
+                        }
                     }
                     share = budget.read_share(next.bytes(), next.step.decoded_bytes);
                     ahead.push(next);
@@ -131,10 +141,14 @@ async fn request<B: AsMut<[u8]> + Send + 'static>(
         if !queue.reserve(number, wanted, least, share).await {
             ahead.shorten(&mut runs);
         }
-        let (located, Request { slots, positions, cells }) = ahead.pop(runs)?;
-        let fetch = contained_async(fetch_rows(Arc::clone(config), cells, epoch, positions));
-        let payloads = spawn(cenote_store::with_priority(number, fetch));
-        requested.send(Requested { located, slots, payloads }).ok()?;
+        let (located, requests) = ahead.pop(runs, config.threads as u64)?;
+        let start = |Request { slots, positions, cells }| {
+            let fetch = contained_async(fetch_rows(Arc::clone(config), cells, epoch, positions));
+            Part { slots, payloads: spawn(cenote_store::with_priority(number, fetch)) }
+        };
+        requested
+            .send(Requested { located, parts: requests.into_iter().map(start).collect() })
+            .ok()?;
         if small.is_some() {
             break;
         }
@@ -151,19 +165,21 @@ async fn deliver<B: AsMut<[u8]> + Send>(
     delivered: &Notify,
 ) {
     let mut arrived = HashMap::<u64, Arrived>::new();
-    while let Some(Requested { located, slots, payloads }) = requested.recv().await {
+    while let Some(Requested { located, parts }) = requested.recv().await {
         let LocatedStep { mut step, cells, frees, .. } = located;
-        match payloads.await {
-            Ok(columns) => {
-                let mut columns: Vec<_> = columns.into_iter().map(Vec::into_iter).collect();
-                for run in slots.chunk_by(|one, other| one.step == other.step) {
-                    arrived.entry(run[0].step).or_default().add(run, &mut columns);
+        for Part { slots, payloads } in parts {
+            match payloads.await {
+                Ok(columns) => {
+                    let mut columns: Vec<_> = columns.into_iter().map(Vec::into_iter).collect();
+                    for run in slots.chunk_by(|one, other| one.step == other.step) {
+                        arrived.entry(run[0].step).or_default().add(run, &mut columns);
+                    }
                 }
-            }
-            // The steps that now lack rows will find out which is to blame.
-            Err(error) if may_be_of_a_row(&error) => {}
-            Err(error) => {
-                return queue.fail(step.number, error.within(format!("step {}", step.number)));
+                // The steps that now lack rows will find out which is to blame.
+                Err(error) if may_be_of_a_row(&error) => {}
+                Err(error) => {
+                    return queue.fail(step.number, error.within(format!("step {}", step.number)));
+                }
             }
         }
         let came = arrived.remove(&step.number).unwrap_or_default();

@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use self::{
     callback::Gate,
     epoch::Epoch,
-    host::{Heap, Host},
+    host::{Heap, Host, Lender},
     settings::Settings,
 };
 use crate::{
@@ -63,7 +63,7 @@ impl Loader {
         }
         let host = match memory.cast::<Heap>() {
             Ok(heap) => Host::Heap(heap.get().0.clone()),
-            Err(_) => Host::Lender(memory.unbind(), gate.clone()),
+            Err(_) => Host::Lender(Lender::new(memory.unbind(), gate.clone())),
         };
         Ok(Self { loader: blocking(py, move || builder.build_with(host))?, json_columns, gate })
     }

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -180,6 +181,20 @@ def test_for_cuda_pinned_bytes_are_sent_a_step_early(torch, photos, monkeypatch)
         early += bool(device.pending)
         time.sleep(0.05)
     assert early > 0
+
+
+def test_for_cuda_no_decoding_thread_calls_python_for_memory(torch, photos, monkeypatch):
+    Sluggish(torch, monkeypatch)
+    pinning, callers = torch.empty, []
+
+    def watched(*size, **options):
+        callers.append(Path("/proc/thread-self/comm").read_text().strip())
+        return pinning(*size, **options)
+
+    monkeypatch.setattr(torch, "empty", watched)
+    batches = list(photos.loader(2, columns=["image"]).torch("cuda"))
+    assert "cenote-decode" not in callers
+    assert len(batches) <= callers.count("cenote-io") <= len(batches) + 4
 
 
 def test_for_cuda_all_passes_share_a_stream(torch, photos, monkeypatch):

@@ -10,11 +10,11 @@ use std::{
 };
 
 use cenote_dataset::{RowSource, Snapshot};
-use cenote_format::Result;
+use cenote_format::{Codec, Column, Result};
 use cenote_loader::{Allocator, Loader, LoaderBuilder, Shuffle, Transform};
 use cenote_store::{Stats, Store, block_on};
 
-use crate::sources::{Watched, blobs};
+use crate::sources::{Watched, blobs, column, encoded, noise};
 
 const ROW: u64 = 5000;
 
@@ -118,6 +118,53 @@ fn a_stalled_consumer_holds_the_loader_within_its_budget() {
         assert!(epoch.stats().peak_memory <= memory + 3 * batch, "{:?}", epoch.stats());
         assert_eq!(epoch.count(), 80);
     }
+}
+
+#[test]
+fn the_default_budget_keeps_three_large_batches_ahead() {
+    const BATCH: u64 = 1024 * 150 * 150 * 3;
+    let image = encoded(&noise(&[2, 2, 3], 0), Codec::Png);
+    let builder = column(Column::image("x"), vec![image; 6 * 1024]).batch_size(1024).threads(2);
+    let decoded = Counting::default();
+    let loader = builder.transform("x", [Transform::resize(150)]).build_with(decoded.clone());
+    let mut epoch = loader.unwrap().epoch(0);
+    epoch.next().unwrap().unwrap();
+    eventually(|| decoded.0.load(SeqCst) == 4 * BATCH);
+    assert!(epoch.stats().peak_memory > 3 * BATCH, "{:?}", epoch.stats());
+}
+
+#[test]
+fn a_large_step_is_read_in_parts_that_keep_blocks_whole() {
+    let (rows, row_bytes) = (256, 200_000);
+    let snapshot = blobs(Store::memory(), rows, row_bytes);
+    let builder = Loader::builder(snapshot).batch_size(64);
+    for shuffle in [Shuffle::None, Shuffle::Full, Shuffle::BlocksOf { rows: 2, window: 1 }] {
+        let builder = builder.clone().shuffle_with(shuffle, 0);
+        for batch in builder.clone().threads(4).build().unwrap().epoch(0).map(Result::unwrap) {
+            let data = batch.array("data").unwrap().data().chunks(row_bytes);
+            assert!(
+                batch
+                    .ids()
+                    .iter()
+                    .zip(data)
+                    .all(|(id, row)| row.starts_with(noise(&[64], id.0).data()))
+            );
+        }
+        let [whole, parts] = [1, 4].map(|threads| cost(builder.clone().threads(threads), 0));
+        assert_eq!(parts.bytes_read, whole.bytes_read);
+        // Each of the four steps is cut in three.
+        let more_reads = parts.reads - whole.reads;
+        assert!(shuffle != Shuffle::None || (4..=8).contains(&more_reads), "{more_reads}");
+    }
+}
+
+#[test]
+fn from_a_bucket_reads_run_ahead_before_the_first_batch_is_taken() {
+    let row_bytes = 40_000;
+    let snapshot = blobs(Store::memory(), 40, row_bytes as usize);
+    let before = snapshot.stats();
+    let _epoch = Loader::builder(snapshot.clone()).batch_size(4).build().unwrap().epoch(0);
+    eventually(|| (snapshot.stats() - before).bytes_read >= 40 * row_bytes);
 }
 
 #[test]

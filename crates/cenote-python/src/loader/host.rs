@@ -2,8 +2,14 @@
 
 #![allow(unsafe_code)]
 
-use cenote::{Allocator, DType, HeapBuffer, Tensor};
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::{Arc, mpsc},
+};
+
+use cenote::{Allocator, DType, Error, HeapBuffer, Tensor};
 use numpy::{PyArray1, PyArrayMethods};
+use parking_lot::Mutex;
 use pyo3::prelude::*;
 
 use super::callback::Gate;
@@ -29,13 +35,17 @@ impl Heap {
 
 pub(super) enum Host {
     Heap(cenote::Heap),
-    /// A function from a size to a new NumPy array of so many bytes, which nothing else uses.
-    Lender(Py<PyAny>, Gate),
+    Lender(Lender),
 }
 
 pub(super) enum HostBuffer {
     Heap(HeapBuffer),
-    Lent { address: usize, len: usize, array: Py<PyAny> },
+    /// The first `len` bytes of the array.
+    Lent {
+        address: usize,
+        len: usize,
+        array: Py<PyAny>,
+    },
 }
 
 impl Allocator for Host {
@@ -44,17 +54,62 @@ impl Allocator for Host {
     fn allocate(&self, len: usize) -> cenote::Result<HostBuffer> {
         match self {
             Self::Heap(heap) => heap.allocate(len).map(HostBuffer::Heap),
-            Self::Lender(..) if len == 0 => {
+            Self::Lender(_) if len == 0 => {
                 cenote::Heap::default().allocate(0).map(HostBuffer::Heap)
             }
-            Self::Lender(lend, gate) => gate.call(|py| {
-                let array = lend.bind(py).call1((len,))?;
-                let mut bytes = array.cast::<PyArray1<u8>>().map_err(PyErr::from)?.readwrite();
-                let bytes = bytes.as_slice_mut().map_err(PyErr::from)?;
-                let (address, len) = (bytes.as_mut_ptr().expose_provenance(), bytes.len());
-                Ok(HostBuffer::Lent { address, len, array: array.clone().unbind() })
-            }),
+            Self::Lender(lender) => lender.take(len),
         }
+    }
+}
+
+/// An array that another thread is getting from Python, with its address.
+type Order = mpsc::Receiver<cenote::Result<(usize, Py<PyAny>)>>;
+
+/// Memory from Python, ordered ahead of need, so that no worker takes the GIL or waits for it.
+pub(super) struct Lender {
+    /// A function from a size to a new NumPy array of so many bytes, which nothing else uses.
+    lend: Arc<Py<PyAny>>,
+    gate: Gate,
+    /// By size, the earliest first.
+    orders: Mutex<HashMap<usize, VecDeque<Order>>>,
+}
+
+impl Lender {
+    /// Arrays of each size that are kept on order.
+    const SPARES: usize = 2;
+
+    pub(super) fn new(lend: Py<PyAny>, gate: Gate) -> Self {
+        Self { lend: Arc::new(lend), gate, orders: Mutex::default() }
+    }
+
+    fn take(&self, len: usize) -> cenote::Result<HostBuffer> {
+        // Padded batches then share their spares. PyTorch rounds pinned memory up likewise.
+        let size = len.checked_next_power_of_two().unwrap_or(len);
+        let earliest = {
+            let mut all = self.orders.lock();
+            let orders = all.entry(size).or_default();
+            orders.resize_with(Self::SPARES + 1, || self.order(size));
+            orders.pop_front()
+        };
+        let answer = earliest.and_then(|order| order.recv().ok());
+        let (address, array) =
+            answer.ok_or_else(|| Error::unavailable("the loader has stopped"))??;
+        Ok(HostBuffer::Lent { address, len, array })
+    }
+
+    fn order(&self, size: usize) -> Order {
+        let (lend, gate) = (Arc::clone(&self.lend), self.gate.clone());
+        let (answer, order) = mpsc::channel();
+        cenote_store::runtime().spawn_blocking(move || {
+            // The pass may have ended with this array unused.
+            _ = answer.send(gate.call(|py| {
+                let array = lend.bind(py).call1((size,))?;
+                let mut bytes = array.cast::<PyArray1<u8>>().map_err(PyErr::from)?.readwrite();
+                let bytes = &mut bytes.as_slice_mut().map_err(PyErr::from)?[..size];
+                Ok((bytes.as_mut_ptr().expose_provenance(), array.clone().unbind()))
+            }));
+        });
+        order
     }
 }
 

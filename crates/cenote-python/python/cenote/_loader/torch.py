@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -203,7 +204,8 @@ class Streamed(Direct):
             host = torch.from_dlpack(buffer).pin_memory()
         else:
             # The cache knows of a copy only if it is from a view of the tensor that it gave.
-            host = buffer.lender.base.view(getattr(torch, buffer.dtype)).view(buffer.shape)
+            elements = buffer.lender.base.view(getattr(torch, buffer.dtype))
+            host = elements[: math.prod(buffer.shape)].view(buffer.shape)
         return host.to(self._device, non_blocking=True)
 
     def receive(self, batch: Batch) -> Batch:
