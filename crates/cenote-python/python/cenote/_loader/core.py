@@ -20,7 +20,16 @@ from cenote._loader.batches import Batches
 from cenote._loader.handover import Batch, Delivery, Handover
 from cenote._loader.keeping import row_cache
 from cenote._loader.place import Place
-from cenote._loader.settings import Collate, LastBatch, Options, Step, by_column, count, pixel_ranges, steps_of
+from cenote._loader.settings import (
+    Collate,
+    LastBatch,
+    Options,
+    Step,
+    by_column,
+    count,
+    pixel_ranges,
+    steps_of,
+)
 from cenote._loader.workers import Watch, WorkerPass
 
 if TYPE_CHECKING:
@@ -164,8 +173,8 @@ class Loader:
                 `(mean, std)` for those floats normalised, or "bytes".
             dtype: The type of those floats. The default is `torch.float32`.
             channels_first: Puts the channels before the height and the width, and not after.
-            memory_format: `torch.channels_last` leaves the pixels in memory as they were decoded,
-                which saves a copy. By default they are contiguous.
+            memory_format: `torch.channels_last` leaves the pixels in memory as they were decoded.
+                By default they are contiguous.
         """
         from cenote._loader.torch import Style, handover
 
