@@ -282,6 +282,8 @@ def test_the_augmentation_page_runs(photos):
     names = run("augmentation")
     assert next(iter(names["classification"]))["image"].shape == (3, 224, 224, 3)
     assert next(iter(names["detection"]))["boxes"][0].shape == (2, 4)
+    for name in ("cropped", "stricter", "mixed", "mosaics", "jittered", "cornered", "zoomed"):
+        assert len(next(iter(names[name]))["image"]) == 3
 
 
 def anchors(path):

@@ -104,7 +104,8 @@ pub(super) fn lister(
 
 /// The place of the column that the caller named, if that has boxes.
 pub(crate) fn named_boxes(columns: &[&Column], named: Option<Option<&str>>) -> Option<usize> {
-    columns.iter().position(|other| Some(other.name()) == named.flatten() && is_boxes(other))
+    let name = named.flatten()?;
+    columns.iter().position(|other| other.name() == name && is_boxes(other))
 }
 
 /// Some of a row's objects.
