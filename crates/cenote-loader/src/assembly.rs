@@ -13,7 +13,7 @@ use crate::{
     layout::Layout,
     loader::Config,
     panic::contained,
-    rows::{Mixing, Row, align},
+    rows::{DecodedRow, Mixing, align},
     sample::{Payload, Tools},
     skip::{Skipped, SkippedRows},
     slots::Slots,
@@ -40,7 +40,7 @@ struct Made {
     /// If columns are decoded one by one, the values of those that have no slots, row by row.
     values: Vec<Value>,
     /// Otherwise the whole rows that are not skipped.
-    rows: Vec<Row>,
+    rows: Vec<DecodedRow>,
     left_out: SkippedRows,
 }
 

@@ -79,7 +79,7 @@ pub use epoch::Epoch;
 pub use loader::Loader;
 #[doc(hidden)]
 pub use rows::Role;
-pub use rows::{DropObjects, Mix, Row};
+pub use rows::{DecodedRow, DropObjects, Mix};
 pub use skip::Skipped;
 pub use stats::EpochStats;
 pub use transform::{PaddingMode, SampleInfo, Transform};

@@ -220,7 +220,7 @@ def test_annotations_are_not_left_behind_by_a_query(photos, selected, is_refused
     view = photos.query(f"SELECT {selected}")
     if is_refused:
         with pytest.raises(cenote.InvalidInputError, match='column "boxes": the query resizes'):
-            view[:4].loader()
+            view.loader()
     assert len(next(iter(view.loader(follow={"boxes": None} if is_refused else {})))["boxes"]) == 23
 
 

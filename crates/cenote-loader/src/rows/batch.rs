@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cenote_format::{Column, Context, DType, Error, Result, RowId, Value};
 use cenote_media::Decoding;
 
-use super::{Row, Rows};
+use super::{DecodedRow, Rows};
 use crate::{
     Allocator, Array, Collate, Samples,
     collate::Collation,
@@ -15,7 +15,7 @@ use crate::{
 type Columns<B> = Vec<(Arc<str>, Samples<B>)>;
 
 /// Gives every row the first one's order of columns. They must all have the same ones.
-pub(crate) fn align(rows: &mut [Row], ids: &[RowId]) -> Result<()> {
+pub(crate) fn align(rows: &mut [DecodedRow], ids: &[RowId]) -> Result<()> {
     let Some((first, others)) = rows.split_first_mut() else { return Ok(()) };
     let place = |name: &str| first.iter().position(|(column, _)| column == name);
     for (row, id) in others.iter_mut().zip(&ids[1..]) {
@@ -37,7 +37,7 @@ impl Rows {
     /// The rows are [aligned](align). `stacked` has an array for each output that was written in place.
     pub(crate) fn collate<A: Allocator>(
         &self,
-        (rows, ids): (Vec<Row>, &[RowId]),
+        (rows, ids): (Vec<DecodedRow>, &[RowId]),
         mut stacked: Vec<Option<Array<A::Buffer>>>,
         allocator: &A,
     ) -> Result<Columns<A::Buffer>> {
@@ -45,7 +45,7 @@ impl Rows {
             Some(row) => row.cells.iter().map(|(name, _)| Arc::clone(name)).collect(),
             None => self.outputs.iter().map(|output| Arc::clone(&output.config.name)).collect(),
         };
-        let mut rows: Vec<_> = rows.into_iter().map(Row::into_cells).collect();
+        let mut rows: Vec<_> = rows.into_iter().map(DecodedRow::into_cells).collect();
         let column = |name: Arc<str>| {
             let cells = rows.iter_mut().filter_map(Iterator::next);
             let values: Vec<Value> = cells.map(|(_, value)| value).collect();

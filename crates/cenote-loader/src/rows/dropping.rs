@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use cenote_format::{BoxFormat, BoxUnit, Context, Error, Kind, Result, Tensor, Value};
 
-use super::{Row, objects::Kept, output::Output};
+use super::{DecodedRow, objects::Kept, output::Output};
 use crate::transform::{Size, coordinates::Coordinates};
 
 /// A side of fewer pixels may vanish when `float32` adds it to a corner.
@@ -80,7 +80,7 @@ impl DropObjects {
     pub(super) fn apply(
         &self,
         outputs: &[Output],
-        row: &mut Row,
+        row: &mut DecodedRow,
         visible: &[Vec<f64>],
     ) -> Result<()> {
         for (place, boxes) in listing_boxes(outputs) {

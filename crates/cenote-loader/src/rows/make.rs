@@ -4,7 +4,7 @@ use cenote_format::{Context, Error, Kind, Result, RowId, Setting, Value};
 use cenote_media::Renderer;
 use cenote_order::engine::Purpose;
 
-use super::{Row, Rows, dropping::sides, output::Output};
+use super::{DecodedRow, Rows, dropping::sides, output::Output};
 use crate::{
     SampleInfo,
     column::{ColumnConfig, Motion},
@@ -44,7 +44,7 @@ impl Rows {
         at: usize,
         payloads: Vec<Payload>,
         renderer: &mut Renderer,
-    ) -> Result<Row> {
+    ) -> Result<DecodedRow> {
         let maker = &mut Maker::new((config, step), at, renderer);
         let id = maker.id;
         let mut inputs = Vec::with_capacity(payloads.len());
@@ -54,7 +54,7 @@ impl Rows {
             inputs.push(input.map_err(|error| read.blame(id, error))?);
         }
 
-        let (mut row, mut visible, mut resized) = (Row::default(), Vec::new(), Vec::new());
+        let (mut row, mut visible, mut resized) = (DecodedRow::default(), Vec::new(), Vec::new());
         for output in &self.outputs {
             let Input { payload, visible: shared, .. } = &inputs[output.source];
             let canvas = match output.view {
@@ -84,7 +84,7 @@ impl Rows {
         &self,
         (config, step): (&Config, &Step),
         at: usize,
-        row: &mut Row,
+        row: &mut DecodedRow,
         renderer: &mut Renderer,
     ) -> Result<()> {
         if self.transform.is_some() || step.mixes_done + 1 < self.mixes.len() {
@@ -146,7 +146,7 @@ impl Rows {
     }
 
     /// A mask that has a closure too may have been resized with its image.
-    fn check_followers(&self, row: &Row, resized: &[bool]) -> Result<()> {
+    fn check_followers(&self, row: &DecodedRow, resized: &[bool]) -> Result<()> {
         for (output, (_, value)) in self.outputs.iter().zip(row.iter()) {
             let Some(image) = output.image else { continue };
             let is_left = resized[image] && output.other_images.iter().all(|&at| resized[at]);
@@ -165,10 +165,10 @@ impl Rows {
 
     fn transformed(
         &self,
-        mut row: Row,
+        mut row: DecodedRow,
         visible: &[Vec<f64>],
         maker: &mut Maker<'_>,
-    ) -> Result<Row> {
+    ) -> Result<DecodedRow> {
         if let Some(dropping) = &self.dropping {
             dropping.apply(&self.outputs, &mut row, visible)?;
         }
@@ -192,7 +192,7 @@ impl Rows {
         Ok(row)
     }
 
-    fn finish(&self, row: &mut Row, maker: &mut Maker<'_>) -> Result<()> {
+    fn finish(&self, row: &mut DecodedRow, maker: &mut Maker<'_>) -> Result<()> {
         for tail in self.outputs.iter().filter_map(|output| output.tail.as_ref()) {
             if let Some(value) = row.get_mut(&tail.name) {
                 let draws = &mut tail.draws(maker.key);

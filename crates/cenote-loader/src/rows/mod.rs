@@ -1,6 +1,6 @@
 //! What spans the columns of a row, or the rows of a batch: views, objects, row transforms and mixing.
 //!
-//! A loader that has any of these decodes whole [`Row`]s, and then puts them together.
+//! A loader that has any of these decodes whole [`DecodedRow`]s, and then puts them together.
 
 mod arrange;
 mod batch;
@@ -18,7 +18,7 @@ use cenote_format::{Error, Result, suggest};
 pub(crate) use self::{
     arrange::Wishes, batch::align, mix::Mixing, objects::named_boxes, settings::RowRequest,
 };
-pub use self::{dropping::DropObjects, mix::Mix, output::Role, row::Row};
+pub use self::{dropping::DropObjects, mix::Mix, output::Role, row::DecodedRow};
 use self::{output::Output, settings::RowMap};
 use crate::{
     collate::Collation,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cenote_dataset::Cell;
 use cenote_format::{Codec, Column, Form, Kind};
 
-use super::{Row, mix::SoftLabels};
+use super::{DecodedRow, mix::SoftLabels};
 use crate::{
     Decode,
     column::ColumnConfig,
@@ -95,7 +95,7 @@ impl Output {
         rank.saturating_sub(2 + usize::from(has_channels_last))
     }
 
-    pub(super) fn size_in(&self, row: &Row) -> Option<Size> {
+    pub(super) fn size_in(&self, row: &DecodedRow) -> Option<Size> {
         let shape = row.get(self.name())?.as_tensor()?.shape();
         plane(shape, self.height_axis(shape.len())).ok()
     }

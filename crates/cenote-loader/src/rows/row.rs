@@ -6,11 +6,11 @@ use cenote_format::Value;
 
 /// One row's decoded and transformed cells, by the names that they have in a batch.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Row {
+pub struct DecodedRow {
     pub(super) cells: Vec<(Arc<str>, Value)>,
 }
 
-impl Row {
+impl DecodedRow {
     /// A cell, if the row has that column.
     pub fn get(&self, name: &str) -> Option<&Value> {
         self.iter().find(|(column, _)| *column == name).map(|(_, value)| value)
@@ -35,7 +35,7 @@ impl Row {
         self.cells.iter().map(|(name, value)| (&**name, value))
     }
 
-    /// Like [`Row::iter`], but hands the cells over.
+    /// Like [`DecodedRow::iter`], but hands the cells over.
     pub fn into_cells(self) -> impl ExactSizeIterator<Item = (Arc<str>, Value)> {
         self.cells.into_iter()
     }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use cenote_format::Result;
 
-use super::{DropObjects, Mix, Row};
+use super::{DecodedRow, DropObjects, Mix};
 use crate::{LoaderBuilder, SampleInfo, Transform, transform::Closure};
 
-pub(super) type RowMap = dyn Fn(Row, SampleInfo) -> Result<Row> + Send + Sync;
+pub(super) type RowMap = dyn Fn(DecodedRow, SampleInfo) -> Result<DecodedRow> + Send + Sync;
 
 #[derive(Clone)]
 pub(super) struct View {
@@ -61,7 +61,7 @@ impl LoaderBuilder {
     /// of [`Transform::map`] are.
     pub fn row_transform(
         mut self,
-        transform: impl Fn(Row, SampleInfo) -> Result<Row> + Send + Sync + 'static,
+        transform: impl Fn(DecodedRow, SampleInfo) -> Result<DecodedRow> + Send + Sync + 'static,
     ) -> Self {
         self.rows.transform = Some(Closure(Arc::new(transform)));
         self

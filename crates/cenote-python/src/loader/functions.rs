@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cenote::{Column, Error, Row, RowSource, SampleInfo, Tensor, Transform, Value};
+use cenote::{Column, DecodedRow, Error, RowSource, SampleInfo, Tensor, Transform, Value};
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::{prelude::*, types::PyDict};
 
@@ -29,7 +29,7 @@ pub(super) fn row_map(
     source: Arc<dyn RowSource>,
     json_columns: Vec<Column>,
     gate: Gate,
-) -> impl Fn(Row, SampleInfo) -> cenote::Result<Row> + Send + Sync {
+) -> impl Fn(DecodedRow, SampleInfo) -> cenote::Result<DecodedRow> + Send + Sync {
     move |row, info| {
         let json = |name: &str| json_columns.iter().find(|column| column.name() == name);
         gate.call(|py| {
@@ -38,7 +38,7 @@ pub(super) fn row_map(
                 cells.set_item(&*name, sample(py, value, json(&name))?)?;
             }
             let result = function.bind(py).call1((cells, info.id.0, info.seed))?;
-            let mut row = Row::default();
+            let mut row = DecodedRow::default();
             for (name, object) in result.cast::<PyDict>().map_err(PyErr::from)? {
                 let name: String = name.extract()?;
                 let viewed = || source.schema().get(name.rsplit_once('/')?.0);

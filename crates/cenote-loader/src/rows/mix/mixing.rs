@@ -16,7 +16,7 @@ use crate::{
     layout::Layout,
     loader::Config,
     rows::{
-        Row,
+        DecodedRow,
         objects::{Kept, join},
         output::Output,
     },
@@ -25,7 +25,7 @@ use crate::{
 };
 
 pub(crate) struct Mixing {
-    rows: Vec<Row>,
+    rows: Vec<DecodedRow>,
     plans: Vec<Plan>,
     /// Of each row's first image.
     sizes: Vec<Size>,
@@ -35,7 +35,7 @@ pub(crate) struct Mixing {
 
 impl Mixing {
     /// Plans the step's next mix. There is at least one row, and all have the same columns.
-    pub(crate) fn new(config: &Config, step: &Step, rows: Vec<Row>) -> Result<Self> {
+    pub(crate) fn new(config: &Config, step: &Step, rows: Vec<DecodedRow>) -> Result<Self> {
         let (outputs, mix) = (&config.rows.outputs, &config.rows.mixes[step.mixes_done]);
         let layout = |output| mixed_layout(output, (&rows, step), mix.mosaic_size());
         let layouts = outputs.iter().map(layout).collect::<Result<Vec<_>>>()?;
@@ -89,7 +89,7 @@ impl Mixing {
         at: usize,
         slots: impl Iterator<Item = Option<&'a mut [u8]>>,
         renderer: &mut Renderer,
-    ) -> Result<Row> {
+    ) -> Result<DecodedRow> {
         let (outputs, id, plan) = (&config.rows.outputs, step.ids[at], &self.plans[at]);
         let tiling = match plan {
             Plan::Tiles { size, tiles, .. } => Some(Tiling {
@@ -170,7 +170,7 @@ fn written(
 
 fn mixed_layout(
     output: &Output,
-    (rows, step): (&[Row], &Step),
+    (rows, step): (&[DecodedRow], &Step),
     mosaic: Option<Size>,
 ) -> Result<Option<Layout>> {
     let is_paired = mosaic.is_none() && (output.soft.is_some() || output.kind() == Kind::Mask);

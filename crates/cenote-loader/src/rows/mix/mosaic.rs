@@ -8,7 +8,7 @@ use crate::{
     allocator::zeroed,
     layout::plane,
     rows::{
-        DropObjects, Row,
+        DecodedRow, DropObjects,
         dropping::{boxes_of, sides},
         objects::{Kept, join},
         output::Output,
@@ -20,7 +20,7 @@ use crate::{
 pub(super) struct Tiling<'a> {
     pub(super) size: Size,
     pub(super) tiles: &'a [Tile],
-    pub(super) rows: &'a [Row],
+    pub(super) rows: &'a [DecodedRow],
     /// Of each row's image.
     pub(super) sizes: &'a [Size],
     pub(super) outputs: &'a [Output],
