@@ -72,7 +72,8 @@ impl Tensor {
                 "a {dtype} tensor of shape {shape:?} has {size} bytes, not {given}"
             )));
         }
-        if dtype == DType::Bool && data.iter().any(|&byte| byte > 1) {
+        // A loop that never stops early vectorises.
+        if dtype == DType::Bool && data.iter().fold(0, |bits, byte| bits | byte) > 1 {
             return Err(Error::invalid("a bool tensor has a byte that is neither 0 nor 1"));
         }
         Ok(Self { dtype, shape: shape.into(), data })

@@ -80,14 +80,20 @@ impl Source<'_> {
 
     fn pick(&self, down: &Taps, across: &Taps, pixel: usize, out: &mut [u8]) {
         let columns: Vec<usize> = across.iter().map(|(x, _)| x * pixel).collect();
+        let is_run = columns.windows(2).all(|pair| pair[0] + pixel == pair[1]);
         for (target, (y, _)) in out.chunks_exact_mut(across.len() * pixel).zip(down) {
             let row = self.row(*y);
-            if pixel == 1 {
+            if is_run {
+                target.copy_from_slice(&row[columns[0]..][..target.len()]);
+            } else if row[1..] == row[..row.len() - 1] {
+                // Most rows of an object's mask are empty.
+                target.fill(row[0]);
+            } else if pixel == 1 {
                 target.iter_mut().zip(&columns).for_each(|(target, &x)| *target = row[x]);
-                continue;
-            }
-            for (target, &x) in target.chunks_exact_mut(pixel).zip(&columns) {
-                target.copy_from_slice(&row[x..][..pixel]);
+            } else {
+                for (target, &x) in target.chunks_exact_mut(pixel).zip(&columns) {
+                    target.copy_from_slice(&row[x..][..pixel]);
+                }
             }
         }
     }
