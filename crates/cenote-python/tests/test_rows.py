@@ -203,6 +203,9 @@ def test_faster_rcnn_takes_cropped_coco_once_objects_are_dropped(tmp_path):
     listed = "boxes labels masks polygons keypoints iscrowd areas annotation_ids attributes"
     assert [len(batch[name][0]) for name in listed.split()] == [1] * 9
     assert (batch["annotation_ids"][0].item(), batch["attributes"][0]) == (1, [{"depth": 1}])
+    (mosaic,) = source.loader(mix=T.Mosaic(64, scale=(0.5, 0.5), translate=0))
+    assert len({len(mosaic[name][0]) for name in listed.split()}) == 1
+    assert len(mosaic["polygons"][0]) > 3
 
 
 def test_mixup_has_torchvisions_pixels_and_timms_smoothing(tmp_path):
@@ -224,7 +227,10 @@ def test_mixup_has_torchvisions_pixels_and_timms_smoothing(tmp_path):
     torch.testing.assert_close(smooth["image"], pixels.half())
 
 
-@pytest.mark.parametrize(("ours", "theirs"), [(T.MixUp(0.2), v2.MixUp), (T.CutMix(1.0), v2.CutMix)])
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [(T.MixUp(0.2), v2.MixUp), (T.MixUp(32.0), v2.MixUp), (T.CutMix(1.0), v2.CutMix)],
+)
 def test_weights_are_distributed_as_torchvisions(tmp_path, ours, theirs):
     from scipy.stats import ks_2samp
 

@@ -42,6 +42,7 @@ fn each_row_is_mixed_with_the_one_before_and_its_label_says_how_much() {
         assert_eq!(ingredients(&batch), [[0, 2], [0, 1], [1, 2]], "{text}");
         assert_eq!(ingredients(&first(flat(3).batch_size(1).mix(mix(text)))), [[0]]);
     }
+    assert_eq!(ingredients(&first(flat(2).mix(mix("mixup:1e-9")))).concat().len(), 2);
     assert_eq!(ingredients(&first(flat(2).mix(mix("mixup:4:p=0")))), [[0], [1]]);
 }
 

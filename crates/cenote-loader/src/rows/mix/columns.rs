@@ -50,7 +50,7 @@ fn is_class_of_row(output: &Output) -> bool {
 fn misfit(mix: &Mix, output: &Output, follows_signal: bool) -> Option<&'static str> {
     let (kind, is_mosaic) = (output.kind(), mix.mosaic_size().is_some());
     let is_annotation = output.image.is_some() || output.objects.is_some() || kind == Kind::Mask;
-    let is_sequence = output.config.column.nesting() > usize::from(kind == Kind::Polygons);
+    let is_sequence = output.config.column.nesting() > 0 && kind != Kind::Polygons;
     Some(match kind {
         _ if is_sequence && (output.has_pixels() || output.image.is_some()) => {
             "a sequence cannot be mixed"

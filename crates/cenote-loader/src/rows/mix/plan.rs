@@ -161,22 +161,3 @@ fn four_rows(row: usize, others: Range<usize>, random: &mut Random) -> Vec<usize
     }
     rows
 }
-
-#[cfg(test)]
-mod tests {
-    use cenote_order::engine::Purpose;
-
-    use super::*;
-
-    #[test]
-    fn weights_have_the_mean_and_the_variance_of_a_beta_distribution() {
-        let mut random = Random::new(Purpose::Mix, &[1]);
-        for alpha in [1e-4, 0.2, 1.0, 32.0] {
-            let weights = Vec::from_iter((0..20_000).map(|_| beta(alpha, &mut random)));
-            let mean = weights.iter().sum::<f64>() / 20_000.0;
-            let variance = weights.iter().map(|it| (it - 0.5).powi(2)).sum::<f64>() / 20_000.0;
-            assert!((mean - 0.5).abs() < 0.015, "{alpha}: {mean}");
-            assert!((variance * (8.0 * alpha + 4.0) - 1.0).abs() < 0.04, "{alpha}: {variance}");
-        }
-    }
-}

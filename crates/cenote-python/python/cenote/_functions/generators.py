@@ -4,6 +4,8 @@ Seeding the global generators around a call would not do: other calls and the tr
 from them at the same time. So `random`, `numpy.random` and `torch` answer by thread.
 """
 
+from __future__ import annotations
+
 import hashlib
 import importlib
 import random
