@@ -9,6 +9,7 @@ use std::{
 
 use cenote_dataset::RowSource;
 use cenote_format::{Context, Error, Result, Tensor, Value};
+use cenote_media::{Decoding, Reduction};
 use cenote_order::engine::Share;
 
 use crate::{
@@ -20,6 +21,7 @@ use crate::{
     deal::Deal,
     follow,
     loader::Config,
+    rows::{RowRequest, Rows, Wishes, named_boxes},
     transform::Closure,
 };
 
@@ -41,9 +43,10 @@ pub struct LoaderBuilder {
     resumed: Option<LoaderState>,
     columns: Option<Vec<String>>,
     requests: Vec<(String, Request)>,
+    pub(crate) rows: RowRequest,
     on_error: OnError,
     strict: bool,
-    fast_dct: bool,
+    decoding: Decoding,
     threads: Option<usize>,
     local_processes: Option<usize>,
     memory: Option<u64>,
@@ -64,9 +67,10 @@ impl LoaderBuilder {
             resumed: None,
             columns: None,
             requests: Vec::new(),
+            rows: RowRequest::default(),
             on_error: OnError::Fail,
             strict: false,
-            fast_dct: false,
+            decoding: Decoding { reduction: Reduction::Close, ..Decoding::default() },
             threads: None,
             local_processes: None,
             memory: None,
@@ -126,7 +130,7 @@ impl LoaderBuilder {
         Self { columns: Some(columns.collect()), ..self }
     }
 
-    /// Adds transforms to a column. At most one of a column's transforms may resize.
+    /// Adds transforms to a column.
     ///
     /// Boxes, masks, polygons, keypoints and 2-D points move with their image.
     pub fn transform(mut self, column: &str, steps: impl IntoIterator<Item = Transform>) -> Self {
@@ -136,6 +140,9 @@ impl LoaderBuilder {
 
     /// Sets the image that a column of boxes, masks, polygons or points moves with, or that it
     /// moves with none. The default is the one image in its group, or else the one image of all.
+    ///
+    /// A column that follows a column of boxes has an item for each box, which is
+    /// [dropped](Self::drop_objects) and mixed with it.
     pub fn follow(mut self, column: &str, image: Option<&str>) -> Self {
         self.request(column).follow = Some(image.map(str::to_owned));
         self
@@ -181,7 +188,24 @@ impl LoaderBuilder {
 
     /// Whether JPEGs may be decoded with the faster, less exact DCT.
     pub fn fast_dct(self, fast_dct: bool) -> Self {
-        Self { fast_dct, ..self }
+        Self { decoding: Decoding { fast_dct, ..self.decoding }, ..self }
+    }
+
+    /// Whether a JPEG of a megapixel or more that is shrunk four times or more may be reduced while
+    /// it is decoded, which is faster and gives slightly other pixels. The default is that it may.
+    pub fn reduce_jpeg(self, reduce: bool) -> Self {
+        let reduction = if reduce { Reduction::Close } else { Reduction::None };
+        Self { decoding: Decoding { reduction, ..self.decoding }, ..self }
+    }
+
+    /// Sets the values that become black and white when a column's images are made 8-bit RGB.
+    /// Values beyond them are clipped.
+    ///
+    /// Without it, `uint16` has its full range, floats must lie from 0 to 1, and other integers
+    /// from 0 to 255.
+    pub fn pixel_range(mut self, column: &str, black: f64, white: f64) -> Self {
+        self.request(column).pixel_range = Some([black, white]);
+        self
     }
 
     /// Threads that decode. The default is one for each of this process's share of the cores.
@@ -198,8 +222,8 @@ impl LoaderBuilder {
     /// Bytes that it may hold in rows read ahead, in batches not yet taken, and in small rows that
     /// it keeps across epochs. The batch that is needed next may pass it.
     ///
-    /// The default is 128 MiB, or for a shuffle of blocks 8 MiB for each row of a batch, from that
-    /// up to 2 GiB. Small rows may then take another 400 MiB.
+    /// The default is 2 MiB for each row of a batch, or 8 MiB with a shuffle of blocks, from 128
+    /// MiB up to 2 GiB. Small rows may then take another 400 MiB.
     pub fn memory(self, bytes: u64) -> Self {
         Self { memory: Some(bytes), ..self }
     }
@@ -221,11 +245,16 @@ impl LoaderBuilder {
         if !(1..=MAX_THREADS).contains(&threads) {
             return Err(Error::invalid(format!("a loader has 1 to {MAX_THREADS} threads")));
         }
-        let (columns, share) = (self.column_configs()?, self.share()?);
+        let mut columns = self.column_configs()?;
+        let Self { source, requests, rows, strict, .. } = &self;
+        let wishes = Wishes { source: &**source, requests, rows, strict: *strict };
+        let rows = Rows::new(&wishes, &mut columns)?;
+        let share = self.share()?;
         let order = cenote_store::block_on(self.order())?;
-        let lanes = order.block_span().map_or(0, |_| self.batch_size as u64);
+        let memory = Memory::new(self.memory, self.batch_size as u64, order.block_span().is_some());
         let config = Config {
             columns,
+            rows,
             deal: self.deal(order, share)?,
             stride: self.stride,
             resumed: self.resumed.as_ref().map(|state| (state.epoch(), state.step())),
@@ -233,7 +262,7 @@ impl LoaderBuilder {
             source: self.source,
             on_error: self.on_error,
             threads,
-            memory: Memory::new(self.memory, lanes),
+            memory,
             cache: self.cache.unwrap_or_default(),
         };
         Ok(Loader::new(config, allocator))
@@ -294,7 +323,15 @@ impl LoaderBuilder {
             Some(names) => names.iter().map(String::as_str).filter(|name| *name != "_id").collect(),
             None => schema.columns().iter().map(|column| column.name()).collect(),
         };
-        for (name, _) in &self.requests {
+        for (name, request) in &self.requests {
+            let Request { transforms, decode, follow, pixel_range, .. } = request;
+            let only_collates = transforms.is_empty()
+                && decode.is_none()
+                && follow.is_none()
+                && pixel_range.is_none();
+            if only_collates && self.rows.may_add_columns() {
+                continue;
+            }
             schema.column(name)?;
             if !names.contains(&name.as_str()) {
                 return Err(Error::invalid(format!(
@@ -314,12 +351,16 @@ impl LoaderBuilder {
                 return Err(Error::invalid(format!("column {name:?} is asked for twice")));
             }
             let column = schema.column(name)?;
-            let config = ColumnConfig::new(column, request(name), self.strict, self.fast_dct);
+            let stream = self.source.derivation(name).copies_before;
+            let request = Request { stream, ..request(name).clone() };
+            let config = ColumnConfig::new(column, &request, self.strict, self.decoding);
             let is_computed = self.source.is_computed(name);
             configs.push(ColumnConfig { is_computed, ..config.in_column(name)? });
         }
+        let described = names.iter().map(|name| schema.column(name)).collect::<Result<Vec<_>>>()?;
         for (place, name) in names.into_iter().enumerate() {
             let named = request(name).follow.as_ref().map(Option::as_deref);
+            let named = named.filter(|_| named_boxes(&described, named).is_none());
             follow::attach(&mut configs, place, named).in_column(name)?;
         }
         Ok(configs)

@@ -10,8 +10,8 @@ use crate::{
     allocator::allocate,
     batch::Padding,
     column::ColumnConfig,
-    layout::Layout,
-    transform::{Closure, Size},
+    layout::{Layout, Row},
+    transform::Closure,
 };
 
 /// How a column's samples are put together in a batch. It parses from `stack`, `list`, `pad` and
@@ -67,24 +67,24 @@ impl ColumnConfig {
         &self,
         cells: &[Cell],
         ids: &[RowId],
-        canvas: impl Fn(usize) -> Option<Size>,
+        rows: impl Fn(usize) -> Row,
     ) -> Result<Option<Layout>> {
-        if self.collation == Collate::List.into() || self.has_closure() {
-            return Ok(None);
-        }
-        self.check_rates(cells, ids)?;
-        if !matches!(self.collation, Collation::As(Collate::Stack) | Collation::StackOrList) {
+        if self.has_closure()
+            || !matches!(self.collation, Collation::As(Collate::Stack) | Collation::StackOrList)
+        {
             return Ok(None);
         }
         let layout = |(row, cell): (usize, &Cell)| {
-            cell.form().map(|form| self.layout(form, canvas(row))).transpose()
+            cell.form().map(|form| self.layout(form, rows(row))).transpose()
         };
         self.shared_layout(cells.iter().enumerate().map(layout), ids)
     }
 
     /// Once audio is in one array, nothing tells that its rows had different rates.
-    fn check_rates(&self, cells: &[Cell], ids: &[RowId]) -> Result<()> {
+    pub(crate) fn check_rates(&self, cells: &[Cell], ids: &[RowId]) -> Result<()> {
         if self.column.kind() != Kind::Audio
+            || self.collation == Collate::List.into()
+            || self.has_closure()
             || self.decode == Decode::Skip
             || self.timing.resamples()
         {

@@ -19,6 +19,9 @@ pub(crate) struct Gather {
 impl Gather {
     /// Gives the rows back if one must be decoded or transformed.
     pub(crate) fn new(config: &Config, picked: Picked) -> Result<Self, Box<Picked>> {
+        if !config.rows.is_by_column {
+            return Err(Box::new(picked));
+        }
         let mut layouts = Vec::with_capacity(config.columns.len());
         let mut decoded_bytes = 0u64;
         for (number, column) in config.columns.iter().enumerate() {
@@ -78,7 +81,7 @@ fn measure(column: &ColumnConfig, number: usize, picked: &Picked) -> Option<(Opt
     if matches!(column.collation, Collation::As(Collate::Stack) | Collation::StackOrList)
         && let Some(form) = picked.shared_form(number)
     {
-        let layout = column.layout(form, None).ok().filter(|_| is_unchanged(form))?;
+        let layout = column.layout(form, Default::default()).ok().filter(|_| is_unchanged(form))?;
         let bytes = layout.bytes() as u64 * rows;
         return Some((Some(layout), bytes));
     }

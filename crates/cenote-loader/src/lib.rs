@@ -51,6 +51,7 @@ mod panic;
 mod picked;
 mod queue;
 mod reader;
+mod rows;
 mod sample;
 mod scheduling;
 mod skip;
@@ -69,12 +70,16 @@ pub use builder::LoaderBuilder;
 #[doc(hidden)]
 pub use cache::RowCache;
 pub use cenote_format::OnError;
+pub use cenote_kernels::Filter as Interpolation;
 pub use cenote_order::{LoaderState, Order, Shuffle};
 pub use collate::Collate;
 pub use column::Decode;
 pub use deal::LastBatch;
 pub use epoch::Epoch;
 pub use loader::Loader;
+#[doc(hidden)]
+pub use rows::Role;
+pub use rows::{DecodedRow, DropObjects, Mix};
 pub use skip::Skipped;
 pub use stats::EpochStats;
-pub use transform::{SampleInfo, Transform};
+pub use transform::{PaddingMode, SampleInfo, Transform};

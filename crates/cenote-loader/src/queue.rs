@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 
 use crate::{
     Allocator, Batch,
-    assembly::{Assembly, Job},
+    assembly::{Assembly, Finished, Job},
     budget::{Budget, Memory},
     gather::Gather,
     loader::Config,
@@ -123,6 +123,11 @@ impl<B: AsMut<[u8]> + Send> Queue<B> {
         let budget = &mut self.lock().budget;
         budget.make_room_for_cache(memory, cached);
         *budget
+    }
+
+    /// Lets reads run fully ahead from the first step on.
+    pub(crate) fn start_quickly(&self) {
+        self.lock().budget.slow_start = None;
     }
 
     /// Hands a turn of a computation to the workers.
@@ -289,9 +294,17 @@ impl<B: AsMut<[u8]> + Send> Queue<B> {
             };
             if let Some(assembly) = state.take_complete(number) {
                 drop(state);
-                let batch = contained(|| assembly.finish(config, allocator));
+                let finished = contained(|| assembly.finish(config, allocator));
                 state = self.lock();
-                state.set(number, Stage::Done(batch));
+                let stage = match finished {
+                    Ok(Finished::Batch(batch)) => Stage::Done(Ok(batch)),
+                    Ok(Finished::Mixing(round)) => {
+                        self.work.notify_all();
+                        Stage::Decoding(round)
+                    }
+                    Err(error) => Stage::Done(Err(error)),
+                };
+                state.set(number, stage);
             }
             let State { budget, steps, busy, .. } = &mut *state;
             *busy += started.elapsed();

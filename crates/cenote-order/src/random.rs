@@ -29,6 +29,8 @@ pub enum Purpose {
     Closure = 7,
     /// The length of a lane's first window.
     Cut = 8,
+    /// What the rows of a batch are mixed with.
+    Mix = 9,
 }
 
 /// SplitMix64's output function, a bijection.
@@ -44,6 +46,7 @@ pub(crate) fn absorb(state: u64, word: u64) -> u64 {
 }
 
 /// SplitMix64.
+#[derive(Clone)]
 pub struct Random(u64);
 
 impl Random {

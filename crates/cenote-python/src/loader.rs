@@ -2,7 +2,9 @@
 
 mod callback;
 mod epoch;
+mod functions;
 mod host;
+mod pixels;
 mod settings;
 
 use cenote::{Column, Error, LoaderState};
@@ -11,7 +13,7 @@ use pyo3::prelude::*;
 use self::{
     callback::Gate,
     epoch::Epoch,
-    host::{Heap, Host},
+    host::{Heap, Host, Lender},
     settings::Settings,
 };
 use crate::{
@@ -63,7 +65,7 @@ impl Loader {
         }
         let host = match memory.cast::<Heap>() {
             Ok(heap) => Host::Heap(heap.get().0.clone()),
-            Err(_) => Host::Lender(memory.unbind(), gate.clone()),
+            Err(_) => Host::Lender(Lender::new(memory.unbind(), gate.clone())),
         };
         Ok(Self { loader: blocking(py, move || builder.build_with(host))?, json_columns, gate })
     }
@@ -92,6 +94,12 @@ impl Loader {
     fn channel_axes(&self) -> Vec<(&str, isize)> {
         let names = self.loader.columns().map(Column::name);
         names.filter_map(|name| Some((name, self.loader.channel_axis(name)?))).collect()
+    }
+
+    /// Each column, with the image that it follows and the column that lists its objects.
+    fn roles(&self) -> Vec<(crate::column::Column, Option<&str>, Option<&str>)> {
+        let roles = self.loader.roles();
+        roles.map(|it| (crate::column::Column(it.column.clone()), it.image, it.objects)).collect()
     }
 
     fn state(&self, py: Python<'_>, epoch: u64, step: u64) -> Result<String> {
@@ -129,6 +137,7 @@ fn blocking<T: Send + 'static>(
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(pixels::convert_pixels, module)?)?;
     module.add_class::<Buffer>()?;
     module.add_class::<Epoch>()?;
     module.add_class::<Heap>()?;

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -45,6 +46,19 @@ def test_images_take_each_style(torch, photos, steps):
         assert torch.equal(strided["image"], first["image"])
         np.testing.assert_allclose(last["image"].numpy(), expected, atol=2e-4)
         assert torch.equal(first["image"], last["image"].permute(0, 3, 1, 2))
+
+
+@pytest.mark.parametrize("name", ["float16", "bfloat16", "float32", "float64"])
+def test_floats_have_the_bits_of_torchvisions(torch, photos, name):
+    from torchvision.transforms.functional import normalize, to_tensor
+
+    dtype, mean, std = getattr(torch, name), MEAN.tolist(), STD.tolist()
+    expected = torch.stack([normalize(to_tensor(picture(n)), mean, std) for n in range(ROWS)])
+    (styled,) = photos.loader(ROWS).torch(pixels="imagenet", dtype=dtype)
+    steps = [T.Normalize(mean, std), T.DType(name), T.ChannelsFirst()]
+    (stepped,) = photos.loader(ROWS, transforms={"image": steps}).torch()
+    for batch in (styled, stepped):
+        assert batch["image"].dtype == dtype and torch.equal(batch["image"], expected.to(dtype))
 
 
 def test_every_dtype_is_the_decoders_own_memory(torch, tmp_path, monkeypatch, photos):
@@ -180,6 +194,20 @@ def test_for_cuda_pinned_bytes_are_sent_a_step_early(torch, photos, monkeypatch)
         early += bool(device.pending)
         time.sleep(0.05)
     assert early > 0
+
+
+def test_for_cuda_no_decoding_thread_calls_python_for_memory(torch, photos, monkeypatch):
+    Sluggish(torch, monkeypatch)
+    pinning, callers = torch.empty, []
+
+    def watched(*size, **options):
+        callers.append(Path("/proc/thread-self/comm").read_text().strip())
+        return pinning(*size, **options)
+
+    monkeypatch.setattr(torch, "empty", watched)
+    batches = list(photos.loader(2, columns=["image"]).torch("cuda"))
+    assert "cenote-decode" not in callers
+    assert len(batches) <= callers.count("cenote-io") <= len(batches) + 4
 
 
 def test_for_cuda_all_passes_share_a_stream(torch, photos, monkeypatch):

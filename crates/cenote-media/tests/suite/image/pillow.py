@@ -49,10 +49,14 @@ def compare(path, tolerance=0):
     case(path, region, array[top : top + height, left : left + width], tolerance)
     to_height, to_width = RANDOM.choice([(224, 224), (57, 64), (9, 16)])
     crop = image.convert("RGB").crop((left, top, left + width, top + height))
-    resized = np.asarray(crop.resize((to_width, to_height), Image.Resampling.BILINEAR))
-    flip = RANDOM.randint(0, 1)
-    resized = resized[:, ::-1] if flip else resized
-    case(path, f"{region} {to_height} {to_width} {flip}", resized, tolerance + 1)
+    for number, (name, rounding) in enumerate([("NEAREST", 0), ("BILINEAR", 1), ("BICUBIC", 2)]):
+        # Bicubic clips after each pass, and Pillow would choose their order by the sizes.
+        across = crop.resize((to_width, height), Image.Resampling[name])
+        resized = np.asarray(across.resize((to_width, to_height), Image.Resampling[name]))
+        flips = RANDOM.randint(0, 3)
+        resized = resized[:: -1 if flips & 2 else 1, :: -1 if flips & 1 else 1]
+        action = f"{region} {to_height} {to_width} {number} {flips}"
+        case(path, action, resized, tolerance + rounding)
 
 
 def compare_truncated(path):
@@ -143,7 +147,9 @@ def variants():
     save("1 L LA P P4 RGB RGBA I;16", "png")
     save("RGB P", "png", save_all=True, append_images=[rgb.rotate(90).quantize(200)])
     save("RGB RGBA", "webp", lossless=True)
-    save("RGB RGBA", "webp")
+    for quality in range(10, 100, 15):
+        save("RGB RGBA", "webp", quality=quality, method=quality % 7)
+    save("RGB RGBA", "webp", save_all=True, append_images=[rgb.rotate(90)])
     save("RGB RGBA", "webp", lossless=True, save_all=True, append_images=[rgb.rotate(90)])
     save("1 L P P4 RGB RGBA", "bmp")
     save("1 L P P4", "gif")

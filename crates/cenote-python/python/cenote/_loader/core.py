@@ -20,13 +20,16 @@ from cenote._loader.batches import Batches
 from cenote._loader.handover import Batch, Delivery, Handover
 from cenote._loader.keeping import row_cache
 from cenote._loader.place import Place
-from cenote._loader.settings import Collate, LastBatch, Options, Step, by_column, count, steps_of
+from cenote._loader.rows import Mixes, RowOptions, RowTransform
+from cenote._loader.settings import Collate, LastBatch, Options, by_column, count, pixel_ranges
+from cenote._loader.steps import refuse_left_annotations, steps_of
 from cenote._loader.workers import Watch, WorkerPass
 
 if TYPE_CHECKING:
     from cenote._loader.dataloader import DataLoader
     from cenote._loader.torch import Pixels
     from cenote._table import Table
+    from cenote.transforms._rows import DropObjects, Step
 
 #: Rows of a pass whose skipping draws a warning.
 NAMED_SKIPS = 20
@@ -50,13 +53,22 @@ class Loader:
             "drop" is `drop_last`.
         columns: Those to read. The default is all.
         transforms: By column, steps from `cenote.transforms`, or functions of a sample.
-        follow: By column of annotations, the image that it moves with, or None.
+        row_transform: A function from a row's dict to a row, after those, or a pipeline of
+            albumentations or torchvision v2.
+        drop_objects: Leaves out objects whose box has no area, or as a `DropObjects` says.
+        mix: `MixUp`, `CutMix`, `OneOf` those, or `Mosaic`; or a list, to take in turn.
+        label_smoothing, num_classes: For soft labels. The counts are by column.
+        follow: By column, the image that it moves with, the boxes that it describes, or None.
         decode: By column, "rgb", "native", or "skip" for the encoded files.
         collate: By column, "stack", "list", "pad", "pad:-1", or a function from the list of
             samples to an array. Padding adds `NAME.lengths` and `NAME.shapes` to the batch.
         on_error: With "skip", rows with a corrupt sample are left out, and listed in `skipped`.
         strict: Makes it an error, and not a list, if a batch has a NULL or shapes that differ.
         fast_dct: Lets JPEGs be decoded faster and less exactly.
+        reduce_jpeg: Lets a large JPEG that is shrunk four times or more be reduced while it is
+            decoded, which is faster and gives slightly other pixels.
+        pixel_range: By column of images, the values that become black and white. Without it,
+            floats must lie from 0 to 1, and integers other than uint16 from 0 to 255.
         threads: Those that decode. The default is this rank's share of the cores.
         memory: The budget for prefetch and for keeping small rows, in bytes or such as "256MB".
     """
@@ -83,12 +95,19 @@ class Loader:
         last_batch: LastBatch | None = None,
         columns: Sequence[str] | None = None,
         transforms: Mapping[str, Step | Sequence[Step]] | None = None,
+        row_transform: RowTransform | None = None,
+        drop_objects: bool | DropObjects = False,
+        mix: Mixes | None = None,
+        label_smoothing: float = 0.0,
+        num_classes: Mapping[str, int] | None = None,
         follow: Mapping[str, str | None] | None = None,
         decode: Mapping[str, Literal["rgb", "native", "skip"]] | None = None,
         collate: Mapping[str, Collate] | None = None,
         on_error: Literal["fail", "skip"] = "fail",
         strict: bool = False,
         fast_dct: bool = False,
+        reduce_jpeg: bool = True,
+        pixel_range: Mapping[str, tuple[float, float]] | None = None,
         threads: int | None = None,
         memory: int | str | None = None,
     ) -> None:
@@ -102,6 +121,8 @@ class Loader:
             self._given_rank = sharing.Share(count("rank", rank), count("world_size", world_size))
         columns = [columns] if isinstance(columns, str) else columns
         steps = by_column("transforms", transforms)
+        counts = by_column("num_classes", num_classes).items()
+        classes = {name: count("num_classes", number) for name, number in counts}
         self._options = Options(
             batch_size=count("batch_size", batch_size),
             shuffle=shuffle if isinstance(shuffle, str) else "full" if shuffle else "none",
@@ -110,12 +131,15 @@ class Loader:
             last_batch=None if last_batch == "drop" else last_batch,
             columns=None if columns is None else list(columns),
             transforms={name: steps_of(name, own) for name, own in steps.items()},
+            rows=RowOptions.of(row_transform, drop_objects, mix, label_smoothing, classes),
             follow=by_column("follow", follow),
             decode=by_column("decode", decode),
             collate=by_column("collate", collate),
             on_error=on_error,
             strict=bool(strict),
             fast_dct=bool(fast_dct),
+            reduce_jpeg=bool(reduce_jpeg),
+            pixel_range=pixel_ranges(pixel_range),
             threads=None if threads is None else count("threads", threads),
             memory=None if memory is None else str(memory),
         )
@@ -125,7 +149,9 @@ class Loader:
         self._stats: dict[str, float] = {}
         self._forget_process()
         native = self._build(self._options)
-        self._options = replace(self._options, shuffle=native.shuffle)
+        rows = self._options.rows.for_columns_of(native)
+        refuse_left_annotations(self._options.transforms, rows.roles)
+        self._options = replace(self._options, shuffle=native.shuffle, rows=rows)
         if native.shuffle != "none":
             commit = self._source._rows().handle().commit()
             contents = self._process, commit, *native.columns, native.shuffle, self._options.memory
@@ -156,8 +182,8 @@ class Loader:
                 `(mean, std)` for those floats normalised, or "bytes".
             dtype: The type of those floats. The default is `torch.float32`.
             channels_first: Puts the channels before the height and the width, and not after.
-            memory_format: `torch.channels_last` leaves the pixels in memory as they were decoded,
-                which saves a copy. By default they are contiguous.
+            memory_format: `torch.channels_last` leaves the pixels in memory as they were decoded.
+                By default they are contiguous.
         """
         from cenote._loader.torch import Style, handover
 
@@ -338,8 +364,11 @@ class Loader:
         functions: list[Any] | None = None,
     ) -> _cenote.Loader:
         current = self._rank()
-        settings = options.native(rank or current, stride, functions)
+        settings = options.native(rank or current, stride, functions, self._kind_of)
         return _cenote.Loader(self._source._rows(), settings, lender or self._heap, state, cache)
+
+    def _kind_of(self, column: str) -> str:
+        return self._source.schema[column].kind if column in self._source.columns else ""
 
     def _order(self) -> _cenote.Loader:
         """A loader of no columns. It holds no function, which would hide it from the collector."""
@@ -347,7 +376,8 @@ class Loader:
         if rank not in self._orders:
             bare = replace(self._options, columns=[], transforms={}, follow={}, decode={})
             self._orders[rank] = self._build(
-                replace(bare, collate={}), state=self._resumed[1] if self._resumed else None
+                replace(bare, rows=RowOptions(), collate={}, pixel_range=()),
+                state=self._resumed[1] if self._resumed else None,
             )
         return self._orders[rank]
 
