@@ -58,7 +58,7 @@ async fn run(input: &[u8]) -> Result<()> {
     let snapshot = dataset.snapshot();
     for segment in snapshot.segments(&[]).await? {
         for column in snapshot.schema().columns() {
-            segment.slice(0..16).read(column.name()).await?.values()?;
+            segment.slice(0..16).read(column.name()).await?.into_values()?;
         }
     }
     Ok(())
