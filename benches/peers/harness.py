@@ -23,6 +23,7 @@ os.environ.update(
     HOME=str(DATA / "home"),
     AWS_EC2_METADATA_DISABLED="true",
     BUGGER_OFF="true",
+    NO_ALBUMENTATIONS_UPDATE="1",
     OTEL_SDK_DISABLED="true",
     LANCE_LOG="error",
 )

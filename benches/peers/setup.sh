@@ -22,6 +22,6 @@ export PKG_CONFIG_PATH="$PWD/pkgconfig"
 
 env/bin/python -m venv --system-site-packages main
 main/bin/python -m pip install -q boto3 matplotlib numba pandas psutil opencv-python-headless \
-    deeplake==4.7.4 duckdb==2.0.1 ffcv==1.0.2 pyarrow==27.0.0 pylance==15.0.0 \
-    scikit-image==0.26.0 scikit-learn==1.9.1 simplejpeg==1.9.0 spdl==0.8.0 tensorstore==0.1.87 \
-    webdataset==1.0.2
+    albumentations==2.0.8 deeplake==4.7.4 duckdb==2.0.1 ffcv==1.0.2 pyarrow==27.0.0 \
+    pylance==15.0.0 scikit-image==0.26.0 scikit-learn==1.9.1 simplejpeg==1.9.0 spdl==0.8.0 \
+    tensorstore==0.1.87 webdataset==1.0.2

@@ -82,6 +82,10 @@ SYNCED = Column("synced_mb_per_s", "MB/s, once synced")
 TABLES = {
     "convert": Table([Column("disk_mb", "MB"), Column("files", "Files")], repeat=1),
     "photos": Table(LOADER, "Training loader: crop, resize and flip"),
+    "trivial": Table([RATE, FIRST]),
+    "views": Table([RATE, FIRST]),
+    "detection": Table([RATE, FIRST]),
+    "formats": BesidePeers([], repeat=1),
     "noise": Table(LOADER),
     "paper": Table(LOADER, "The paper's loader: 50,000 JPEGs"),
     "cold": Table(LOADER),

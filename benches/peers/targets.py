@@ -33,8 +33,22 @@ def targets(plan: str, runs: Runs) -> Iterator[Target]:
     peers = [name for name in runs if not name.startswith("Cenote") and name != LIMIT]
     match plan:
         case "photos":
-            yield Target("Training loader ÷ the best peer", ours() / max(map(of, peers)), 1.4)
+            yield Target("Training loader ÷ the best peer", ours() / max(map(of, peers)), 1.7)
             yield Target("Training loader ÷ decoding from memory", ours() / of(LIMIT), 1.25)
+        case "trivial":
+            torch = max(of(name) for name in peers if name.startswith("PyTorch"))
+            yield Target("TrivialAugment and erasing ÷ PyTorch", ours() / torch, 3)
+            ratio = ours() / of("albumentations")
+            yield Target("TrivialAugment and erasing ÷ albumentations", ratio, 2)
+        case "views":
+            yield Target("Two DINO views ÷ PyTorch", ours() / max(map(of, peers)), 3)
+        case "detection":
+            yield Target("Detection ÷ torchvision", ours() / max(map(of, peers)), 2)
+        case "formats":
+            for name, least in [("JPEGs of 12 megapixels", 1.5), ("WebPs", 1), ("PNGs", 2)]:
+                jobs = [run["jobs"][name] for run in runs["Cenote"]]
+                ratio = median(theirs / cenote for _, cenote, theirs in jobs)
+                yield Target(f"{name}: speed ÷ Pillow's", ratio, least)
         case "noise":
             exact = max(of(name) for name in peers if "FFCV" not in name)
             fast = of("Cenote, fast DCT") / of("FFCV, once compiled")
