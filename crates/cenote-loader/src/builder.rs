@@ -180,12 +180,13 @@ impl LoaderBuilder {
         self
     }
 
-    /// Whether JPEGs may be decoded with the faster, less exact DCT.
+    /// Whether JPEGs are decoded with libjpeg-turbo's less exact DCT. With AVX2, the usual kind of
+    /// file is decoded faster without it.
     pub fn fast_dct(self, fast_dct: bool) -> Self {
         Self { decoding: Decoding { fast_dct, ..self.decoding }, ..self }
     }
 
-    /// Whether a JPEG of a megapixel or more that is shrunk four times or more may be reduced while
+    /// Whether a JPEG of a megapixel or more that is shrunk six times or more may be reduced while
     /// it is decoded, which is faster and gives slightly other pixels. The default is that it may.
     pub fn reduce_jpeg(self, reduce: bool) -> Self {
         let reduction = if reduce { Reduction::Close } else { Reduction::None };

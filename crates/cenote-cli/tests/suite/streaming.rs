@@ -94,6 +94,11 @@ fn the_columns_take_the_forms_asked_for() {
     let resized = [&slice[..], &["--transform", "part=resize:5"]].concat();
     assert_eq!(image(&resized), json!(["uint8", [12, 5, 10, 2]]));
     shell.exits(2, &["stream", "photos", "--collate", "image=padd"]);
+
+    let ranged = ["--collate", "image=pad", "--no-reduce-jpeg", "--pixel-range", "image=-1:0.5"];
+    assert_eq!(image(&ranged), json!(["uint8", [12, 31, 30, 3]]));
+    shell.fails(&["stream", "photos", "--pixel-range", "image=1:1"], &["two finite values"]);
+    shell.exits(2, &["stream", "photos", "--pixel-range", "image=4095"]);
 }
 
 #[test]

@@ -65,11 +65,6 @@ impl Renderer {
         let by = jpeg::divisor(&header, recipe);
         let fast_dct = recipe.decoding.fast_dct;
         let plan = self.finisher.plan(header.rect(), turn, by, recipe, out.len())?;
-        if (plan.needed, plan.resized, plan.turn) == (header.rect(), None, Turn::NONE)
-            && let Some(done) = jpeg::decode_in_place(file, &header, fast_dct, out)
-        {
-            return done;
-        }
         let request = jpeg::Request { wanted: plan.needed, by, channels: 3, fast_dct };
         let covered = jpeg::decode(file, &header, request, &mut self.decoded)?;
         self.finisher.finish(Pixels::new(&self.decoded, covered, 3).part(plan.needed), &plan, out);

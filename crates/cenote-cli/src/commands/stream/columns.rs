@@ -41,7 +41,7 @@ pub(super) struct Columns {
     /// The image that boxes, masks or points move with; COLUMN= for none. May be repeated
     #[arg(long, value_name = "COLUMN=IMAGE", value_parser = split)]
     follow: Vec<(String, String)>,
-    /// Decode JPEGs with the faster, less exact DCT
+    /// Decode JPEGs with libjpeg-turbo's less exact DCT, which is faster without AVX2
     #[arg(long)]
     fast_dct: bool,
     /// Decode large JPEGs at their full size, however far they are then shrunk

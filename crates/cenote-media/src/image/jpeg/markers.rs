@@ -15,7 +15,7 @@ use crate::{
 };
 
 const START_OF_IMAGE: u8 = 0xD8;
-const END_OF_IMAGE: u8 = 0xD9;
+pub(super) const END_OF_IMAGE: u8 = 0xD9;
 const START_OF_SCAN: u8 = 0xDA;
 const APP1: u8 = 0xE1;
 const XMP: &[u8] = b"http://ns.adobe.com/xap/1.0/\0";

@@ -1,5 +1,10 @@
 //! JPEG, by libjpeg-turbo or, without the `turbojpeg` feature, in pure Rust.
+//!
+//! The usual kind of file has two faster ways, `avx2` and `eighth`, which leave all else to libjpeg.
 
+#[cfg(all(feature = "turbojpeg", target_arch = "x86_64"))]
+mod avx2;
+mod baseline;
 mod components;
 mod eighth;
 mod huffman;
@@ -10,6 +15,7 @@ mod portable;
 mod turbo;
 
 pub(super) use backend::encode;
+use baseline::Baseline;
 use cenote_format::Result;
 pub(crate) use components::Components;
 pub(super) use markers::header;
@@ -54,7 +60,7 @@ pub(super) fn divisor(header: &Header, recipe: &Recipe) -> usize {
     // How many times the crop must shrink for each divisor. `docs/loader.md` has the errors.
     let shrinks = match recipe.decoding.reduction {
         _ if !backend::REDUCES || header.jpeg.cmyk || recipe.filter == Filter::Nearest => return 1,
-        Reduction::Close if header.rect().area() >= LEAST_PIXELS => [12, 8, 4],
+        Reduction::Close if header.rect().area() >= LEAST_PIXELS => [12, 8, 6],
         Reduction::Coarse => [8, 4, 2],
         Reduction::Close | Reduction::None => return 1,
     };
@@ -72,19 +78,14 @@ pub(super) fn decode(
     request: Request,
     buffer: &mut Vec<u8>,
 ) -> Result<Rect> {
-    if request.by == 8
-        && let Some(covered) = eighth::decode(file, header, request.wanted.rows().end, buffer)
-    {
+    let channels = if header.jpeg.cmyk { 4 } else { request.channels };
+    // It also checks the headers, so that a file is refused alike on every way.
+    let decoder = backend::Decoder::open(file, header, request.wanted, request.by)?;
+    if let Some(covered) = decode_baseline(file, header, request, buffer) {
         return Ok(covered);
     }
-    let channels = if header.jpeg.cmyk { 4 } else { request.channels };
-    let decoder = backend::Decoder::open(file, header, request.wanted, request.by)?;
     let covered = decoder.covered();
-    let size = covered.area() * channels;
-    if buffer.len() < size {
-        *buffer = vec![0; size];
-    }
-    decoder.run(channels, request.fast_dct, &mut buffer[..size])?;
+    decoder.run(channels, request.fast_dct, grow(buffer, covered.area() * channels))?;
     if header.jpeg.cmyk {
         // Adobe's programs store ink inverted, and all other software follows them.
         for pixel in 0..covered.area() {
@@ -95,13 +96,30 @@ pub(super) fn decode(
     Ok(covered)
 }
 
-/// Decodes all of a file as RGB into `out`, unless that takes a buffer of another size.
-pub(super) fn decode_in_place(
+fn decode_baseline(
     file: &[u8],
     header: &Header,
-    fast_dct: bool,
-    out: &mut [u8],
-) -> Option<Result<()>> {
-    let run = || backend::Decoder::open(file, header, header.rect(), 1)?.run(3, fast_dct, out);
-    (!header.jpeg.cmyk).then(run)
+    request: Request,
+    buffer: &mut Vec<u8>,
+) -> Option<Rect> {
+    match request {
+        Request { by: 8, wanted, .. } => {
+            eighth::decode(&Baseline::open(file)?, header, wanted.rows().end, buffer)
+        }
+        #[cfg(all(feature = "turbojpeg", target_arch = "x86_64"))]
+        Request { by: 1, channels: 3, fast_dct: false, wanted }
+            if header.rect().area() >= avx2::LEAST_PIXELS =>
+        {
+            avx2::decode(file, header, wanted, buffer)
+        }
+        _ => None,
+    }
+}
+
+/// The start of a buffer, which grows if it must.
+fn grow(buffer: &mut Vec<u8>, size: usize) -> &mut [u8] {
+    if buffer.len() < size {
+        *buffer = vec![0; size];
+    }
+    &mut buffer[..size]
 }
