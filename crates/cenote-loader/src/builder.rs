@@ -192,7 +192,7 @@ impl LoaderBuilder {
         Self { decoding: Decoding { fast_dct, ..self.decoding }, ..self }
     }
 
-    /// Whether a JPEG of a megapixel or more that is shrunk six times or more may be reduced while
+    /// Whether a JPEG of a megapixel or more that is shrunk 8 times or more may be reduced while
     /// it is decoded, which is faster and gives slightly other pixels. The default is that it may.
     pub fn reduce_jpeg(self, reduce: bool) -> Self {
         let reduction = if reduce { Reduction::Close } else { Reduction::None };

@@ -57,16 +57,17 @@ pub(super) struct Request {
 pub(super) fn divisor(header: &Header, recipe: &Recipe) -> usize {
     /// Smaller images are quick to decode, and have the most detail in each pixel to lose.
     const LEAST_PIXELS: usize = 1 << 20;
-    // How many times the crop must shrink for each divisor. `docs/loader.md` has the errors.
-    let shrinks = match recipe.decoding.reduction {
+    // How many times the crop must shrink for each divisor. `docs/loader.md` has the errors. A half
+    // saves too little to be worth any.
+    let shrinks: &[usize] = match recipe.decoding.reduction {
         _ if !backend::REDUCES || header.jpeg.cmyk || recipe.filter == Filter::Nearest => return 1,
-        Reduction::Close if header.rect().area() >= LEAST_PIXELS => [12, 8, 6],
-        Reduction::Coarse => [8, 4, 2],
+        Reduction::Close if header.rect().area() >= LEAST_PIXELS => &[12, 8],
+        Reduction::Coarse => &[8, 4, 2],
         Reduction::Close | Reduction::None => return 1,
     };
     let Recipe { crop, height, width, .. } = *recipe;
-    let fits = |shrink: usize| height <= crop.height / shrink && width <= crop.width / shrink;
-    shrinks.into_iter().position(fits).map_or(1, |place| 8 >> place)
+    let fits = |shrink: &usize| height <= crop.height / shrink && width <= crop.width / shrink;
+    shrinks.iter().position(fits).map_or(1, |place| 8 >> place)
 }
 
 /// Decodes a rectangle that holds the wanted one to the start of `buffer`, and says which.

@@ -45,7 +45,7 @@ fn a_reduced_crop_is_where_the_exact_one_is() {
             encoder.set_restart_interval(if orientation >= 6 { 7 } else { 0 });
             encoder.add_app_segment(1, exif(orientation)).unwrap();
         });
-        for shrink in [6, 7, 8, 11, 12, 13, 20].repeat(2) {
+        for shrink in [8, 9, 10, 11, 12, 13, 20].repeat(2) {
             let mut crop = random_rect(&mut random, 600, 600);
             (crop.height, crop.width) = (crop.height + 400, crop.width + 400);
             let mut recipe = Recipe::new(crop, crop.height / shrink, crop.width / shrink);
@@ -63,7 +63,7 @@ fn small_images_mild_shrinks_and_nearest_are_exact() {
     let small = inspect(&jpeg([375, 500], ColorType::Rgb, |_| {})).unwrap();
     assert_eq!(error(&small, Recipe::new(Rect::whole(375, 500), 16, 16)).1, 0);
     let (large, whole) = (drawn(waves, |_| {}), Rect::whole(SIZE[0], SIZE[1]));
-    assert_eq!(error(&large, Recipe::new(whole, 168, 16)).1, 0);
+    assert_eq!(error(&large, Recipe::new(whole, 126, 16)).1, 0);
     let nearest = Recipe { filter: Filter::Nearest, ..Recipe::new(whole, 16, 16) };
     assert_eq!(error(&large, nearest).1, 0);
 }

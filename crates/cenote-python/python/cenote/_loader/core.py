@@ -65,7 +65,7 @@ class Loader:
         on_error: With "skip", rows with a corrupt sample are left out, and listed in `skipped`.
         strict: Makes it an error, and not a list, if a batch has a NULL or shapes that differ.
         fast_dct: Decodes JPEGs with libjpeg-turbo's less exact DCT, which is faster without AVX2.
-        reduce_jpeg: Lets a large JPEG that is shrunk six times or more be reduced while it is
+        reduce_jpeg: Lets a large JPEG that is shrunk 8 times or more be reduced while it is
             decoded, which is faster and gives slightly other pixels.
         pixel_range: By column of images, the values that become black and white. Without it,
             floats must lie from 0 to 1, and integers other than uint16 from 0 to 255.
