@@ -376,7 +376,7 @@ class Loader:
         if rank not in self._orders:
             bare = replace(self._options, columns=[], transforms={}, follow={}, decode={})
             self._orders[rank] = self._build(
-                replace(bare, rows=RowOptions(), collate={}),
+                replace(bare, rows=RowOptions(), collate={}, pixel_range=()),
                 state=self._resumed[1] if self._resumed else None,
             )
         return self._orders[rank]
