@@ -320,6 +320,19 @@ def test_a_wrong_transform_is_refused_with_its_column(rows, column, step, words)
         rows.loader(transforms={column: step})
 
 
+def test_arguments_in_another_librarys_form_are_not_misread():
+    with pytest.raises(cenote.InvalidInputError, match=r"OneOf\(\*choices\)"):
+        T.OneOf([T.Flip(), T.RandomInvert()])
+    with pytest.raises(TypeError, match="positional"):
+        T.CenterCrop(24, 32)
+
+
+@pytest.mark.heavy
+def test_a_mean_in_levels_of_255_is_refused(rows):
+    with pytest.raises(cenote.InvalidInputError, match="divide levels by 255"):
+        rows.loader().torch(pixels=((123.7, 116.3, 103.5), (58.4, 57.1, 57.4)))
+
+
 def test_the_command_takes_options_and_nesting(rows, folder):
     steps = "image=one-of(resize:9:interpolation=bicubic,flip|invert),letterbox:16:fill=0"
     command = [sys.executable, "-m", "cenote", "stream", folder, "--steps=1", "--transform"]

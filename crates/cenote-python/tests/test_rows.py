@@ -270,6 +270,8 @@ def test_mixes_combine_as_transforms_do(photos, tmp_path):
         ({"transforms": {"image": T.Views(a=T.Views(b=[]))}}, "column 'image': Views comes once"),
         ({"transforms": {"image": T.Views(a=T.Resize(0))}}, 'column "image"'),
         ({"mix": T.Flip()}, "mix takes MixUp"),
+        ({"mix": v2.MixUp(num_classes=2)}, "of cenote.transforms"),
+        ({"mix": T.MixUp(), "num_classes": 2}, '"label": 2'),
         ({"mix": T.MixUp(-1)}, 'column "image": the alpha'),
         ({"mix": T.CutMix()}, 'column "boxes": cutmix'),
         ({"mix": T.MixUp(), "num_classes": {"label": 0}}, r'num_classes=\{"label": 10\}'),

@@ -111,7 +111,8 @@ def _mix_text(mix: Any) -> str:
             weights = "" if mix.weights is None else f":weights={as_text(mix.weights)}"
             return f"one-of{weights}({'|'.join(map(_mix_text, mix.transforms))})"
     raise InvalidInputError(
-        f"mix takes MixUp, CutMix or Mosaic, alone or in OneOf or RandomApply, and not {mix!r}"
+        "mix takes MixUp, CutMix or Mosaic of cenote.transforms, alone or in OneOf or RandomApply, "
+        f"and not {mix!r}"
     )
 
 

@@ -113,7 +113,8 @@ def count(name: str, number: int) -> int:
 def by_column(name: str, given: Mapping[str, Any] | None) -> dict[str, Any]:
     """An option that has a value for each of some columns."""
     if not isinstance(given, Mapping | None):
-        raise InvalidInputError(f'{name} is a dict by column, as in {{"image": {given!r}}}')
+        column = {"num_classes": "label", "follow": "boxes"}.get(name, "image")
+        raise InvalidInputError(f'{name} is a dict by column, as in {{"{column}": {given!r}}}')
     return dict(given or {})
 
 

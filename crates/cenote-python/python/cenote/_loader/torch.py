@@ -45,12 +45,14 @@ def _normal(pixels: Pixels) -> list[tuple[float, float]] | None:
         return None
     try:
         mean, std = np.asarray(IMAGENET if pixels == "imagenet" else pixels, np.float64)
-        if mean.ndim <= 1 and mean.size and np.isfinite([mean, std]).all() and std.all():
+        is_sound = mean.ndim <= 1 and mean.size and np.isfinite([mean, std]).all() and std.all()
+        if is_sound and mean.max() <= 1:
             return list(zip(mean.ravel().tolist(), std.ravel().tolist(), strict=True))
     except (TypeError, ValueError):
         pass
     raise InvalidInputError(
-        f'pixels is "float", "bytes", "imagenet" or (mean, std) with no std of 0, not {pixels!r}'
+        'pixels is "float", "bytes", "imagenet" or (mean, std) with no std of 0, for pixels from '
+        f"0 to 1 (divide levels by 255), not {pixels!r}"
     )
 
 

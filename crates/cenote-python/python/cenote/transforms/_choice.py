@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from cenote._errors import InvalidInputError
 from cenote.transforms._base import Fill, Interpolation, Named, Transform, _Step, as_text
 
 Steps = Transform | str | Sequence[Transform | str]
@@ -35,6 +36,12 @@ class OneOf(Transform):
     weights: Sequence[float] | None
 
     def __init__(self, *transforms: Steps, weights: Sequence[float] | None = None) -> None:
+        # Other libraries take their choices as one list, which here would be taken whole.
+        if len(transforms) == 1 and isinstance(transforms[0], list | tuple):
+            raise InvalidInputError(
+                "OneOf takes each choice as an argument, as in OneOf(a, b) or OneOf(*choices), "
+                "and one list is only one choice"
+            )
         object.__setattr__(self, "transforms", transforms)
         object.__setattr__(self, "weights", weights)
 

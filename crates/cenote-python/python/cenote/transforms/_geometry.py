@@ -3,7 +3,7 @@
 `fill` is a level of 255, or one for each of red, green and blue. A mask gets `mask_fill`, or 0.
 """
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
 from cenote.transforms._base import Fill, Interpolation, Named, Range, Size
@@ -65,6 +65,8 @@ class CenterCrop(Named):
 
     _name = "center-crop"
     size: Size
+    # `CenterCrop(height, width)`, as albumentations has it, must not set the fill.
+    _: KW_ONLY
     fill: Fill = 0
     mask_fill: int | None = None
 
