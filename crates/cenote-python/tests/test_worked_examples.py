@@ -3,23 +3,27 @@
 import os
 import re
 import runpy
+import socket
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import training
+from PIL import Image
 
 import cenote
 
 pytestmark = pytest.mark.heavy
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 @pytest.fixture
 def run(monkeypatch, capsys):
     def run(name, *arguments):
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
-        runpy.run_path(str(Path(__file__).parents[1] / "examples" / name), run_name="__main__")
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
         return capsys.readouterr().out
 
     return run
@@ -51,6 +55,64 @@ def test_a_short_training_run_learns(run, tmp_path, name):
     assert len(losses) == 5 and losses[-1] < losses[0] / 2
 
 
+def figures(name, printed):
+    return [float(figure) for figure in re.findall(rf"{name} ([\d.]+)", printed)]
+
+
+def test_lightning_learns_and_resumes_in_mid_epoch_to_the_same_weights(run, tmp_path):
+    import torch
+
+    for n in range(160):
+        split, shade = "train" if n < 128 else "validation", ["dark", "light"][n % 2]
+        path = tmp_path / "photos" / split / shade / f"{n}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(training.picture(n) // 3 + n % 2 * 160).save(path)
+
+    def train(folder, epochs):
+        small = ["--model", "test_resnet", "--size", 32, "--save-every", 5, "--epochs", epochs]
+        printed = run("classify_lightning.py", tmp_path / "photos", tmp_path / folder, *small)
+        return printed, torch.load(tmp_path / folder / "last.ckpt", weights_only=False)
+
+    printed, whole = train("whole", 10)
+    losses = figures("loss", printed)
+    assert len(losses) == 10 and losses[-1] < losses[0] and figures("accuracy", printed)[-1] > 90
+
+    # An epoch has four steps.
+    assert train("cut", 3)[1]["global_step"] == 10
+    printed, resumed = train("cut", 10)
+    assert figures("epoch", printed) == list(range(2, 10))
+    torch.testing.assert_close(resumed["state_dict"], whole["state_dict"], rtol=0, atol=0)
+
+
+@pytest.mark.data
+def test_simclr_learns_on_two_processes_that_share_the_photos(tmp_path):
+    cenote.import_(Path(os.environ["CENOTE_TEST_DATA"], "clothing"), tmp_path / "d")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = str(probe.getsockname()[1])
+    launched = os.environ | {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": "1"}
+    launched |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
+    command = [sys.executable, EXAMPLES / "simclr_accelerate.py", tmp_path / "d", "--cpu"]
+    command += ["--model", "test_resnet", "--size", "32", "--epochs", "4"]
+    printed, _ = training.together(
+        (command, launched | {"RANK": rank, "LOCAL_RANK": rank}) for rank in "01"
+    )
+    losses = figures("loss", printed.decode())
+    assert losses[-1] < losses[0] - 0.15
+    # Five whole steps of 2 × 32, and no photo twice.
+    assert figures("on", printed.decode()) == [320] * 4
+
+
+@pytest.mark.data
+def test_the_detector_learns_from_the_objects_that_crops_leave(run, tmp_path):
+    coco = Path(os.environ["CENOTE_TEST_DATA"], "coco")
+    printed = run("detect_torchvision.py", coco, tmp_path / "d", "--size", 96, "--epochs", 4)
+    losses = figures("loss", printed)
+    assert len(losses) == 4 and losses[-1] < losses[0] * 0.7
+    stored = cenote.open(tmp_path / "d").query("SELECT boxes WHERE split = 'train'")
+    objects = sum(len(row["boxes"]) for row in stored)
+    assert all(objects / 2 < left < objects for left in figures("on", printed))
+
+
 def test_mlflow_finds_a_runs_rows_after_they_are_deleted(run, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
@@ -61,5 +123,5 @@ def test_mlflow_finds_a_runs_rows_after_they_are_deleted(run, tmp_path, monkeypa
     with numbers.transaction("Gone") as tx:
         tx.delete(expected)
     assert "7 rows" in run("track_mlflow.py", "reopen", run_id)
-    example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "track_mlflow.py"))
+    example = runpy.run_path(str(EXAMPLES / "track_mlflow.py"))
     assert example["reopen"](run_id)["n"][:].tolist() == expected
