@@ -145,7 +145,7 @@ def with_torchvision(recipe: str, decoder: str, annotations: Path) -> Callable[[
 
 def with_albumentations() -> Callable[[int, Path], Batch]:
     """It has no TrivialAugment, so this is one of the same 14 operations over the same ranges."""
-    still = {"brightness": 0, "contrast": 0, "saturation": 0, "hue": 0}
+    still: dict[str, Any] = {"brightness": 0, "contrast": 0, "saturation": 0, "hue": 0}
     warps: list[dict[str, Any]] = [
         {"shear": {"x": (-45, 45), "y": (0, 0)}},
         {"shear": {"x": (0, 0), "y": (-45, 45)}},

@@ -309,7 +309,7 @@ def test_native_steps_may_follow_a_function(rows):
         ("image", T.Resize(8, "lanczos"), "nearest, bilinear or bicubic"),
         ("image", T.ColorJitter(hue=0.7), "within -0.5 to 0.5"),
         ("image", T.Pad((1, 2, 3)), "one, two or four"),
-        ("image", T.OneOf(T.Flip(), lambda image: image), "stands for a function"),
+        ("image", T.OneOf(T.Flip(), lambda image: image), "is a function"),
         ("image", T.OneOf(T.Flip(), T.ToFloat()), "only steps on pixels"),
         ("mask", T.RandomApply([T.ColorJitter(0.4)]), "applies to images and video"),
         ("boxes", T.Letterbox(8), "move with their image"),

@@ -299,3 +299,53 @@ def test_the_command_has_views_mixes_and_dropping(photos):
     assert all(part in found for part in ("image/a", "boxes/b", "5, 5, 3", "23, 7")), found
     mosaic = shapes("--columns", "image,boxes", "--mix", "mosaic:20", "--drop-objects=min-size=2")
     assert "20, 20, 3" in mosaic, mosaic
+
+
+def renamed(row):
+    return {"image": row["image"], "labels": row["label"]}
+
+
+def test_a_mix_refuses_a_column_that_a_row_transform_renames(photos):
+    loader = photos.loader(
+        4,
+        columns=["image", "label"],
+        transforms={"image": "resize:8x8,flip"},
+        mix=T.MixUp(8),
+        row_transform=renamed,
+    )
+    with pytest.raises(cenote.InvalidInputError, match=r'"labels".*would not be mixed'):
+        next(iter(loader))
+
+
+def test_means_in_levels_are_refused_unless_the_pixels_keep_their_levels(photos):
+    def first(*steps):
+        steps = [T.CenterCrop(8), *steps]
+        return next(iter(photos.loader(2, columns=["image"], transforms={"image": steps})))["image"]
+
+    with pytest.raises(cenote.InvalidInputError, match="mean above 1"):
+        first(T.Normalize(127.5, 127.5))
+    kept = first(T.DType("float32"), T.Normalize(127.5, 127.5))
+    np.testing.assert_allclose(kept, first() / 127.5 - 1, atol=1e-6)
+
+
+def test_a_mask_keeps_to_its_image(tmp_path):
+    columns = {"image": cenote.Image(), "mask": cenote.Mask(), "boxes": cenote.Boxes()}
+    dataset = cenote.create(
+        tmp_path / "masked", columns | {"labels": cenote.ClassLabel(["a", "b"], multiple=True)}
+    )
+    with dataset.transaction() as rows:
+        for _ in range(4):
+            image, mask = np.full((16, 16, 3), 9, np.uint8), np.ones((16, 16), np.uint8)
+            boxes = np.float32([[0, 0, 16, 16]])
+            rows.append({"image": image, "mask": mask, "boxes": boxes, "labels": [1]})
+    crop = {"image": [T.RandomResizedCrop(8), T.Flip()]}
+    with pytest.raises(cenote.InvalidInputError, match=r'"mask".*not be aligned'):
+        dataset.loader(4, transforms=crop | {"mask": T.Resize((8, 8))})
+    smaller = dataset.loader(4, transforms=crop | {"mask": [T.RandomResizedCrop(4), T.Flip()]})
+    assert next(iter(smaller))["mask"].shape == (4, 4, 4)
+
+    batch = next(iter(dataset.loader(4, mix=T.Mosaic(32, scale=(0.2, 0.3), mask_fill=255))))
+    assert set(np.unique(batch["mask"])) == {1, 255}
+    np.testing.assert_array_equal(batch["mask"] == 255, batch["image"][..., 0] == 114)
+    with pytest.raises(cenote.InvalidInputError, match="a class for each box"):
+        dataset.query("SELECT image, boxes, labels + 1 AS y").loader(4, mix=T.Mosaic(32))

@@ -106,6 +106,9 @@ impl Wishes<'_> {
             let is_of_boxes = objects::named_boxes(&described, named).is_some();
             let has_own_steps = !self.views_of(column).is_empty()
                 || request.transforms.iter().any(Transform::moves);
+            if has_own_steps && named.is_none() && follow::is_annotation(column) {
+                self.check_aligned(columns, column).in_column(&column.name)?;
+            }
             let images = match named.filter(|_| !is_of_boxes) {
                 _ if has_own_steps || !follow::is_annotation(column) => Vec::new(),
                 Some(name) => {
@@ -120,6 +123,28 @@ impl Wishes<'_> {
             listers.push(lister.transpose().in_column(&column.name)?.flatten());
         }
         Ok((all_images, listers))
+    }
+
+    /// Refuses a mask with geometry of its own that shows another part than its image does.
+    fn check_aligned(&self, columns: &[ColumnConfig], mask: &ColumnConfig) -> Result<()> {
+        let framing = |column: &ColumnConfig| {
+            let steps = self.request(&column.name).transforms;
+            let views = self.views_of(column).into_iter().flat_map(|(_, steps)| steps);
+            steps.iter().chain(views).filter_map(Transform::reframing).collect::<Vec<_>>()
+        };
+        let images: Vec<_> =
+            follow::candidates(columns, mask).iter().map(|&at| &columns[at]).collect();
+        if images.is_empty() || images.iter().any(|image| framing(image) == framing(mask)) {
+            return Ok(());
+        }
+        let fault = format!(
+            "it has other crops, flips or warps than column {:?}, so the two would not be aligned; \
+             give it the same ones in any size, or none so that it follows, or let it follow no \
+             image with ",
+            images[0].name
+        );
+        Err(Error::invalid(fault)
+            .and_setting(Setting::new("follow").set_to(format!("{}=", mask.name))))
     }
 
     fn check_images(

@@ -178,6 +178,7 @@ impl Rows {
         if let Some(transform) = &self.transform {
             let seed = random(Purpose::Closure, maker.key, 0).bits();
             row = (transform.0)(row, SampleInfo { id: maker.id, seed })?;
+            self.check_mixable(&row)?;
             if let Some(dropping) = &self.dropping {
                 dropping.apply(&self.outputs, &mut row, &[])?;
             }
@@ -190,6 +191,27 @@ impl Rows {
             }
         }
         Ok(row)
+    }
+
+    /// Refuses a row whose mixed columns a row transform may have put under other names.
+    fn check_mixable(&self, row: &DecodedRow) -> Result<()> {
+        if self.mixes.is_empty() {
+            return Ok(());
+        }
+        let is_mixed = |it: &&Output| {
+            it.is_signal() || it.soft.is_some() || it.image.is_some() || it.objects.is_some()
+        };
+        let has_lost = self.outputs.iter().filter(is_mixed).any(|it| row.get(it.name()).is_none());
+        let has_mosaic = self.mixes.iter().any(|mix| mix.mosaic_size().is_some());
+        let is_suspect = |(name, value): &(&str, &Value)| {
+            let has_axes = value.as_tensor().is_some_and(|array| array.shape().len() > 1);
+            self.outputs.iter().all(|it| it.name() != *name)
+                && (has_lost || (has_mosaic && has_axes))
+        };
+        let Some((name, _)) = row.iter().find(is_suspect) else { return Ok(()) };
+        let fault = "a row transform adds it, so it would not be mixed with the other columns; \
+                     rename columns in the query, and derive them from the batch";
+        Err(Error::invalid(fault).in_column(name))
     }
 
     fn finish(&self, row: &mut DecodedRow, maker: &mut Maker<'_>) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Which columns have an item for each object, and how those items are picked and joined.
 
-use cenote_format::{Column, Context, Error, Kind, Result, Setting, Shape, Tensor, Value};
+use cenote_format::{Column, Context, DType, Error, Kind, Result, Setting, Shape, Tensor, Value};
 
 use super::output::Output;
 
@@ -84,7 +84,15 @@ pub(super) fn lister(
     if !has_shapes(column) && (named.is_some() || !has_known_name(column)) {
         let has_classes = |other: &Column| other.kind() == Kind::Label && has_items(other);
         let known = find(&|other| in_group(other) && has_classes(other) && has_known_name(other));
-        if named.is_none() && has_classes(column) && known.is_none() && first_boxes.is_some() {
+        // A query's `labels + 1` is plain numbers.
+        let has_numbers = column.kind() == Kind::Tensor
+            && column.dtype().is_some_and(DType::is_integer)
+            && column.shape() == Some(&[None]);
+        if named.is_none()
+            && (has_classes(column) || has_numbers)
+            && known.is_none()
+            && first_boxes.is_some()
+        {
             let fault = "it may have a class for each box".to_owned();
             return Err(unclear(fault, columns[first]).and_text(", or let it follow nothing"));
         }

@@ -79,6 +79,10 @@ fn floats(kind: Kind, array: &Tensor) -> Vec<f32> {
     array.numbers().map(|number| (number.as_f64() / full) as f32).collect()
 }
 
+pub(super) fn are_fractions(means: &[f32]) -> bool {
+    means.iter().all(|mean| *mean <= 1.0)
+}
+
 fn normalized(kind: Kind, array: &Tensor, mean: &[f32], std: &[f32]) -> Result<Tensor> {
     let channels = array.shape().last().copied().unwrap_or(1);
     if mean.len() != 1 && mean.len() != channels {
@@ -86,6 +90,15 @@ fn normalized(kind: Kind, array: &Tensor, mean: &[f32], std: &[f32]) -> Result<T
             "the sample has {channels} channels, and normalize has {} means; give it 1 or {channels}",
             mean.len()
         )));
+    }
+    if matches!(kind, Kind::Image | Kind::Video)
+        && array.dtype().is_integer()
+        && !are_fractions(mean)
+    {
+        return Err(Error::invalid(
+            "normalize first scales pixels to 0 to 1, and has a mean above 1; divide its numbers by \
+             255, or put dtype:float32 before it",
+        ));
     }
     // The numbers are repeated, since a loop over three channels would not vectorise.
     let (mut numbers, [mean, std]) = (floats(kind, array), [mean, std].map(|own| own.repeat(64)));

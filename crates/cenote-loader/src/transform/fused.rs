@@ -3,7 +3,7 @@
 use cenote_format::{DType, Kind, Result, Tensor, Value, f16};
 use cenote_kernels::{Channels, Conversion, Number, cpu, pixel::normalized};
 
-use super::finish::Finish;
+use super::finish::{Finish, are_fractions};
 use crate::{allocator::zeroed, layout::Layout};
 
 pub(crate) struct Fused<'a> {
@@ -76,7 +76,10 @@ fn followed_by<'a>(
             as_number(Number::F32)
         }
         (Finish::Normalize { mean, std }, Number::U8 | Number::F32)
-            if is_unscaled && is_last && [1, channels].contains(&mean.len()) =>
+            if is_unscaled
+                && is_last
+                && (so_far.number == Number::F32 || are_fractions(mean))
+                && [1, channels].contains(&mean.len()) =>
         {
             Conversion { mean, std, ..as_number(Number::F32) }
         }

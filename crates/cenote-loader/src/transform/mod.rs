@@ -159,6 +159,15 @@ impl Transform {
         self.has(|step| matches!(step, Operation::Move(_) | Operation::Policy(_)))
     }
 
+    /// Its name and probability, if it changes which part of an image is where. A resize does not.
+    pub(crate) fn reframing(&self) -> Option<(&'static str, f64)> {
+        let reframes = |step: &Operation| match step {
+            Operation::Move(Move::Resize { .. }) => false,
+            step => matches!(step, Operation::Move(_) | Operation::Policy(_)),
+        };
+        Some((self.name()?, self.probability)).filter(|_| self.has(reframes))
+    }
+
     pub(crate) fn recolours(&self) -> bool {
         self.has(|step| matches!(step, Operation::Tint(_) | Operation::Policy(_)))
     }

@@ -201,7 +201,8 @@ fn mistake(text: &str, name: &str) -> String {
         "normalize" => "needs means and deviations, as in normalize:0.5:0.5, \
                         normalize:0.4/0.5/0.6:0.2/0.2/0.3 or normalize:imagenet"
             .to_owned(),
-        "map" => "stands for a function, which cannot be text, nor a choice".to_owned(),
+        "map" => "is a function, which cannot be given as text, or inside one-of or random-apply"
+            .to_owned(),
         "dtype" => "needs a dtype, as in dtype:float16".to_owned(),
         _ if PLAIN_NAMES.contains(&name) => format!("is too long: {name} takes nothing"),
         _ => {
@@ -296,7 +297,7 @@ mod tests {
             ("resize:0", "1 to 65535 pixels"),
             ("center-crop:5x99999999999", "1 to 65535 pixels"),
             ("mono:0.5", "takes nothing"),
-            ("invert:1", "takes no value without a name"),
+            ("invert:1", "needs a name"),
             ("resize:9:interpolate=bicubic", "did you mean \"interpolation\""),
             ("resize:9:interpolation=lanczos", "nearest, bilinear or bicubic"),
             ("resize:9:size=8", "size twice"),

@@ -182,7 +182,12 @@ impl Transform {
                 Some((name, text)) => (name.trim(), text.trim()),
                 None if place_of(part).is_some() => (part, "true"),
                 None if number == 0 && is_positional(&names) => (names[0], part),
-                None => return Err(format!("takes no value without a name, such as {part:?}")),
+                None => {
+                    let names = names.join(", ");
+                    return Err(format!(
+                        "needs a name for {part:?}, as in p=0.5; its options are {names}"
+                    ));
+                }
             };
             let unknown = || format!("has no option {name:?}{}", suggest(name, names.clone()));
             let place = place_of(name).ok_or_else(unknown)?;

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, num::NonZero};
 
 use bytesize::ByteSize;
-use cenote::{Column, Error, Kind, LoaderBuilder, Value};
+use cenote::{Column, Error, Kind, LoaderBuilder, Transform, Value};
 use pyo3::{prelude::*, types::PyList};
 
 use super::{
@@ -110,10 +110,11 @@ impl Settings {
             let column = source.schema().column(name)?;
             let mut json = Some(column.clone()).filter(|column| column.kind() == Kind::Json);
             let steps = steps.into_iter().map(|step| match step {
-                Step::Named(text) => text.parse(),
-                Step::Function(function) => Ok(map(function, json.take(), gate.clone())),
+                Step::Named(text) => Transform::parse_list(&text),
+                Step::Function(function) => Ok(vec![map(function, json.take(), gate.clone())]),
             });
-            steps.collect::<cenote::Result<Vec<_>>>().map_err(|error| error.in_column(name))
+            let steps = steps.collect::<cenote::Result<Vec<_>>>();
+            steps.map(|steps| steps.concat()).map_err(|error| error.in_column(name))
         };
         for (name, steps) in self.transforms {
             builder = builder.transform(&name, parsed(&name, steps)?);

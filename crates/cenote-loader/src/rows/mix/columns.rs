@@ -18,7 +18,7 @@ pub(in crate::rows) fn prepare(outputs: &mut [Output], request: &RowRequest) -> 
         let name = if classes.is_empty() { "label_smoothing" } else { "num_classes" };
         let error = Error::invalid("").and_setting(Setting::new(name));
         return Err(
-            error.and_text(" is for the soft labels of mixup and cutmix, and there are none")
+            error.and_text(" is for the soft labels of mixup and cutmix, and there are none; otherwise leave that to the loss")
         );
     } else if mixes.is_empty() {
         return Ok(());

@@ -92,7 +92,8 @@ impl Mixing {
     ) -> Result<DecodedRow> {
         let (outputs, id, plan) = (&config.rows.outputs, step.ids[at], &self.plans[at]);
         let tiling = match plan {
-            Plan::Tiles { size, tiles, .. } => Some(Tiling {
+            Plan::Tiles { size, tiles, mask_fill, .. } => Some(Tiling {
+                mask_fill: *mask_fill,
                 size: *size,
                 tiles,
                 rows: &self.rows,

@@ -50,6 +50,7 @@ struct Mosaic {
     scale: [f64; 2],
     translate: f64,
     fill: u8,
+    mask_fill: i64,
 }
 
 impl Mix {
@@ -87,7 +88,22 @@ impl Mix {
         translate: f64,
         fill: u8,
     ) -> Self {
-        Self::of(Method::Mosaic(Mosaic { size, scale: scale.into_inner().into(), translate, fill }))
+        Self::of(Method::Mosaic(Mosaic {
+            size,
+            scale: scale.into_inner().into(),
+            translate,
+            fill,
+            mask_fill: 0,
+        }))
+    }
+
+    /// The class that a mosaic gives a mask where it has no image, such as 255. Other mixes have no
+    /// such place.
+    pub fn mask_fill(mut self, class: i64) -> Self {
+        if let Method::Mosaic(mosaic) = &mut self.method {
+            mosaic.mask_fill = class;
+        }
+        self
     }
 
     /// Mixes only this share of the batches, or for a mosaic of the rows. The others have the same

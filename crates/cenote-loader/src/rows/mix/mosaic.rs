@@ -19,6 +19,7 @@ use crate::{
 /// The tiles of one mosaic, with what they show.
 pub(super) struct Tiling<'a> {
     pub(super) size: Size,
+    pub(super) mask_fill: i64,
     pub(super) tiles: &'a [Tile],
     pub(super) rows: &'a [DecodedRow],
     /// Of each row's image.
@@ -175,7 +176,9 @@ impl Tiling<'_> {
     fn mask(&self, output: &Output) -> Result<Value> {
         let mut masks = self.tiles.iter().filter_map(|tile| self.cell(tile, output).as_tensor());
         let Some(dtype) = masks.next().map(Tensor::dtype) else { return Ok(Value::Null) };
+        let fill = Tensor::vector(vec![self.mask_fill]).cast(dtype).within(|| "mask_fill")?;
         let mut out = zeroed(self.size[0] * self.size[1] * dtype.size())?;
+        out.chunks_exact_mut(dtype.size()).for_each(|class| class.copy_from_slice(fill.data()));
         for tile in self.tiles {
             let mask = self.cell(tile, output).as_tensor();
             let mask =

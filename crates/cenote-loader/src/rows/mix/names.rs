@@ -44,6 +44,9 @@ fn parse(text: &str) -> Option<Mix> {
             ("scale", Method::Mosaic(mosaic)) => mosaic.scale = pair(value)?,
             ("translate", Method::Mosaic(mosaic)) => mosaic.translate = value.parse().ok()?,
             ("fill", Method::Mosaic(mosaic)) => mosaic.fill = value.parse().ok()?,
+            ("mask-fill" | "mask_fill", Method::Mosaic(mosaic)) => {
+                mosaic.mask_fill = value.parse().ok()?
+            }
             ("weights", Method::OneOf(choices)) => {
                 let weights =
                     list(value).filter(|weights: &Vec<f64>| weights.len() == choices.len())?;

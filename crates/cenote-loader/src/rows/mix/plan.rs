@@ -29,6 +29,7 @@ pub(crate) enum Plan {
     Tiles {
         size: Size,
         fill: u8,
+        mask_fill: i64,
         tiles: Vec<Tile>,
     },
 }
@@ -146,7 +147,7 @@ impl Mosaic {
             Tile { row, resized, corner, window }
         };
         let tiles = rows.into_iter().enumerate().map(tile).collect();
-        Plan::Tiles { size: self.size, fill: self.fill, tiles }
+        Plan::Tiles { size: self.size, fill: self.fill, mask_fill: self.mask_fill, tiles }
     }
 }
 

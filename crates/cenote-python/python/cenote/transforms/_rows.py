@@ -78,6 +78,7 @@ class Mosaic(Mix):
     translate: float = 0.1
     fill: int = 114
     p: float = 1.0
+    mask_fill: int = 0
 
     def _text(self) -> str:
         if not isinstance(self.scale, Sequence):
@@ -86,4 +87,4 @@ class Mosaic(Mix):
         return ":".join(["mosaic", as_text(self.size), *options])
 
 
-_MOSAIC_OPTIONS = ("scale", "translate", "fill", "p")
+_MOSAIC_OPTIONS = ("scale", "translate", "fill", "p", "mask_fill")
