@@ -74,7 +74,7 @@ def test_a_functions_results_are_ragged_or_have_the_given_spec(tf, photos):
         "caption": lambda text: list(text.encode()),
     }
     options = {"transforms": transforms, "collate": {"image": "list"}, "rank": 1, "world_size": 2}
-    loader = photos.loader(11, last_batch="short", **options)
+    loader = photos.loader(11, last_batch="short", follow={"boxes": None}, **options)
     batch, empty = loader.tensorflow({"label": tf.TensorSpec([None, 2], tf.float32)})
     rows = range(1, 22, 2)
     assert batch["image"].to_list() == [
