@@ -81,6 +81,9 @@ def main() -> None:
         loss = accelerator.gather(torch.stack(losses)).mean()
         photos = accelerator.gather(torch.cat(ids)).unique()
         accelerator.print(f"epoch {epoch}: loss {loss:.3f}, on {len(photos)} photos")
+    # PyTorch can hang if it is the model's wrapper that frees the group of CPU processes.
+    del model, optimizer, loss
+    accelerator.free_memory()
     accelerator.end_training()
 
 
