@@ -119,7 +119,8 @@ def epoch(argv: list[str], proxy: DelayProxy, cores: list[int]) -> dict[str, Any
 
 def check_counts(run: dict[str, Any], requests: int, fetched: int, data: int) -> None:
     """Cenote's own counts must agree with the proxy's, which include headers."""
-    most = run["reads"] + run["retries"] + run["hedges"]
+    listings = 1  # of the log, on opening
+    most = run["reads"] + run["retries"] + run["hedges"] + listings
     assert run["reads"] <= requests <= most, f"the proxy saw {requests} requests: {run}"
     assert data <= run["bytes_read"] <= fetched, f"the proxy saw {fetched} bytes: {run}"
     assert fetched <= 1.05 * data, f"{fetched} bytes were fetched for {data}"
